@@ -8,6 +8,7 @@ mod cluster_facts;
 mod diagnostic;
 mod document;
 mod fact;
+pub mod kubernetes;
 mod policy;
 mod policy_test;
 mod progress;

@@ -10,8 +10,8 @@ use crate::api::Diagnostic;
 use crate::api::time::{Time, parse_time};
 use crate::facts::Cluster;
 use crate::plan::{self, Options};
+use crate::report::FactsSummary;
 use crate::report::explain::{self, Question};
-use crate::report::{FactsSummary, Report};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("subject").required(true).multiple(true).args(["node", "rule"])))]
@@ -52,13 +52,18 @@ fn answer(args: &Args) -> Result<String, Stop> {
     let now = args.now.unwrap_or_else(Utc::now).trunc_subsecs(0);
     let plan_for =
         |trace| plan::plan(&program, facts, &Options { now, strict: args.strict, trace, max_facts_age: None });
-    let chosen = || explain::node_for(clause?, &plan_for(None), &program, facts, &cluster);
+    let chosen = || plan::node_for(clause?, &plan_for(None), &program, facts, &cluster);
     let name = args.node.clone().or_else(chosen);
     let node = name.as_ref().map(|name| subject::find_node(&cluster, name)).transpose()?;
     let plan = plan_for(name);
 
     let (observed_at, nodes) = (facts.observed_at, facts.nodes.len());
     let facts = FactsSummary { source: gathered.source, observed_at, nodes, notes: gathered.notes };
-    let report = Report { plan: &plan, program: &program, facts, warnings: &[], comparison: None };
-    Ok(explain::render(&report, &Question { node: node.map(|node| &**node), clause, verbose: args.verbose }))
+    let question = Question {
+        node: node.map(|node| &**node),
+        relations: node.map_or_else(Vec::new, |node| plan::relations(&program, node)),
+        clause: clause.map(|clause| (clause.id.as_str(), clause.location.position())),
+        verbose: args.verbose,
+    };
+    Ok(explain::render(&plan, &facts, &question))
 }

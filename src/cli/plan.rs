@@ -11,7 +11,7 @@ use super::inputs::InputArgs;
 use crate::api::time::{Time, parse_duration, parse_time};
 use crate::api::{Diagnostic, Documents};
 use crate::plan::compare::{Comparison, Side};
-use crate::plan::{self, Options, Verdict};
+use crate::plan::{self, Calendar, Options, Verdict};
 use crate::policy::{self, Program};
 use crate::report::{FactsSummary, Report};
 
@@ -107,6 +107,6 @@ pub fn run(args: &Args) -> Exit {
         Verdict::Denied => Exit::Denied,
         Verdict::Unknown => Exit::Unknown,
     };
-    let comparison = comparison.as_ref();
-    args.formats.print(&Report { plan: &plan, program: &program, facts: summary, warnings: &found, comparison }, exit)
+    let (calendar, comparison) = (Calendar(&program), comparison.as_ref());
+    args.formats.print(&Report { plan: &plan, calendar, facts: summary, warnings: &found, comparison }, exit)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::facts::kubernetes::is_control_plane;
+use crate::api::kubernetes::is_control_plane;
 
 /// A Node, as far as it takes to ask Talos about it.
 #[derive(Clone, Debug, PartialEq)]

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::kubernetes::{Kubernetes, Query};
+use crate::api::kubernetes::is_ready;
 use crate::api::{Fact, Version};
-use crate::facts::kubernetes::is_ready;
 
 pub const API_SERVER: &str = "kube-apiserver";
 /// The followers that run on each control plane.

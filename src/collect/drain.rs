@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::kubernetes::{Kubernetes, Query};
+use crate::api::kubernetes::is_ready;
 use crate::api::{DrainBlocker, LabelSelector};
 use crate::facts::identity;
-use crate::facts::kubernetes::is_ready;
 
 const AT_ONCE: usize = 8;
 

@@ -12,8 +12,8 @@ use kube::{Client, Config};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::api::kubernetes::{drop_volatile, typed};
 use crate::facts::identity;
-use crate::facts::kubernetes::{drop_volatile, typed};
 
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::Target;
 use super::components::Component;
 use super::removals::removed_settings;
+use crate::api::kubernetes::is_ready;
 use crate::api::{Fact, Removal, Version};
-use crate::facts::kubernetes::is_ready;
 use crate::talos::{Client, ConfigSlot, Error, MachineConfig};
 
 /// As of the moment it was asked. Nothing here but `components` changes without a reboot or a new machine config.

@@ -3,7 +3,6 @@
 mod catalog;
 mod cluster;
 pub mod image;
-pub mod kubernetes;
 mod resources;
 mod step;
 

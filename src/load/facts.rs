@@ -11,8 +11,8 @@ use super::at;
 use super::convert::{ANY, Converter};
 use super::files::{MAX_FACTS_SIZE, read_text};
 use super::tree::{self, Tree};
+use crate::api::kubernetes::{drop_volatile, facts_from_nodes};
 use crate::api::{API_VERSION, ClusterFacts, Diagnostic, SourceFile, schema};
-use crate::facts::kubernetes::{drop_volatile, facts_from_nodes};
 
 const FORMATS: &str = "--facts takes the output of `talgate snapshot` or of `kubectl get nodes -o json` (or -o yaml)";
 

@@ -3,10 +3,12 @@
 //! `route` chooses passes, and tries each by running its `schedule` forward on estimates. The controller plans the
 //! same way at every decision, and carries out only what `Schedule::next` started at the present instant.
 
+mod calendar;
 mod claims;
 pub mod compare;
 mod context;
 mod findings;
+mod inquiry;
 mod judge;
 mod ledger;
 mod lineup;
@@ -20,6 +22,8 @@ mod state;
 mod timetable;
 mod trace;
 
+pub use calendar::*;
+pub use inquiry::*;
 pub use outcome::*;
 pub use permit::*;
 pub use trace::*;

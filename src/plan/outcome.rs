@@ -9,6 +9,8 @@ use serde::{Serialize, Serializer};
 use super::Trace;
 use crate::api::time::Time;
 use crate::api::{Position, StepInFlight, StepKind, Version};
+use crate::facts::image;
+use crate::policy::BUILT_IN_FILE;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -150,6 +152,26 @@ pub struct Reach {
 impl Plan {
     pub fn steps(&self) -> impl Iterator<Item = &PlannedStep> {
         self.waves.iter().flat_map(|wave| &wave.steps)
+    }
+
+    /// Its findings, and those that only put a pass off.
+    pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
+        let refusals = self.passes.iter().flat_map(|pass| &pass.instead_of);
+        self.findings.iter().chain(refusals.flat_map(|refusal| &refusal.findings))
+    }
+}
+
+impl PlannedStep {
+    /// The installer image, without its tag.
+    pub fn image_repository(&self) -> Option<&str> {
+        self.image.as_deref().map(image::repository)
+    }
+}
+
+impl Finding {
+    /// Whether its source is among the built-in rules, and so in no file of the user's.
+    pub fn has_built_in_source(&self) -> bool {
+        self.source.file == BUILT_IN_FILE
     }
 }
 

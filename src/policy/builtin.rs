@@ -10,7 +10,8 @@ use super::{ClauseId, Parts};
 use crate::api::{Document, Origin, SourceFile, UpgradePolicySpec};
 
 pub(super) const NAME: &str = "builtin";
-const FILE: &str = "policies/builtin/rules.yaml";
+/// What positions call the file of the built-in rules.
+pub const FILE: &str = "policies/builtin/rules.yaml";
 const TEXT: &str = include_str!("../../policies/builtin/rules.yaml");
 const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", "builtin/etcd-quorum"];
 

@@ -12,7 +12,7 @@ mod upgrade;
 mod waiver;
 mod window;
 
-pub use builtin::PlannerClauses;
+pub use builtin::{FILE as BUILT_IN_FILE, PlannerClauses};
 pub use clause::*;
 pub use lint::lint;
 pub use parts::*;

@@ -1,16 +1,13 @@
 //! Why a node is held or placed where it is, or what one clause did, with the value of each sub-expression.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
 
-use super::Report;
+use super::FactsSummary;
 use super::words::{self, fold, printable};
-use crate::api::{ClusterFacts, Fact, Node, StepKind};
-use crate::facts::{Cluster, Step, select, version_of};
-use crate::plan::{Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Trace};
-use crate::policy::cel::{Bindings, Part};
-use crate::policy::{Clause, Program};
+use crate::api::{Fact, Node, Position};
+use crate::plan::{Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Relation, Trace};
 
 const PLAIN: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -21,60 +18,20 @@ const NODES_NAMED: usize = 8;
 pub struct Question<'a> {
     /// The node that the plan traced.
     pub node: Option<&'a Node>,
-    /// None: everything about the node.
-    pub clause: Option<&'a Clause>,
+    /// The node's, to each upgrade.
+    pub relations: Vec<Relation>,
+    /// An id and its place. None: everything about the node.
+    pub clause: Option<(&'a str, Position)>,
     pub verbose: bool,
 }
 
-/// A node that the clause failed for, or else one that it matches, or else any that has a step.
-pub fn node_for(
-    clause: &Clause,
-    plan: &Plan,
-    program: &Program,
-    facts: &ClusterFacts,
-    cluster: &Cluster,
-) -> Option<String> {
-    let findings = plan.findings.iter().chain(refusals(plan)).filter(|finding| finding.rule == clause.id);
-    let failed = findings.filter(|finding| !finding.nodes.is_empty()).min_by_key(|finding| finding.effect);
-    let selections = clause.policy.iter().flat_map(|&policy| &program.parts.policies[policy].resources);
-    let resources: BTreeMap<_, _> = selections.map(|(name, wanted)| (name.clone(), select(facts, wanted))).collect();
-    let matches = |planned: &&PlannedStep| {
-        let (node, step) = (cluster.find(&planned.node).map(|id| cluster.node(id)), as_step(planned, program));
-        let (catalog, now) = (&program.catalog, Some(plan.now));
-        let bindings = Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now };
-        clause.matches(&bindings) == Ok(true)
-    };
-    let stepping = || plan.steps().find(matches).or(plan.steps().next()).map(|step| &step.node);
-    let held = || plan.findings.iter().find_map(|finding| finding.nodes.first());
-    failed.map(|finding| &finding.nodes[0]).or_else(stepping).or_else(held).cloned()
-}
-
-fn as_step(planned: &PlannedStep, program: &Program) -> Option<Step> {
-    let upgrade = &program.upgrades[program.find_upgrade(&planned.upgrade, planned.kind)?];
-    Some(Step {
-        kind: planned.kind,
-        from: Fact::Known(planned.from.clone()),
-        to: Fact::Known(planned.to.clone()),
-        target: Fact::Known(upgrade.target.clone()),
-        image: planned.image.clone().map_or(Fact::Absent, Fact::Known),
-        approved: upgrade.approves(&upgrade.target),
-        duration: program.estimate(planned.kind),
-        upgrade: planned.upgrade.clone(),
-    })
-}
-
-fn refusals(plan: &Plan) -> impl Iterator<Item = &Finding> {
-    plan.passes.iter().flat_map(|pass| &pass.instead_of).flat_map(|refusal| &refusal.findings)
-}
-
 /// With colour, which the caller strips where it is not wanted.
-pub fn render(report: &Report<'_>, question: &Question<'_>) -> String {
-    let plan = report.plan;
-    let mut page = Page { text: String::new(), plan, program: report.program, question };
+pub fn render(plan: &Plan, facts: &FactsSummary, question: &Question<'_>) -> String {
+    let mut page = Page { text: String::new(), plan, question };
     page.line(0, PLAIN, &format!("The plan is {:?}: {}", plan.verdict, words::headline(plan)));
-    page.line(0, DIM, &format!("Facts: {}.", words::facts(&report.facts, plan.now)));
-    if let Some(clause) = question.clause {
-        page.clause(clause);
+    page.line(0, DIM, &format!("Facts: {}.", words::facts(facts, plan.now)));
+    if let Some((id, source)) = &question.clause {
+        page.clause(id, source);
     }
     if let Some(node) = question.node {
         page.node(node);
@@ -85,7 +42,6 @@ pub fn render(report: &Report<'_>, question: &Question<'_>) -> String {
 struct Page<'a> {
     text: String,
     plan: &'a Plan,
-    program: &'a Program,
     question: &'a Question<'a>,
 }
 
@@ -100,14 +56,14 @@ impl Page<'_> {
     }
 
     fn concerns(&self, id: &str) -> bool {
-        self.question.clause.is_none_or(|clause| clause.id == id)
+        self.question.clause.as_ref().is_none_or(|(asked, _)| *asked == id)
     }
 
-    fn clause(&mut self, clause: &Clause) {
+    fn clause(&mut self, id: &str, source: &Position) {
         let plan = self.plan;
-        self.heading(&format!("{} at {}", clause.id, clause.location.position()));
+        self.heading(&format!("{id} at {source}"));
         let before = self.text.len();
-        for finding in plan.findings.iter().filter(|finding| finding.rule == clause.id) {
+        for finding in plan.findings.iter().filter(|finding| finding.rule == id) {
             let nodes =
                 if finding.nodes.is_empty() { "the plan".to_owned() } else { fold(&finding.nodes, NODES_NAMED) };
             self.line(1, PLAIN, &format!("{:?} for {nodes}: {}", finding.effect, finding.message));
@@ -136,7 +92,7 @@ impl Page<'_> {
 
     fn node(&mut self, node: &Node) {
         let (plan, role) = (self.plan, if node.is_control_plane() { "a control plane" } else { "a worker" });
-        let [talos, kubelet] = [StepKind::Talos, StepKind::Kubelet].map(|kind| shown(version_of(node, kind)));
+        let [talos, kubelet] = [&node.talos, &node.kubelet].map(shown);
         self.heading(&format!("{}, {role} with Talos {talos} and kubelet {kubelet}", node.name));
         for step in plan.in_flight.iter().filter(|step| step.node == node.name) {
             self.line(1, PLAIN, &format!("Its {} step to {} is in flight.", step.kind, step.to));
@@ -157,13 +113,12 @@ impl Page<'_> {
 
     fn without_steps(&mut self, node: &Node) {
         self.line(1, PLAIN, "The plan comes to no step for it.");
-        for upgrade in &self.program.upgrades {
-            let selected = upgrade.selector.matches(|key| node.labels.get(key).map(String::as_str));
-            let relation = match selected {
-                true => format!("has the target {}", upgrade.target),
-                false => format!("does not select it: see {}", upgrade.selector_location.position()),
+        for Relation { kind, name, target } in &self.question.relations {
+            let relation = match target {
+                Ok(target) => format!("has the target {target}"),
+                Err(selector) => format!("does not select it: see {selector}"),
             };
-            self.line(1, PLAIN, &format!("{} {} {relation}.", upgrade.kind(), upgrade.name));
+            self.line(1, PLAIN, &format!("{kind} {name} {relation}."));
         }
         for finding in self.plan.findings.iter().filter(|finding| finding.nodes.contains(&node.name)) {
             self.finding(finding);
@@ -254,10 +209,10 @@ impl Page<'_> {
 
     fn values(&mut self, clause: &Evaluated) {
         for (name, parts) in &clause.fields {
-            for Part { depth, source, value } in parts {
-                let label = if *depth == 0 { format!("{name}: ") } else { String::new() };
-                let value = value.clone().unwrap_or_else(|failure| format!("no value: {failure}"));
-                let (indent, source, value) = ("  ".repeat(3 + depth), printable(source), printable(&value));
+            for part in parts {
+                let label = if part.depth == 0 { format!("{name}: ") } else { String::new() };
+                let value = part.value.clone().unwrap_or_else(|failure| format!("no value: {failure}"));
+                let (indent, source, value) = ("  ".repeat(3 + part.depth), printable(&part.source), printable(&value));
                 self.text += &format!("{indent}{DIM}{label}{DIM:#}{source}  {CYAN}→ {value}{CYAN:#}\n");
             }
         }

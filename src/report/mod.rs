@@ -13,14 +13,13 @@ pub mod words;
 
 use crate::api::Diagnostic;
 use crate::api::time::Time;
-use crate::plan::Plan;
 use crate::plan::compare::Comparison;
-use crate::policy::Program;
+use crate::plan::{Calendar, Plan};
 
 /// A plan, and what a reader needs beside it.
 pub struct Report<'a> {
     pub plan: &'a Plan,
-    pub program: &'a Program,
+    pub calendar: Calendar<'a>,
     pub facts: FactsSummary,
     /// Warnings about the documents.
     pub warnings: &'a [Diagnostic],

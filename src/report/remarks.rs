@@ -29,7 +29,7 @@ pub enum Level {
 /// The weightiest first, since GitHub shows only the first few.
 pub fn of_report(report: &Report<'_>) -> Vec<Remark> {
     let mut remarks = report.comparison.map_or_else(Vec::new, of_comparison);
-    remarks.extend(words::by_rule(&report.plan.findings).flat_map(|findings| of_rule(report, findings)));
+    remarks.extend(words::by_rule(&report.plan.findings).flat_map(|findings| of_rule(report.plan, findings)));
     remarks.extend(of_diagnostics(report.warnings));
     remarks.sort_by_key(|remark| remark.level);
     remarks
@@ -72,7 +72,7 @@ fn of_comparison(comparison: &Comparison) -> Vec<Remark> {
     remarks.collect()
 }
 
-fn of_rule(report: &Report<'_>, findings: &[Finding]) -> Vec<Remark> {
+fn of_rule(plan: &Plan, findings: &[Finding]) -> Vec<Remark> {
     let first = &findings[0];
     let mut lines = Vec::new();
     for finding in findings.iter().take(MOST_MESSAGES) {
@@ -80,7 +80,7 @@ fn of_rule(report: &Report<'_>, findings: &[Finding]) -> Vec<Remark> {
         if !finding.nodes.is_empty() {
             lines.push(format!("Nodes: {}", fold(finding.nodes.iter().map(|node| clip(node, 64)), 5)));
         }
-        lines.extend(finding.until.map(|until| format!("Until {}", words::instant(until, report.plan.timezone))));
+        lines.extend(finding.until.map(|until| format!("Until {}", words::instant(until, plan.timezone))));
     }
     lines.extend(words::seen(first).map(|seen| clip(&seen, 300)));
     if findings.len() > MOST_MESSAGES {
@@ -91,7 +91,7 @@ fn of_rule(report: &Report<'_>, findings: &[Finding]) -> Vec<Remark> {
         Effect::Warn => Level::Warning,
         Effect::Wait | Effect::Skip | Effect::Deferred => Level::Note,
     };
-    let mut sources: Vec<_> = places(report, first).into_iter().cloned().map(Some).collect();
+    let mut sources: Vec<_> = places(plan, first).into_iter().cloned().map(Some).collect();
     sources.truncate(if level == Level::Error { usize::MAX } else { 1 });
     sources.resize(sources.len().max(1), None);
     let title = format!("{:?}: {}", first.effect, clip(&first.rule, 200));
@@ -101,13 +101,10 @@ fn of_rule(report: &Report<'_>, findings: &[Finding]) -> Vec<Remark> {
 }
 
 /// Where the user's own files cause a finding. The built-in rules are not among them, so the targets stand in.
-pub fn places<'a>(report: &Report<'a>, finding: &'a Finding) -> Vec<&'a Position> {
-    let built_in = &report.program[report.program.planner.known_facts].location;
-    match built_in {
-        Location::File { file, .. } if file.name == finding.source.file => {
-            suspects(report.plan, finding).into_iter().map(|upgrade| &upgrade.source).collect()
-        }
-        _ => vec![&finding.source],
+pub fn places<'a>(plan: &'a Plan, finding: &'a Finding) -> Vec<&'a Position> {
+    match finding.has_built_in_source() {
+        true => suspects(plan, finding).into_iter().map(|upgrade| &upgrade.source).collect(),
+        false => vec![&finding.source],
     }
 }
 

@@ -7,8 +7,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::Report;
 use super::words::{self, count, fold, printable};
-use crate::facts::image;
-use crate::plan::{Effect, Finding, Pass, Plan, Verdict, Wave};
+use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, Verdict, Wave};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -94,8 +93,8 @@ impl<W: Write> Printer<'_, W> {
                 writeln!(self.out, "     {DIM}{}{DIM:#}", printable(&finding.message))?;
             }
         }
-        let images = waves.iter().flat_map(|wave| &wave.steps).filter_map(|step| step.image.as_deref());
-        let images: BTreeSet<_> = images.map(image::repository).collect();
+        let steps = waves.iter().flat_map(|wave| &wave.steps);
+        let images: BTreeSet<_> = steps.filter_map(PlannedStep::image_repository).collect();
         if !images.is_empty() && !self.verbose {
             let images = self.names(images.into_iter().collect(), 1);
             writeln!(self.out, "   {DIM}Installer: {images}{DIM:#}")?;

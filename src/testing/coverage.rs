@@ -29,8 +29,8 @@ impl Coverage {
         let rules = parts.rules.iter().filter(|rule| !rule.built_in).map(|rule| rule.clause);
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks).map(|check| check.clause);
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
-        let refusals = plan.passes.iter().flat_map(|pass| &pass.instead_of).flat_map(|refusal| &refusal.findings);
-        let failures: Vec<_> = (plan.findings.iter().chain(refusals))
+        let failures: Vec<_> = plan
+            .all_findings()
             .filter(|finding| !matches!(finding.effect, Effect::Unknown | Effect::Deferred))
             .collect();
         for id in rules.chain(checks).chain(windows).chain(parts.freezes.iter().map(|freeze| freeze.clause)) {

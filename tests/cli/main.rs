@@ -1,6 +1,7 @@
 //! Tests of the binary that need no cluster.
 
 mod action;
+mod architecture;
 mod base;
 mod check;
 mod docs;

@@ -12,9 +12,9 @@ use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
+use crate::api::kubernetes::is_ready;
 use crate::api::time::format_time;
 use crate::collect::{EtcdFacts, Machine, Target, observe_etcd, observe_machine, targets};
-use crate::facts::kubernetes::is_ready;
 use crate::policy::hash;
 use crate::talos;
 

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
+use crate::api::kubernetes::{is_ready, node_from_object};
 use crate::collect::targets;
 use crate::execute::{NodeState, Pod};
-use crate::facts::kubernetes::{is_ready, node_from_object};
 
 pub const LABEL: &str = "talgate.dev/upgrading";
 pub const OUR_CORDON: &str = "talgate.dev/cordoned";

@@ -1,7 +1,6 @@
 //! A borrowed view of the facts, which costs nothing to make or copy.
 
 use std::borrow::Cow;
-use std::io::Write;
 use std::sync::{Arc, LazyLock};
 
 use chrono::TimeDelta;
@@ -184,7 +183,7 @@ pub fn fingerprint(reading: &Reading<'_>, bytes: &mut Vec<u8>) {
         Datum::Int(value) => put(b'i', &value.to_le_bytes()),
         Datum::Text(text) => put(b's', text.as_bytes()),
         Datum::Null | Datum::Uint(_) | Datum::Double(_) | Datum::Time(_) | Datum::Duration(_) => {
-            write!(bytes, "#{datum:?};").expect("a vector takes any bytes");
+            bytes.extend(format!("#{datum:?};").bytes());
         }
         _ => {
             if let Some(record) = datum.record() {

@@ -1,7 +1,7 @@
 //! `-o html`: one page, with no script and nothing to fetch.
 
 mod axis;
-mod periods;
+mod lane;
 mod timeline;
 
 use std::collections::BTreeSet;
@@ -61,7 +61,7 @@ pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
         for findings in words::by_effect(&plan.findings) {
             let effect = findings[0].effect;
             section(out, &format!("{effect:?}"), words::heading(effect), |out| {
-                words::by_rule(findings).try_for_each(|findings| rule(out, report, findings))
+                words::by_rule(findings).try_for_each(|findings| rule(out, plan, findings))
             })?;
         }
         if !report.warnings.is_empty() {
@@ -208,15 +208,15 @@ fn passes(out: &mut String, plan: &Plan) -> fmt::Result {
     Ok(())
 }
 
-fn rule(out: &mut String, report: &Report<'_>, findings: &[Finding]) -> fmt::Result {
+fn rule(out: &mut String, plan: &Plan, findings: &[Finding]) -> fmt::Result {
     write!(out, "<article>")?;
-    title(out, &findings[0].rule, remarks::places(report, &findings[0]).first().copied())?;
+    title(out, &findings[0].rule, remarks::places(plan, &findings[0]).first().copied())?;
     for (index, finding) in findings.iter().enumerate() {
         if index == UNFOLDED {
             write!(out, "<details><summary>{}</summary>", count(findings.len() - UNFOLDED, "more message"))?;
         }
         write!(out, "<p>{}</p>", Prose(&finding.message))?;
-        let until = finding.until.map(|until| format!("Until {}", words::instant(until, report.plan.timezone)));
+        let until = finding.until.map(|until| format!("Until {}", words::instant(until, plan.timezone)));
         for detail in until.into_iter().chain(words::seen(finding)) {
             write!(out, r#"<p class="detail">{}</p>"#, Text(&detail))?;
         }

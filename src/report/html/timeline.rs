@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use super::axis::Axis;
-use super::periods::{self, Period};
+use super::lane::Lane;
 use super::{Prose, Text};
 use crate::api::time::Time;
 use crate::plan::{Plan, Wave};
@@ -45,7 +45,8 @@ pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
     let slot = (RIGHT - divide - 24.0) / untimed as f64;
     let slots = (0..untimed).map(|index| divide + 16.0 + slot * index as f64).map(|x| x..x + slot);
     let columns = busy.iter().map(|span| axis.x(span.start)..axis.x(span.end)).chain(slots).collect();
-    let periods = axis.time().map_or_else(Vec::new, |time| periods::within(report.program, &time, plan.timezone));
+    let periods = axis.time().into_iter().flat_map(|time| report.calendar.within(&time));
+    let lanes: Vec<_> = periods.map(|period| Lane::new(period, plan.timezone)).collect();
 
     let (mut nodes, mut rows) = (Vec::new(), HashMap::new());
     for (wave, step) in plan.waves.iter().flat_map(|wave| wave.steps.iter().map(move |step| (wave, step))) {
@@ -56,7 +57,7 @@ pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
     }
     let row_height = (TALLEST_PLOT / nodes.len() as f64).min(32.0);
     let held = plan.waves.iter().any(|wave| !wave.after.is_empty());
-    let top = AXIS_HEIGHT + LANE * (periods.len().min(MOST_LANES) + usize::from(held)) as f64 + 8.0;
+    let top = AXIS_HEIGHT + LANE * (lanes.len().min(MOST_LANES) + usize::from(held)) as f64 + 8.0;
     let plot = top..top + row_height * nodes.len() as f64;
     let timeline = Timeline { plan, axis, columns, nodes, rows, row_height, plot };
 
@@ -68,7 +69,7 @@ pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
     )?;
     timeline.names(out)?;
     timeline.axis(out)?;
-    periods.iter().take(MOST_LANES).enumerate().try_for_each(|(lane, period)| timeline.period(out, lane, period))?;
+    lanes.iter().take(MOST_LANES).enumerate().try_for_each(|(index, lane)| timeline.lane(out, index, lane))?;
     if untimed > 0 {
         let (x, width, height) = (divide + 8.0, RIGHT - divide - 8.0, timeline.plot.end - AXIS_HEIGHT + 4.0);
         writeln!(
@@ -83,7 +84,7 @@ pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
     }
     plan.waves.iter().zip(&timeline.columns).try_for_each(|(wave, x)| timeline.wave(out, wave, x))?;
     writeln!(out, "</svg></div>")?;
-    timeline.legend(out, &periods)
+    timeline.legend(out, &lanes)
 }
 
 impl Timeline<'_> {
@@ -109,17 +110,17 @@ impl Timeline<'_> {
         Ok(())
     }
 
-    fn period(&self, out: &mut String, lane: usize, period: &Period) -> fmt::Result {
-        let (kind, y) = (period.kind, AXIS_HEIGHT + LANE * lane as f64);
-        writeln!(out, r#"<g class="{kind}"><title>{}: {}</title>"#, Text(&period.id), Text(&period.description))?;
+    fn lane(&self, out: &mut String, index: usize, lane: &Lane<'_>) -> fmt::Result {
+        let (kind, y) = (lane.kind, AXIS_HEIGHT + LANE * index as f64);
+        writeln!(out, r#"<g class="{kind}"><title>{}: {}</title>"#, Text(lane.id), Text(&lane.description))?;
         writeln!(
             out,
             r#"<text class="lane" x="{}" y="{}">{}</text>"#,
             LEFT - 12.0,
             y + 13.0,
-            Text(&tail(&period.id, 26))
+            Text(&tail(lane.id, 26))
         )?;
-        for span in &period.spans {
+        for span in &lane.spans {
             let x = self.axis.x(span.start);
             let (width, height) = ((self.axis.x(span.end) - x).max(0.6), self.plot.end - y - 6.0);
             let place = format!(r#"x="{x:.1}" y="{}" width="{width:.1}""#, y + 6.0);
@@ -214,7 +215,7 @@ impl Timeline<'_> {
         Ok(())
     }
 
-    fn legend(&self, out: &mut String, periods: &[Period]) -> fmt::Result {
+    fn legend(&self, out: &mut String, lanes: &[Lane<'_>]) -> fmt::Result {
         write!(out, r#"<ul class="legend">"#)?;
         for kind in self.plan.passes.iter().map(|pass| pass.kind).collect::<BTreeSet<_>>() {
             write!(out, r#"<li><i class="{kind}"></i>{}</li>"#, words::component(kind))?;
@@ -228,8 +229,8 @@ impl Timeline<'_> {
         if !self.axis.0.is_empty() {
             write!(out, "<li>Times are estimates, in {}</li>", self.plan.timezone.name())?;
         }
-        for (lane, Period { id, kind, description, .. }) in periods.iter().enumerate() {
-            let drawn = if lane < MOST_LANES { "" } else { " (not drawn)" };
+        for (index, Lane { id, kind, description, .. }) in lanes.iter().enumerate() {
+            let drawn = if index < MOST_LANES { "" } else { " (not drawn)" };
             write!(
                 out,
                 r#"<li class="wide"><i class="{kind}"></i><b>{}</b> {}{drawn}</li>"#,

@@ -26,15 +26,15 @@ struct Page(String);
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
     let mut page = Page::default();
-    page.verdict(report);
+    page.verdict(plan);
     if let Some(comparison) = report.comparison {
         page.comparison(comparison, plan);
     }
     let (urgent, rest): (Vec<_>, Vec<_>) =
         words::by_effect(&plan.findings).partition(|findings| findings[0].effect <= Effect::Unknown);
-    urgent.into_iter().for_each(|findings| page.findings(report, findings));
+    urgent.into_iter().for_each(|findings| page.findings(plan, findings));
     page.passes(plan);
-    rest.into_iter().for_each(|findings| page.findings(report, findings));
+    rest.into_iter().for_each(|findings| page.findings(plan, findings));
     if !report.warnings.is_empty() {
         page.folded(&format!("{} about the documents", count(report.warnings.len(), "warning")), |page| {
             page.diagnostics(report.warnings, SMALL);
@@ -79,8 +79,7 @@ impl Page {
         self.paragraph("</details>");
     }
 
-    fn verdict(&mut self, report: &Report<'_>) {
-        let plan = report.plan;
+    fn verdict(&mut self, plan: &Plan) {
         let mark = match plan.verdict {
             Verdict::Allowed | Verdict::UpToDate => "✅",
             Verdict::Idle => "💤",
@@ -151,12 +150,12 @@ impl Page {
         }
     }
 
-    fn findings(&mut self, report: &Report<'_>, findings: &[Finding]) {
+    fn findings(&mut self, plan: &Plan, findings: &[Finding]) {
         let effect = findings[0].effect;
         // One rule's many messages must not crowd out the other rules.
         let rules: Vec<_> = words::by_rule(findings).collect();
         let each = (12 / rules.len()).clamp(1, 5);
-        let items = rules.iter().map(|findings| rule(report, findings, each));
+        let items = rules.iter().map(|findings| rule(plan, findings, each));
         if effect == Effect::Deferred {
             let summary = format!("{}: {}", words::heading(effect), count(rules.len(), "rule"));
             return self.folded(&summary, |page| page.list(SMALL, items));
@@ -220,8 +219,8 @@ fn change(change: &Change) -> String {
     format!("- **{subject}**{place}: {message}\n{}", block("diff", &comparison::diff(change)))
 }
 
-fn rule(report: &Report<'_>, findings: &[Finding], most: usize) -> String {
-    let source = remarks::places(report, &findings[0]).first().copied();
+fn rule(plan: &Plan, findings: &[Finding], most: usize) -> String {
+    let source = remarks::places(plan, &findings[0]).first().copied();
     let mut text = format!("- **{}**{}:", code(&findings[0].rule), place(source));
     let mut shown = 0;
     while shown < findings.len().min(most) && text.len() < SMALL / 2 {
@@ -230,7 +229,7 @@ fn rule(report: &Report<'_>, findings: &[Finding], most: usize) -> String {
         text +=
             &format!("{}{}", if shown == 0 { " " } else { "  <br>Also: " }, prose(lines.next().unwrap_or_default()));
         if !finding.nodes.is_empty() {
-            let until = finding.until.map(|until| format!(", until {}", words::instant(until, report.plan.timezone)));
+            let until = finding.until.map(|until| format!(", until {}", words::instant(until, plan.timezone)));
             let nodes = fold(finding.nodes.iter().map(|node| code(node)), 4);
             text += &format!("<br>Nodes: {nodes}{}", until.unwrap_or_default());
         }

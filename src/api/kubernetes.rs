@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::{ClusterFacts, Collected, Fact, Minor, Node, Role, StringMap, Version};
+use super::{ClusterFacts, Collected, Fact, Minor, Node, Role, StringMap, Version};
 
 const ROLE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 const EXTENSION_PREFIX: &str = "extensions.talos.dev/";
