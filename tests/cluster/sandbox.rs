@@ -57,6 +57,30 @@ spec:
 }
 
 #[test]
+fn a_snapshot_can_be_rehearsed_with_what_its_nodes_say() {
+    let first = Sandbox::start(
+        "
+nodes:
+  - name: cp-1
+    role: ControlPlane
+    object:
+      spec: {providerID: metal}
+      status: {capacity: {cpu: '2'}, conditions: [{type: DiskPressure, status: 'True'}], nodeInfo: {machineID: m}}
+",
+    );
+    let snapshot = first.talgate(&["snapshot"]).ok();
+    drop(first);
+    let second = Sandbox::start(&snapshot);
+    second.fault("not-ready", "cp-1");
+    let node = second.get("/api/v1/nodes/cp-1");
+    let status = &node["status"];
+    let kept = json!([node["spec"]["providerID"], status["capacity"]["cpu"], status["nodeInfo"]["machineID"]]);
+    assert_eq!(kept, json!(["metal", "2", "m"]));
+    let conditions = status["conditions"].as_array().unwrap().iter().map(|it| json!([it["type"], it["status"]]));
+    assert_eq!(Value::from_iter(conditions), json!([["DiskPressure", "True"], ["Ready", "False"]]));
+}
+
+#[test]
 fn a_folder_with_someone_elses_kubeconfig_is_left_alone() {
     let dir = tempfile::TempDir::new().unwrap();
     fs::write(dir.path().join("facts.yaml"), "nodes: [{name: a}]").unwrap();

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -34,6 +35,8 @@ pub enum Request {
     },
     /// Print the true state of etcd and of every machine, as JSON.
     State,
+    /// Print how many Talos calls have come in, reads included.
+    Requests,
     /// Print the machine config that a node runs.
     Config { node: String },
     /// Print a new talosconfig.
@@ -109,6 +112,7 @@ impl Control {
                 self.change(&nodes, |machine| drop(machine.faults.remove(&fault))).await?
             }
             Request::State => return Ok(format!("{:#}\n", self.state())),
+            Request::Requests => return Ok(format!("{}\n", world.requests.load(Ordering::Relaxed))),
             Request::Config { node } => return Ok(self.node(&node)?.read(|machine| machine.config.text.clone())),
             Request::Talosconfig { roles, lifetime, endpoints } => {
                 let endpoint = |host: &String| match world.find(host) {

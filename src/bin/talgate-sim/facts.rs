@@ -64,6 +64,8 @@ pub struct NodeFacts {
     secure_boot: Fact<bool>,
     arch: Fact<String>,
     etcd: Fact<Etcd>,
+    #[serde(rename = "removals")]
+    _removals: IgnoredAny,
     #[serde(rename = "drainBlockers")]
     _drain_blockers: IgnoredAny,
     object: Value,
@@ -212,6 +214,17 @@ impl NodeFacts {
         // A snapshot's real addresses are never used, so that nothing in a rehearsal can reach a real machine.
         let stated = self.object["status"]["addresses"][0]["address"].as_str().and_then(|text| text.parse().ok());
         let made_up = Ipv4Addr::new(127, 1, (number / 250) as u8, (number % 250 + 1) as u8);
+        let part = |name: &str| self.object[name].as_object().cloned().unwrap_or_default();
+        let mut registration = json!({
+            "metadata": {
+                "name": self.name, "labels": labels, "annotations": self.annotations,
+                "managedFields": self.object["metadata"]["managedFields"],
+            },
+            "spec": part("spec"),
+            "status": part("status"),
+        });
+        registration["spec"]["taints"] = json!(taints);
+        registration["spec"]["unschedulable"] = json!(self.cordoned.known() == Some(&true));
         Hardware {
             name: self.name.clone(),
             address: stated.filter(IpAddr::is_loopback).unwrap_or(made_up.into()),
@@ -219,10 +232,7 @@ impl NodeFacts {
             arch: arch.into(),
             platform: self.platform.known().map_or("metal", String::as_str).into(),
             secure_boot: self.secure_boot.known() == Some(&true),
-            registration: json!({
-                "metadata": {"name": self.name, "labels": labels, "annotations": self.annotations},
-                "spec": {"taints": taints, "unschedulable": self.cordoned.known() == Some(&true)},
-            }),
+            registration: registration.to_string(),
         }
     }
 }

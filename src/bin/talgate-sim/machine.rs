@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use prost::Message;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::config::{Component, Config, STATIC_PODS, Settings};
 use crate::proto::talosctl::{MachineStatusEvent, machine_status_event};
@@ -74,8 +73,8 @@ pub struct Hardware {
     pub arch: String,
     pub platform: String,
     pub secure_boot: bool,
-    /// The metadata and spec of the Node that it registers.
-    pub registration: Value,
+    /// The Node that it registers, before its kubelet fills it in. As JSON, since thousands would be large parsed.
+    pub registration: String,
 }
 
 /// One of the two boot slots.

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -56,6 +57,8 @@ pub struct World {
     pub reboot_time: Duration,
     pub etcd: watch::Sender<Etcd>,
     pub kube: kube::Api,
+    /// How many Talos calls have come in, of any kind.
+    pub requests: AtomicU64,
     index: watch::Sender<Index>,
     defaults: Defaults,
     /// Those that were carried out or acknowledged, and those that were refused.
@@ -72,7 +75,8 @@ impl World {
         reboot_time: Duration,
         stale: mpsc::UnboundedSender<String>,
     ) -> Self {
-        Self { reboot_time, etcd: Default::default(), kube, index: Default::default(), defaults, calls, stale }
+        let (etcd, requests, index) = Default::default();
+        Self { reboot_time, etcd, kube, requests, index, defaults, calls, stale }
     }
 
     pub fn add(&self, facts: &NodeFacts) -> Result<Arc<Node>> {

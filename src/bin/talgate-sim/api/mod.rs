@@ -7,6 +7,7 @@ mod route;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::AsyncWriteExt;
@@ -33,6 +34,7 @@ struct Api(Arc<World>);
 
 #[derive(Clone)]
 struct Door {
+    world: Arc<World>,
     routes: Routes,
     valid: TlsAcceptor,
     expired: TlsAcceptor,
@@ -51,7 +53,7 @@ pub async fn listen(world: &Arc<World>, authority: &Authority) -> Result<u16> {
     let mut names = ["127.0.0.1", "localhost", "talos.default"].map(String::from).to_vec();
     names.extend(world.control_planes().iter().map(|node| node.address.to_string()));
     let (valid, expired) = (authority.acceptor(names.clone(), YEAR)?, authority.acceptor(names, -3600)?);
-    let door = Door { routes, valid, expired, owner: None };
+    let door = Door { world: world.clone(), routes, valid, expired, owner: None };
     let front = TcpListener::bind("127.0.0.1:0").await?;
     let port = front.local_addr()?.port();
     for node in world.control_planes() {
@@ -99,8 +101,9 @@ impl Door {
         let (_, certificate) = x509_parser::parse_x509_certificate(certificate)?;
         let roles = certificate.subject().iter_organization().filter_map(|role| role.as_str().ok());
         let caller = Caller { role: roles.filter_map(route::Role::parse).max(), endpoint: self.owner.clone() };
-        let routes = self.routes.clone();
+        let (routes, world) = (self.routes.clone(), self.world.clone());
         let service = hyper::service::service_fn(move |mut request| {
+            world.requests.fetch_add(1, Ordering::Relaxed);
             request.extensions_mut().insert(caller.clone());
             routes.clone().oneshot(request)
         });

@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{CONCURRENCY, POLL, now, pods, text};
+use super::{CONCURRENCY, POLL, items, now, pods, text};
 use crate::config::Component;
 use crate::machine::Machine;
 use crate::world::{Node, World};
@@ -81,7 +81,9 @@ async fn publish(world: &World, node: &Node, view: &Value, before: Option<&Value
     let condition = json!({
         "type": "Ready", "status": view["ready"], "reason": reason, "lastHeartbeatTime": now(), "lastTransitionTime": now(),
     });
-    let mut status = json!({"nodeInfo": view["nodeInfo"], "conditions": [condition]});
+    let mut object: Value = serde_json::from_str(&node.registration)?;
+    let others = items(&object["status"]["conditions"]).filter(|other| other["type"] != "Ready");
+    let status = json!({"nodeInfo": view["nodeInfo"], "conditions": others.chain([&condition]).collect::<Vec<_>>()});
     if let Some(before) = before {
         let mut patch = json!({"metadata": view["metadata"], "status": status});
         let rebooted = before["nodeInfo"]["bootID"] != view["nodeInfo"]["bootID"];
@@ -100,15 +102,22 @@ async fn publish(world: &World, node: &Node, view: &Value, before: Option<&Value
             return Ok(());
         }
     }
-    let mut object = node.registration.clone();
-    for place in ["labels", "annotations"] {
-        for (key, value) in view["metadata"][place].as_object().into_iter().flatten() {
-            object["metadata"][place][key] = value.clone();
-        }
-    }
-    status["addresses"] =
+    let addresses =
         json!([{"type": "InternalIP", "address": node.address}, {"type": "Hostname", "address": node.name}]);
-    status["capacity"] = json!({"cpu": "16", "memory": "64Gi", "ephemeral-storage": "500Gi", "pods": "110"});
-    object["status"] = status;
+    if object["status"]["capacity"].is_null() {
+        object["status"]["capacity"] =
+            json!({"cpu": "16", "memory": "64Gi", "ephemeral-storage": "500Gi", "pods": "110"});
+    }
+    merge(&mut object, &json!({"metadata": view["metadata"], "status": status}));
+    object["status"]["addresses"] = addresses;
     world.kube.send(Method::POST, "/api/v1/nodes", &object).await.map(drop)
+}
+
+fn merge(into: &mut Value, patch: &Value) {
+    match (patch, into) {
+        (Value::Object(fields), into @ Value::Object(_)) => {
+            fields.iter().for_each(|(name, value)| merge(&mut into[name], value))
+        }
+        (_, into) => *into = patch.clone(),
+    }
 }
