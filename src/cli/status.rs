@@ -10,7 +10,7 @@ use super::operate::{KubeArgs, Trouble, documents, journal, target};
 use super::{Exit, output};
 use crate::api::time::format_time;
 use crate::api::{Run, Status};
-use crate::controller::cluster::Requests;
+use crate::controller::cluster::{Presence, Requests, presence};
 use crate::controller::documents::Stored;
 use crate::report::words::{count, fold, printable};
 
@@ -69,7 +69,9 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     let (documents, run) = (documents(requests).await?, journal(requests).await?);
     let statuses: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(current).collect();
     let shown = documents.iter().filter(|it| it.subject.is_upgrade() || it.subject.status.is("Stalled"));
-    let mut text: String = shown.map(|document| describe(document, output::wants_colour())).collect();
+    let doubt = doubt(presence(requests).await);
+    let mut text = doubt.clone().unwrap_or_default();
+    text.extend(shown.map(|document| describe(document, output::wants_colour())));
     if statuses.is_empty() {
         text += "Idle: there is no upgrade.\n";
     }
@@ -77,12 +79,23 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     let stalled = documents.iter().filter_map(current).any(|status| status.is("Stalled"));
     let unknown = statuses.iter().any(|status| status.is_none_or(|status| status.reason() == Some("Unknown")));
     let busy = statuses.iter().any(|status| status.is_none_or(|status| status.is("Reconciling")));
-    let exit = match (stalled, unknown) {
+    let exit = match (stalled, unknown || doubt.is_some()) {
         (true, _) => Exit::Denied,
         (_, true) => Exit::Unknown,
         _ => Exit::Success,
     };
     Ok(Sight { text, exit, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
+}
+
+/// A status stays as it was when its controller stopped.
+fn doubt(presence: Presence) -> Option<String> {
+    let doubt = match presence {
+        Presence::Leading => return None,
+        Presence::Gone(None) => "No controller is running".to_owned(),
+        Presence::Gone(Some(since)) => format!("No controller has been running since {}", format_time(since)),
+        Presence::Unknown(cause) => format!("Whether a controller is running is not known ({})", printable(&cause)),
+    };
+    Some(format!("{doubt}, so this may be out of date.\n"))
 }
 
 /// A status of an earlier generation says nothing about this one.
@@ -93,7 +106,7 @@ fn current(document: &Stored) -> Option<&Status> {
 fn describe(document: &Stored, colour: bool) -> String {
     let title = printable(format!("{} {}", document.subject.id(), target(document)).trim_end());
     let Some((status, ready)) = current(document).and_then(|status| Some((status, status.condition("Ready")?))) else {
-        return format!("{title}: Unknown\n  No controller has looked at this yet. Is one running?\n");
+        return format!("{title}: Unknown\n  No controller has looked at this yet.\n");
     };
     let style = match (status.is("Ready"), status.is("Stalled")) {
         _ if !colour => Style::new(),

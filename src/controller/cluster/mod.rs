@@ -2,12 +2,14 @@
 
 mod cache;
 mod client;
+mod lease;
 mod machines;
 mod observer;
 mod source;
 mod store;
 
 pub use client::{Requests, connect};
+pub use lease::{Lease, Presence, presence};
 pub use observer::Watcher;
 pub use source::Source;
-pub use store::{Lease, Objects, latest_run, path_of};
+pub use store::{Objects, latest_run, path_of};

@@ -1,9 +1,8 @@
-//! Runs, statuses, Events and the Lease, in a real cluster.
+//! Runs, statuses and Events, in a real cluster.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use kube::api::ListParams;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,9 +15,8 @@ use crate::api::time::format_time;
 use crate::api::{API_VERSION, Run, Status};
 use crate::controller::documents::KINDS;
 use crate::controller::notice::{Notice, clip};
-use crate::controller::ports::{LeaseRecord, LeaseStore, Store, StoreError, Subject};
+use crate::controller::ports::{Store, StoreError, Subject};
 
-const LEASE: &str = "talgate";
 const QUEUED_EVENTS: usize = 1024;
 
 pub struct Objects {
@@ -112,41 +110,5 @@ impl Store for Objects {
                 tracing::warn!("an Event is dropped, because too many are waiting");
             }
         }
-    }
-}
-
-pub struct Lease {
-    pub requests: Requests,
-    pub namespace: String,
-}
-
-impl Lease {
-    fn collection(&self) -> String {
-        Source { namespace: Some(self.namespace.clone()), ..Source::new("coordination.k8s.io/v1", "leases") }.path()
-    }
-}
-
-impl LeaseStore for Lease {
-    async fn read(&self) -> Result<Option<(LeaseRecord, String)>, StoreError> {
-        let lease = self.requests.find(&format!("{}/{LEASE}", self.collection())).await?;
-        Ok(lease.map(|lease| {
-            let spec = &lease["spec"];
-            let record = LeaseRecord {
-                holder: Some(text(&spec["holderIdentity"]).to_owned()).filter(|holder| !holder.is_empty()),
-                duration: Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(60)),
-                transitions: spec["leaseTransitions"].as_i64().unwrap_or(0) as i32,
-            };
-            (record, revision_of(&lease).to_owned())
-        }))
-    }
-
-    async fn write(&self, lease: &LeaseRecord, revision: Option<&str>) -> Result<String, StoreError> {
-        let spec = json!({
-            "holderIdentity": lease.holder,
-            "leaseDurationSeconds": lease.duration.as_secs_f64().ceil() as u64,
-            "leaseTransitions": lease.transitions,
-            "renewTime": Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
-        });
-        self.requests.swap(&self.collection(), json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": spec}), revision).await
     }
 }
