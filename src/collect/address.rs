@@ -19,32 +19,40 @@ pub struct Target {
     pub addresses: Vec<IpAddr>,
 }
 
-/// Takes every Node, because two with one address cannot be told apart.
-pub fn targets(nodes: &[Arc<Value>]) -> Vec<Target> {
-    let all: Vec<_> =
-        nodes.iter().map(|node| (node["metadata"]["name"].as_str().unwrap_or(""), addresses(node))).collect();
-    let mut claims: HashMap<IpAddr, Vec<&str>> = HashMap::new();
-    for (name, addresses) in &all {
-        if let Some(&first) = addresses.first() {
-            claims.entry(first).or_default().push(name);
+impl Target {
+    /// As if it were the only Node.
+    pub fn of(node: &Value) -> Self {
+        let addresses = addresses(node);
+        Self {
+            name: node["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
+            control_plane: is_control_plane(node),
+            address: (addresses.first().map(IpAddr::to_string))
+                .ok_or_else(|| "the Node has no InternalIP or ExternalIP".to_owned()),
+            addresses,
         }
     }
-    let target = |(node, (name, addresses)): (&Arc<Value>, &(&str, Vec<IpAddr>))| {
-        let address = addresses.first().ok_or_else(|| "the Node has no InternalIP or ExternalIP".to_owned());
-        let address = address.and_then(|address| match claims[address].iter().find(|other| *other != name) {
-            Some(other) => {
-                Err(format!("the Node {other} has the same address, {address}; delete the one that is stale"))
+}
+
+/// Takes every Node.
+pub fn targets(nodes: &[Arc<Value>]) -> Vec<Target> {
+    distrust_shared_addresses(nodes.iter().map(|node| Target::of(node)).collect())
+}
+
+/// Two Nodes with one address cannot be told apart.
+pub fn distrust_shared_addresses(mut targets: Vec<Target>) -> Vec<Target> {
+    let mut claims: HashMap<IpAddr, usize> = HashMap::with_capacity(targets.len());
+    for index in 0..targets.len() {
+        let Some(&address) = targets[index].addresses.first() else { continue };
+        let first = *claims.entry(address).or_insert(index);
+        for (own, other) in [(index, first), (first, index)] {
+            if own != other && targets[own].address.is_ok() {
+                let other = &targets[other].name;
+                targets[own].address =
+                    Err(format!("the Node {other} has the same address, {address}; delete the one that is stale"));
             }
-            None => Ok(address.to_string()),
-        });
-        Target {
-            name: (*name).to_owned(),
-            control_plane: is_control_plane(node),
-            address,
-            addresses: addresses.clone(),
         }
-    };
-    nodes.iter().zip(&all).map(target).collect()
+    }
+    targets
 }
 
 fn addresses(node: &Value) -> Vec<IpAddr> {

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::components::{API_SERVER, Component, PROXY, STATIC_FOLLOWERS};
 use super::drain::DrainBlockers;
 use super::etcd::EtcdFacts;
@@ -16,8 +14,6 @@ const NOT_OBSERVED: &str = "Talos has not been asked about this node yet";
 
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {
-    /// Every Node, after `drop_volatile` and `typed`.
-    pub nodes: &'a [Arc<Value>],
     /// From the pods in kube-system, or why they could not be listed.
     pub components: Result<&'a [Component], &'a str>,
     /// By the Node's name. None: there are no Talos credentials, so the Nodes speak for themselves.
@@ -26,9 +22,9 @@ pub struct Observed<'a> {
     pub drain_blockers: &'a DrainBlockers,
 }
 
-/// The nodes in the order of their names, and the followers.
-pub fn assemble(observed: &Observed<'_>) -> ClusterFacts {
-    let mut nodes: Vec<_> = observed.nodes.iter().map(|object| Arc::new(observed.node(object))).collect();
+/// The nodes in the order of their names, and the followers. `reported` is what every Node says of itself.
+pub fn assemble(reported: impl Iterator<Item = Node>, observed: &Observed<'_>) -> ClusterFacts {
+    let mut nodes: Vec<_> = reported.map(|node| Arc::new(observed.complete(node))).collect();
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     let oldest = observed.oldest_follower(&nodes);
     ClusterFacts {
@@ -40,9 +36,7 @@ pub fn assemble(observed: &Observed<'_>) -> ClusterFacts {
 }
 
 impl<'a> Observed<'a> {
-    /// One node alone, for when only it has changed.
-    pub fn node(&self, object: &Arc<Value>) -> Node {
-        let mut node = node_from_object(object);
+    fn complete(&self, mut node: Node) -> Node {
         match self.machines.map(|machines| machines.get(&node.name)) {
             Some(Some(machine)) => apply(machine, &mut node),
             Some(None) => apply(&Machine::unknown(NOT_OBSERVED), &mut node),

@@ -9,9 +9,9 @@ use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 use kube::{Client, Config};
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::read_page;
 use crate::api::kubernetes::{drop_volatile, typed};
 use crate::facts::identity;
 
@@ -30,12 +30,6 @@ pub(super) struct Query<'a> {
     pub namespace: Option<&'a str>,
     pub labels: Option<&'a str>,
     pub fields: Option<&'a str>,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    metadata: Value,
-    items: Option<Vec<Value>>,
 }
 
 impl Kubernetes {
@@ -81,7 +75,7 @@ impl Kubernetes {
         Ok(objects)
     }
 
-    /// What `keep` makes of each object. Only one page is held at a time.
+    /// What `keep` makes of each object. Only one is parsed at a time.
     pub(super) async fn list<T>(&self, query: Query<'_>, keep: impl Fn(Value) -> Option<T>) -> Result<Vec<T>, String> {
         let scope = query.namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
         let resource = Request::new(format!("{}{scope}/{}", base_path(query.api_version), query.plural));
@@ -91,11 +85,13 @@ impl Kubernetes {
         let mut kept = Vec::new();
         loop {
             let request = resource.list(&params).map_err(|error| with_causes(&error))?;
-            let page: Page = self.send(request).await.map_err(|failure| failure.listing(query))?;
-            kept.extend(page.items.into_iter().flatten().filter_map(&keep));
-            match page.metadata["continue"].as_str().filter(|token| !token.is_empty()) {
-                Some(token) => params.continue_token = Some(token.to_owned()),
-                None => return Ok(kept),
+            let page = in_time(self.0.request_text(request)).await.and_then(|page| {
+                let read = read_page(&page, |object| kept.extend(keep(object)));
+                read.map_err(|error| Failure { code: None, cause: format!("unexpected reply: {error}") })
+            });
+            match page.map_err(|failure| failure.listing(query))?.next {
+                next if next.is_empty() => return Ok(kept),
+                next => params.continue_token = Some(next),
             }
         }
     }
@@ -104,7 +100,7 @@ impl Kubernetes {
     pub(super) async fn discover(&self, api_version: &str, kind: &str) -> Result<(String, bool), String> {
         let not_served = || format!("the cluster does not serve {api_version} {kind}");
         let request = http::Request::get(base_path(api_version)).body(Vec::new()).map_err(|_| not_served())?;
-        let group: Value = self.send(request).await.map_err(|failure| match failure.code {
+        let group: Value = in_time(self.0.request(request)).await.map_err(|failure| match failure.code {
             Some(404) => not_served(),
             _ => format!("cannot look up {api_version}: {}", failure.cause),
         })?;
@@ -125,10 +121,6 @@ impl Kubernetes {
                 .to_owned(),
             _ => format!("cannot read the API server's metrics: {}", failure.cause.lines().next().unwrap_or_default()),
         })
-    }
-
-    async fn send<T: serde::de::DeserializeOwned>(&self, request: http::Request<Vec<u8>>) -> Result<T, Failure> {
-        in_time(self.0.request(request)).await
     }
 }
 

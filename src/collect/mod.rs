@@ -10,24 +10,27 @@ mod drain;
 mod etcd;
 mod kubernetes;
 mod machine;
+mod page;
 mod removals;
 mod resources;
 
-pub use address::{Target, targets};
+pub use address::{Target, distrust_shared_addresses, targets};
 pub use assemble::{Observed, assemble};
 pub use components::{COMPONENT_LABELS, Component, list_components};
 pub use drain::find_drain_blockers;
 pub use etcd::{EtcdFacts, observe_etcd};
 pub use kubernetes::Kubernetes;
 pub use machine::{Machine, observe_machine};
+pub use page::read_page;
 pub use removals::{add_removed_apis, find_removed_apis};
-pub use resources::{Located, collect_resources, locate};
+pub use resources::{Located, collect_resources, gather, locate};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
 
+use crate::api::kubernetes::node_from_object;
 use crate::api::{ClusterFacts, Selection};
 use crate::talos;
 
@@ -71,13 +74,15 @@ pub async fn collect(
         notes.push(format!("What may block a drain is not known: {cause}"));
         BTreeMap::new()
     });
-    let mut facts = assemble(&Observed {
-        nodes: &nodes,
-        components: components.as_deref().map_err(String::as_str),
-        machines: from_talos.as_ref().map(|(machines, _)| machines),
-        etcd: from_talos.as_ref().map(|(_, etcd)| etcd),
-        drain_blockers: &drain_blockers,
-    });
+    let mut facts = assemble(
+        nodes.iter().map(node_from_object),
+        &Observed {
+            components: components.as_deref().map_err(String::as_str),
+            machines: from_talos.as_ref().map(|(machines, _)| machines),
+            etcd: from_talos.as_ref().map(|(_, etcd)| etcd),
+            drain_blockers: &drain_blockers,
+        },
+    );
     add_removed_apis(&mut facts, &removed_apis);
     Ok(Collection { facts: ClusterFacts { resources, collected: Some(collected), ..facts }, notes })
 }

@@ -26,9 +26,16 @@ pub async fn collect_resources(
         fetch(kubernetes, selection, nodes).await
     }));
     let replies = replies.await;
+    gather(selections.into_iter().zip(replies))
+}
+
+/// `resources` and `collected`, from the answer to each selection.
+pub fn gather<'a>(
+    replies: impl IntoIterator<Item = (&'a Selection, Result<Objects, String>)>,
+) -> (Objects, Vec<Collected>) {
     let mut objects = Vec::new();
     let mut collected = Vec::new();
-    for (selection, reply) in selections.into_iter().zip(replies) {
+    for (selection, reply) in replies {
         let Selection { api_version, kind, namespace, name, label_selector } = selection.clone();
         let unknown = reply.map(|found| objects.extend(found)).err();
         collected.push(Collected { api_version, kind, namespace, name, label_selector, unknown });

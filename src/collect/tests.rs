@@ -32,7 +32,10 @@ fn all_components() -> Vec<Component> {
 }
 
 fn facts(components: Result<&[Component], &str>, machines: Option<&BTreeMap<String, Arc<Machine>>>) -> ClusterFacts {
-    assemble(&Observed { nodes: &control_planes(), components, machines, etcd: None, drain_blockers: &BTreeMap::new() })
+    assemble(
+        control_planes().iter().map(node_from_object),
+        &Observed { components, machines, etcd: None, drain_blockers: &BTreeMap::new() },
+    )
 }
 
 #[track_caller]

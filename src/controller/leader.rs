@@ -73,6 +73,7 @@ impl Leader<'_> {
             let (pause, longest) = match self.reconcile().await {
                 Ok(wake) => {
                     self.failing_since = None;
+                    tracing::debug!(event = "Decided", seconds = began.elapsed().as_secs_f64());
                     let due = wake.map(|wake| (wake - self.world.observer.now()).to_std().unwrap_or_default());
                     // However often a large cluster changes, planning takes at most half of the time.
                     (began.elapsed().clamp(SETTLE, SETTLE * 10), due.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP))

@@ -44,7 +44,7 @@ impl Webhook {
 impl FactSource for LastFacts {
     async fn facts(&self) -> Result<ClusterFacts, String> {
         self.watcher.follow_machines().await;
-        let (view, run) = tokio::join!(self.watcher.view(), under_way(&self.client, self.watcher.now()));
+        let (view, run) = tokio::join!(self.watcher.view_for_review(), under_way(&self.client, self.watcher.now()));
         let run = run.map_err(|error| format!("cannot read the run in progress: {error}"))?;
         view.blind.map_or(Ok(ClusterFacts { run, ..view.facts }), Err)
     }

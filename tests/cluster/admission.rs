@@ -61,6 +61,10 @@ fn the_webhook_refuses_what_is_wrong_and_the_controller_does_without_it() {
     release.answers(&talos("v1.12.6"), false, r"site/pinned (cp-1, w-1): Not\nyet.");
     release.answers(&talos("v1.11.7"), true, "Warning: talgate: Wait builtin/outage-approval (cp-1)");
     release.answers(&talos("v1.12.6").replace("talgate.dev/", "tuppr.home-operations.com/"), false, "site/pinned");
+    // No stored document reads this part of a Node.
+    sandbox.apply(&talos("v1.11.7"));
+    release.answers(&policy(r#"node.object.status.addresses[1].address != "w-1""#), true, "Deny site/pinned (w-1)");
+    sandbox.apply(&talos("v1.11.6"));
     let early = document("UpgradePolicy", "once", "{waivers: [{rule: talos/maintenance, reason: Urgent.}]}");
     release.answers(&early, true, "nothing has the id `talos/maintenance` yet");
 

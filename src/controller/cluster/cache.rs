@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::client::{Requests, in_time, revision_of, text};
+use super::client::{Requests, in_time, revision_of};
 use super::source::{Locator, Source};
+use crate::collect::read_page;
 use crate::controller::ports::StoreError;
 
 const PAGE: u32 = 250;
@@ -36,15 +36,22 @@ pub struct Cache<T> {
     _watching: DropGuard,
 }
 
-/// Told of the key of an object that has changed, or with None that any may have.
-pub type Listener = Arc<dyn Fn(Option<&str>) + Send + Sync>;
+pub enum Change<'a, T> {
+    /// The object with this key was one thing, and is another.
+    Edited(&'a str, [&'a T; 2]),
+    CameOrWent(&'a str),
+    /// Any may have changed.
+    Any,
+}
+
+type Listener<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
 
 struct Shared<T> {
     requests: Requests,
     locator: Locator,
     /// Makes what is kept of an object. None leaves it out.
     shape: Box<dyn Fn(Value) -> Option<T> + Send + Sync>,
-    listener: Listener,
+    listener: Listener<T>,
     state: watch::Sender<State<T>>,
     /// When the latest list was asked for. One runs at a time.
     listed: Mutex<Option<Instant>>,
@@ -61,24 +68,18 @@ struct State<T> {
     source: Option<Arc<Source>>,
 }
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: Value,
-    items: Option<Vec<Value>>,
-}
-
 impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
     pub fn start(
         requests: &Requests,
         locator: Locator,
-        listener: &Listener,
+        listener: impl Fn(Change<'_, T>) + Send + Sync + 'static,
         shape: impl Fn(Value) -> Option<T> + Send + Sync + 'static,
     ) -> Self {
         let shared = Arc::new(Shared {
             requests: requests.clone(),
             locator,
             shape: Box::new(shape),
-            listener: listener.clone(),
+            listener: Box::new(listener),
             state: watch::Sender::new(State { objects: BTreeMap::new(), revision: 0, health: None, source: None }),
             listed: Mutex::default(),
             restart: Notify::new(),
@@ -171,18 +172,18 @@ impl<T: Clone + PartialEq> Shared<T> {
         (params.label_selector, params.field_selector) = (source.labels.clone(), source.fields.clone());
         let mut objects = BTreeMap::new();
         let revision = loop {
-            let page: Page = self.requests.request(source.list(&params)?).await?;
-            let items = page.items.into_iter().flatten();
-            objects.extend(items.filter_map(|object| {
-                let (key, new) = (key(&object), (self.shape)(object)?);
+            let page = in_time(self.requests.0.request_text(source.list(&params)?)).await?;
+            let end = read_page(&page, |object| {
+                let key = key(&object);
+                let Some(new) = (self.shape)(object) else { return };
                 // Sharing what has not changed keeps a new list from doubling the memory.
                 let old = self.state.borrow().objects.get(&key).filter(|&old| *old == new).cloned();
-                Some((key, old.unwrap_or(new)))
-            }));
-            match text(&page.metadata["continue"]) {
-                "" => break text(&page.metadata["resourceVersion"]).to_owned(),
-                token => params.continue_token = Some(token.to_owned()),
+                objects.insert(key, old.unwrap_or(new));
+            })?;
+            if end.next.is_empty() {
+                break end.revision;
             }
+            params.continue_token = Some(end.next);
         };
         let mut changed = false;
         self.state.send_modify(|state| {
@@ -193,7 +194,7 @@ impl<T: Clone + PartialEq> Shared<T> {
         });
         *listed = Some(asked);
         if changed {
-            (self.listener)(None);
+            (self.listener)(Change::Any);
         }
         Ok(revision)
     }
@@ -225,22 +226,22 @@ impl<T: Clone + PartialEq> Shared<T> {
     }
 
     fn apply(&self, revision: u64, key: &str, object: Option<T>) {
-        let mut changed = false;
+        let mut replaced = None;
         self.state.send_modify(|state| {
             // A fresh list has overtaken the watch.
             if revision != 0 && revision <= state.revision {
                 return;
             }
             state.revision = revision;
-            changed = state.objects.get(key) != object.as_ref();
-            match object {
-                Some(object) if changed => drop(state.objects.insert(key.to_owned(), object)),
-                Some(_) => {}
-                None => drop(state.objects.remove(key)),
-            }
+            replaced = (state.objects.get(key) != object.as_ref()).then(|| match &object {
+                Some(object) => state.objects.insert(key.to_owned(), object.clone()),
+                None => state.objects.remove(key),
+            });
         });
-        if changed {
-            (self.listener)(Some(key));
+        match (replaced, object) {
+            (Some(Some(before)), Some(after)) => (self.listener)(Change::Edited(key, [&before, &after])),
+            (Some(_), _) => (self.listener)(Change::CameOrWent(key)),
+            (None, _) => {}
         }
     }
 
@@ -251,7 +252,7 @@ impl<T: Clone + PartialEq> Shared<T> {
         }
         self.state.send_modify(|state| (state.health, state.source) = (Some(health), source));
         if changed {
-            (self.listener)(None);
+            (self.listener)(Change::Any);
         }
     }
 }

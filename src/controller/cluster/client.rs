@@ -73,13 +73,19 @@ impl Requests {
     pub async fn request<T: serde::de::DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, StoreError> {
         // `Client::request` would log a reply that does not parse, and that may be a Secret.
         let reply = in_time(self.0.request_text(request)).await?;
-        serde_json::from_str(&reply).map_err(|error| StoreError::Other(format!("unexpected reply: {error}")))
+        Ok(serde_json::from_str(&reply)?)
     }
 }
 
 pub async fn in_time<T>(request: impl Future<Output = Result<T, kube::Error>>) -> Result<T, StoreError> {
     let late = |_| StoreError::Other(format!("the API server did not answer within {DEADLINE:?}"));
     Ok(tokio::time::timeout(DEADLINE, request).await.map_err(late)??)
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Other(format!("unexpected reply: {error}"))
+    }
 }
 
 impl From<kube::Error> for StoreError {

@@ -8,13 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
-use serde_json::Value;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep};
 
-use crate::api::kubernetes::is_ready;
+use super::node::CachedNode;
 use crate::api::time::format_time;
-use crate::collect::{EtcdFacts, Machine, Target, observe_etcd, observe_machine, targets};
+use crate::collect::{EtcdFacts, Machine, Target, distrust_shared_addresses, observe_etcd, observe_machine};
 use crate::policy::hash;
 use crate::talos;
 
@@ -32,6 +31,8 @@ pub struct Machines {
     client: talos::Client,
     changed: Arc<Notify>,
     state: watch::Sender<State>,
+    /// The leader, the webhook and the steps would each ask about the same changes: at the start, every machine.
+    following: Mutex<()>,
     /// Reading is all that the credential must allow.
     observing: bool,
 }
@@ -40,7 +41,7 @@ pub struct Machines {
 pub struct State {
     pub machines: BTreeMap<String, Arc<Machine>>,
     pub etcd: EtcdFacts,
-    /// Each Node, with a hash of what it says of its machine.
+    /// Each Node, with a sign of what it says of its machine.
     nodes: BTreeMap<String, (Target, String)>,
     asked: BTreeMap<String, Asked>,
     etcd_asked: Option<Asked>,
@@ -88,7 +89,7 @@ impl State {
 
 impl Machines {
     pub fn new(client: talos::Client, changed: Arc<Notify>, observing: bool) -> Self {
-        Self { client, changed, state: watch::Sender::default(), observing }
+        Self { client, changed, state: watch::Sender::default(), following: Mutex::default(), observing }
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
@@ -113,14 +114,18 @@ impl Machines {
         self.steer();
     }
 
-    pub fn set_nodes(&self, objects: &[Arc<Value>]) {
-        let entry = |(target, object): (Target, &Arc<Value>)| {
-            let info = &object["status"]["nodeInfo"];
-            let said = [&object["metadata"]["uid"], &info["bootID"], &info["osImage"], &info["kubeletVersion"]];
-            let sign = hash(&(said, is_ready(object), &target.address, target.control_plane));
+    pub fn set_nodes(&self, nodes: &[Arc<CachedNode>]) {
+        let targets = distrust_shared_addresses(nodes.iter().map(|node| node.target.clone()).collect());
+        let entry = |(target, node): (Target, &Arc<CachedNode>)| {
+            let sign = format!(
+                "{} {} {}",
+                node.sign,
+                target.control_plane,
+                target.address.as_deref().unwrap_or_else(|cause| cause)
+            );
             (target.name.clone(), (target, sign))
         };
-        let nodes: BTreeMap<_, _> = targets(objects).into_iter().zip(objects).map(entry).collect();
+        let nodes: BTreeMap<_, _> = targets.into_iter().zip(nodes).map(entry).collect();
         self.state.send_modify(|state| {
             state.machines.retain(|name, _| nodes.contains_key(name));
             state.asked.retain(|name, _| nodes.contains_key(name));
@@ -142,6 +147,7 @@ impl Machines {
 
     /// Asks about whatever the Nodes show to have changed.
     pub async fn follow_nodes(&self) {
+        let _turn = self.following.lock().await;
         self.state.send_modify(|state| {
             // What was heard before a long pause is not worth keeping.
             if state.wanted_at.is_some() && !state.is_wanted() {

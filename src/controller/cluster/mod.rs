@@ -2,9 +2,12 @@
 
 mod cache;
 mod client;
+mod compiled;
 mod lease;
 mod machines;
+mod node;
 mod observer;
+mod reach;
 mod source;
 mod store;
 

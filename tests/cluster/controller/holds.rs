@@ -39,6 +39,7 @@ fn nothing_is_touched_while_anything_holds_the_plan() {
 
     unknown_facts(&pool);
     health_checks(&pool);
+    rules_read_the_node_objects(&pool);
 
     pool.says(&["suspend"]);
     pool.says(&["approve", "talos/talos"]);
@@ -58,6 +59,11 @@ fn nothing_is_touched_while_anything_holds_the_plan() {
     nothing_is_written_while_idle(&pool);
     assert_eq!(pool.talgate(&["retry"]).code, 2);
     assert_eq!(pool.talgate(&["suspend", "nothing"]).code, 2);
+
+    assert!(pool.only.take().unwrap().terminate());
+    let left = pool.talgate(&["status"]);
+    assert!(left.stdout.starts_with("No controller has been running since") && left.stdout.contains("UpToDate"));
+    assert_eq!(left.code, 3);
 }
 
 fn unknown_facts(pool: &Pool) {
@@ -81,6 +87,30 @@ fn health_checks(pool: &Pool) {
     pool.reaches(TALOS, "HealthCheckTimeout", "talos/healthChecks[0]");
     pool.create("/api/v1/namespaces/default/configmaps", &json!({"metadata": {"name": "db"}}));
     pool.reaches(TALOS, "Waiting", "p/no");
+}
+
+/// Each edit reads a part of the Nodes that nothing has read before.
+fn rules_read_the_node_objects(pool: &Pool) {
+    let show = |value: &str| {
+        let message = format!("'it is ' + string({value})");
+        pool.policy(json!({"rules": [{"name": "no", "require": "false", "messageExpression": message}]}));
+    };
+    show("node.object.status.capacity.pods");
+    pool.reaches(TALOS, "Denied", "it is 110");
+    show("node.object.spec.?providerID.orValue('unset')");
+    pool.reaches(TALOS, "Denied", "it is unset");
+    for node in ["w-1", "w-2"] {
+        pool.patch(&format!("/api/v1/nodes/{node}"), json!({"spec": {"providerID": "metal"}}));
+    }
+    pool.reaches(TALOS, "Denied", "it is metal");
+
+    let check = json!({"apiVersion": "v1", "kind": "Node", "expr": "status.addresses[1].address != 'cp-2'"});
+    pool.edit(json!({"healthChecks": [check]}));
+    pool.policy(json!({"rules": [{"name": "no", "require": "step.approved", "otherwise": "Wait"}]}));
+    pool.until("the check to hold", || {
+        pool.get(&format!("{OURS}/{TALOS}"))["status"]["holds"].to_string().contains("on Node cp-2.")
+    });
+    pool.edit(json!({}));
 }
 
 fn a_stale_watch_does_not_hide_a_suspension(pool: &Pool) {
