@@ -6,6 +6,8 @@ mod admission;
 mod api;
 mod cli;
 mod collect;
+#[cfg(test)]
+mod compatibility;
 mod controller;
 mod execute;
 mod facts;

@@ -1,6 +1,8 @@
 //! Arguments, output and exit codes.
 
 mod check;
+#[cfg(test)]
+mod compatibility;
 mod controller;
 mod diagnostics;
 mod eval;

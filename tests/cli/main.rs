@@ -4,6 +4,7 @@ mod action;
 mod architecture;
 mod base;
 mod check;
+mod compatibility;
 mod docs;
 mod eval;
 mod explain;

@@ -4,6 +4,8 @@
 //! and its ports: it makes the world match the stored journal, and adds what it sees to the next view.
 
 mod alertmanager;
+#[cfg(test)]
+mod compatibility;
 mod hooks;
 mod jobs;
 mod live;

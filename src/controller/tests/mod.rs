@@ -1,5 +1,6 @@
 //! Decisions and statuses on a cluster that is only data.
 
+mod compatibility;
 mod decisions;
 mod operations;
 mod statuses;

@@ -1,6 +1,7 @@
 //! Tests of the whole module, on one small cluster.
 
 mod checking;
+mod compatibility;
 mod evaluation;
 mod limits;
 mod shortcut;

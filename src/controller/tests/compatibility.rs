@@ -1,0 +1,107 @@
+//! This controller takes over the journals that earlier releases wrote. The hashes in them must keep their meaning.
+
+use serde_json::json;
+
+use super::Rig;
+use crate::api::time::parse_time;
+use crate::api::{Entry, Fact, Phase, Progress, RecordedProcedure, RestState, Run, RunPhase};
+use crate::compatibility::runs;
+use crate::controller::operations::JobState;
+use crate::controller::transitions;
+
+impl Rig {
+    /// The cluster of the fixtures, a quarter of an hour into the run.
+    fn taking_over(run: &Run) -> Self {
+        let mut rig = Self::new(2);
+        for name in ["w-1", "w-2"] {
+            rig.node(name).talos = Fact::Known("v1.13.0".parse().unwrap());
+        }
+        rig.upgrade()["spec"]["talos"]["version"] = "v1.13.6".into();
+        rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+        (rig.run, rig.now) = (run.clone(), parse_time("2026-03-07T01:15:00Z").unwrap());
+        rig
+    }
+
+    fn with_journal(name: &str) -> Self {
+        Self::taking_over(&runs(&format!("runs/{name}.yaml"))[0].1)
+    }
+}
+
+/// A step as it was permitted, without the key under which its settings happen to be kept.
+fn permitted(run: &Run, entry: &Entry) -> (Entry, RecordedProcedure) {
+    let bare = Entry { procedure: String::new(), progress: Progress::default(), ..entry.clone() };
+    (bare, run.procedures[&entry.procedure].clone())
+}
+
+#[test]
+fn every_step_gets_its_permit_and_its_settings_back() {
+    let mut resumed = 0;
+    for (name, run) in runs("runs") {
+        for entry in run.in_flight.iter().chain(run.failed.iter().map(|failed| &failed.entry)) {
+            let retried = Run { in_flight: vec![entry.clone()], ..run.clone() };
+            let (permit, procedure) = transitions::resume(&retried, entry).expect(&name);
+            let mut again = Run::default();
+            transitions::start(&mut again, permit.grant(), &procedure, ("", ""));
+            assert_eq!(permitted(&again, &again.in_flight[0]), permitted(&run, entry), "{name}");
+            resumed += 1;
+        }
+    }
+    assert!(resumed >= 30, "{resumed}");
+}
+
+#[test]
+fn steps_keep_their_slots_and_failures_still_stop_the_run() {
+    for (name, run) in runs("runs") {
+        if run.in_flight.is_empty() && run.phase != RunPhase::Failed {
+            continue;
+        }
+        let mut rig = Rig::taking_over(&run);
+        assert_eq!(rig.starts(), "", "{name}");
+        let held = |run: Run| (run.number, run.phase, run.in_flight, run.failed, run.hooks.failed);
+        assert_eq!(held(rig.run), held(run), "{name}");
+    }
+}
+
+#[test]
+fn a_run_that_has_ended_is_followed_by_the_next() {
+    for name in ["succeeded", "abandoned"] {
+        let mut rig = Rig::with_journal(name);
+        assert_eq!((rig.starts(), rig.run.name()), ("w-1".into(), "run-000008".into()));
+    }
+}
+
+#[test]
+fn only_a_new_reset_carries_an_unbooted_install_on() {
+    let mut rig = Rig::with_journal("failed-unbooted");
+    rig.decide();
+    assert!(rig.run.in_flight.is_empty());
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "2"});
+    assert_eq!(rig.starts(), "");
+    assert_eq!((rig.run.phase, rig.run.in_flight[0].progress.phase), (RunPhase::Running, Phase::Installed));
+}
+
+#[test]
+fn a_soak_goes_on_and_still_knows_its_nodes() {
+    let mut rig = Rig::with_journal("soaking");
+    rig.apply(
+        "UpgradePolicy",
+        "production",
+        json!({"stages": [{"name": "canary", "match": "node.name == 'w-1'", "soak": "1h"}]}),
+    );
+    rig.node("w-1").talos = Fact::Known("v1.13.6".parse().unwrap());
+    assert_eq!(rig.status("talos").holds[0].until, parse_time("2026-03-07T02:10:00Z").ok());
+    rig.node("w-1").ready = Fact::Known(false);
+    assert_eq!((rig.starts(), rig.run.rests[0].state), (String::new(), RestState::Interrupted));
+}
+
+#[test]
+fn a_running_hook_is_followed_and_its_silence_is_not_made_twice() {
+    let mut rig = Rig::with_journal("pre-hook");
+    let before = rig.run.clone();
+    rig.upgrade()["spec"]["silences"] = json!([{"matchers": before.silences[0].matchers, "maxDuration": "2h"}]);
+    assert_eq!(rig.starts(), "");
+    assert_eq!((&rig.run.hooks, &rig.run.silences), (&before.hooks, &before.silences));
+    rig.surroundings.job = Some((before.hooks.job.unwrap().name, JobState::Succeeded));
+    rig.decide();
+    assert_eq!(rig.run.hooks.job.unwrap().hook.name, "check");
+}
