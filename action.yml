@@ -28,8 +28,12 @@ inputs:
   token:
     description: Fetches the base, and writes the comment if it may write to pull requests.
     default: ${{ github.token }}
+  version:
+    description: >-
+      The release whose binary is downloaded, such as v0.1.0. By default, the tag at which this action is used.
+      At a commit or a branch, cargo builds the action's own checkout instead.
   binary:
-    description: The path of a talgate binary. Without it, cargo builds one from the action's own checkout.
+    description: The path of a talgate binary, which is then used in place of a download or a build.
 
 outputs:
   verdict:
@@ -45,14 +49,16 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: build
+    - id: install
       if: inputs.binary == ''
       shell: bash
       # Not from the workspace, where a pull request could supply .cargo/config.toml.
       working-directory: ${{ github.action_path }}
-      run: |
-        cargo build --release --locked --bin talgate --target-dir "$RUNNER_TEMP/talgate-build"
-        echo "binary=$RUNNER_TEMP/talgate-build/release/talgate" >> "$GITHUB_OUTPUT"
+      env:
+        INPUT_VERSION: ${{ inputs.version }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+      run: bash action/install.sh
     - id: plan
       shell: bash
       env:
@@ -65,6 +71,6 @@ runs:
         INPUT_NAME: ${{ inputs.name }}
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_TOKEN: ${{ inputs.token }}
-        INPUT_BINARY: ${{ inputs.binary || steps.build.outputs.binary }}
+        INPUT_BINARY: ${{ inputs.binary || steps.install.outputs.binary }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
       run: bash "$GITHUB_ACTION_PATH/action/plan.sh"

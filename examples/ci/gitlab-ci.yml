@@ -15,7 +15,7 @@ talgate:
     paths: [.talgate]
   before_script:
     - apt-get update -qq && apt-get install -y -qq jq
-    - cargo install --locked --root .talgate --bin talgate --git "$TALGATE_REPOSITORY" --rev "$TALGATE_REVISION"
+    - cargo install --locked --root .talgate --bin talgate --git "$TALGATE_REPOSITORY" --rev "$TALGATE_REVISION" talgate
     - export PATH="$PWD/.talgate/bin:$PATH"
   script:
     - |

@@ -13,6 +13,7 @@ mod inputs;
 mod migrate;
 mod planning;
 mod policy_tests;
+mod release;
 mod replay;
 mod reports;
 mod support;
