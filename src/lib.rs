@@ -11,6 +11,8 @@ mod compatibility;
 mod controller;
 mod execute;
 mod facts;
+#[cfg(test)]
+mod fuzz;
 mod load;
 mod plan;
 mod policy;

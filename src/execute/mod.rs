@@ -8,6 +8,8 @@ mod config;
 mod drain;
 mod failure;
 mod followers;
+#[cfg(test)]
+pub mod fuzz;
 mod install;
 mod live;
 mod manifests;

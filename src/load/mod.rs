@@ -7,6 +7,8 @@ mod convert;
 mod documents;
 mod facts;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod leniency;
 mod migrate;
 mod policy_tests;

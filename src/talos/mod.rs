@@ -10,6 +10,8 @@ mod credentials;
 mod endpoints;
 mod error;
 mod etcd;
+#[cfg(test)]
+pub mod fuzz;
 mod machine;
 mod resources;
 

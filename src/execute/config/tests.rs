@@ -1,11 +1,7 @@
-use serde_json::{Value, json};
-
 use super::*;
 
 const TO: Version = Version::new(1, 34, 2);
 const SCHEDULER: &str = "registry.k8s.io/kube-scheduler:v1.34.2";
-const ALL: [Component; 5] =
-    [Component::ApiServer, Component::ControllerManager, Component::Scheduler, Component::Proxy, Component::Kubelet];
 
 fn patched(text: &str, component: Component) -> Result<String, Unpatchable> {
     let patch = set_version(&MachineConfig::new(text.into()), component, None, &TO)?;
@@ -87,45 +83,4 @@ fn refuses_what_it_cannot_change_alone() {
     let config = MachineConfig::new("version: v1alpha1\n".into());
     let injected = set_version(&config, Component::Kubelet, Some("a\ndebug: true #"), &TO);
     assert_eq!(injected.unwrap_err(), Unpatchable::BadImage);
-}
-
-/// Damages a config at random. Whatever is accepted must differ in the one field, also to a reader of typed values.
-#[test]
-fn whatever_is_accepted_differs_only_in_the_image() {
-    let sample = "# é\nversion: v1alpha1\nmachine:\n  token: 'a.b' # c\n  kubelet:\n    image: m/kubelet:v1.33.0-fat\n\
-        cluster:\n  apiServer: &a\n    image: \"m/kube-apiserver:v1.33.0\"\n    certSANs: [x, y]\n  proxy: {mode: ipvs}\n  \
-        scheduler:\n  note: |\n    image: no\n---\nkind: KubeControllerManagerConfig\nimage: m/cm:v1.33.0\n";
-    let pieces = [
-        "\n", "  ", " ", "#", ": ", "{", "}", "*a", "&b ", "- ", "? ", "'", "\"", "|", "~", "---\n", "<<: *a\n",
-        "\r\n", "!x ",
-    ];
-    let read = |text: &str| serde_saphyr::from_multiple::<Value>(text).ok();
-    let (mut random, mut compared) = (fastrand::Rng::with_seed(1), 0);
-    for _ in 0..1500 {
-        let mut text = sample.to_owned();
-        for _ in 0..random.usize(0..3) {
-            let start = text.floor_char_boundary(random.usize(..text.len()));
-            let end = text.floor_char_boundary(start + random.usize(..3) * random.usize(..8));
-            text.replace_range(start..end, if random.bool() { "" } else { pieces[random.usize(..pieces.len())] });
-        }
-        let component = ALL[random.usize(..ALL.len())];
-        let Ok(Patch { image, config: Some(new) }) =
-            set_version(&MachineConfig::new(text.clone()), component, None, &TO)
-        else {
-            continue;
-        };
-        let Some(mut expected) = read(&text) else { continue };
-        match expected.iter_mut().find(|document| document["kind"] == component.document()) {
-            Some(own) => own["image"] = json!(image),
-            None => {
-                let is_main = |it: &&mut Value| it["version"] == "v1alpha1" && it.get("kind").is_none();
-                let main = expected.iter_mut().find(is_main).unwrap();
-                *component.path().iter().fold(main, |value, key| &mut value[key]) = json!(image);
-            }
-        }
-        assert_eq!(read(new.expose()), Some(expected), "{component:?} in\n{text}");
-        assert!(set_version(&new, component, None, &TO).unwrap().config.is_none(), "{text}");
-        compared += 1;
-    }
-    assert!(compared > 500, "{compared}");
 }

@@ -44,7 +44,7 @@ pub fn migrate(inputs: &Inputs, schema: Option<&str>) -> Result<Vec<Migration>, 
     if errors.is_empty() { Ok(migrations) } else { Err(errors) }
 }
 
-fn migrate_file(path: &Path, before: String, schema: Option<&str>) -> Result<Migration, Vec<Diagnostic>> {
+pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) -> Result<Migration, Vec<Diagnostic>> {
     let file = files::source_file(path, before.clone());
     let (old, diagnostics) = read(&file);
     let (errors, warnings): (Vec<_>, Vec<_>) = diagnostics.into_iter().partition(Diagnostic::is_error);

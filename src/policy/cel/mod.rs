@@ -7,6 +7,8 @@ mod check;
 mod datum;
 mod explain;
 mod fast;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lint;
 mod partial;
 mod paths;

@@ -1,0 +1,25 @@
+//! The types of `talos` that the parsers name, and whose own files need the gRPC client.
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Config(String),
+}
+
+pub enum ImageStore {
+    System,
+    Cri,
+}
+
+#[derive(Clone, Debug)]
+pub struct MachineConfig(String);
+
+impl MachineConfig {
+    pub fn new(text: String) -> Self {
+        Self(text)
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}

@@ -1,0 +1,119 @@
+//! Checks an expression, and evaluates it in every way on a small cluster that changes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use chrono::TimeDelta;
+use serde_json::{Value, json};
+
+use super::writer;
+use crate::api::time::parse_time;
+use crate::api::{Fact, StepKind, Version};
+use crate::facts::{Catalog, Cluster, Step};
+use crate::policy::cel::datum::World;
+use crate::policy::cel::types::Type;
+use crate::policy::cel::{Bindings, Expect, Expression, Failure, Place, Problem, Scope, plain};
+
+static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
+
+static SCOPE: LazyLock<Scope> = LazyLock::new(|| {
+    let mut scope = Scope::default();
+    ["ceph", "forbidden", "skipped"].into_iter().for_each(|name| scope.declare_resource(name));
+    scope.declare_variable("gpu", "node.platform == 'a'").unwrap();
+    scope.declare_variable("others", "nodes.filter(n, n.name != node.name)").unwrap();
+    scope
+});
+
+/// Text is the expression itself. Few mutations of text are well typed, so other bytes steer a writer of expressions.
+pub fn expression(input: &[u8]) {
+    let source = str::from_utf8(input).map_or_else(|_| writer::write(input), str::to_owned);
+    let placed = |problem: &Problem| assert!(source.get(problem.bytes.clone()).is_some(), "{source}: {problem:?}");
+    match SCOPE.compile(&source, Place::Timed, Expect::Any) {
+        Ok(expression) => {
+            expression.warnings().iter().for_each(placed);
+            evaluate(&expression);
+        }
+        Err(problems) => {
+            assert!(!problems.is_empty());
+            problems.iter().for_each(placed);
+        }
+    }
+}
+
+/// Each fact is known somewhere, and many are missing, unknown or absent somewhere else.
+fn cluster() -> Cluster {
+    let nodes = json!([
+        {"name": "a", "role": "ControlPlane", "talos": "v1.12.6", "kubelet": "v1.34.1", "apiServer": "v1.34.1",
+         "etcd": {"healthy": true, "alarms": ["NOSPACE"]}, "platform": "a", "secureBoot": true, "extensions": [],
+         "object": {"spec": {"flag": 1.5, "taints": null}}},
+        {"name": "b", "talos": "v1.12.2", "kubelet": "v1.32.0", "platform": {"unknown": "denied"},
+         "extensions": ["zfs", "é"], "labels": {"topology.kubernetes.io/zone": "a", "pin": "v1.12.2"},
+         "object": {"spec": {"flag": true, "taints": [{"key": "a"}, 2]}, "status": {"pods": 110}}},
+        {"name": "c", "talos": "v1.13.0-rc.1", "kubelet": "v1.32.0", "ready": false, "labels": {"pin": "a"}},
+    ]);
+    Cluster::new(serde_json::from_value(nodes).unwrap())
+}
+
+fn evaluate(expression: &Expression) {
+    let ceph = Arc::new(json!({"status": {"ceph": {"health": "HEALTH_OK"}}}));
+    let resources = [("ceph", Fact::Known(vec![ceph])), ("forbidden", Fact::unknown("403")), ("skipped", Fact::Absent)];
+    let resources = BTreeMap::from(resources.map(|(name, objects)| (name.to_owned(), objects)));
+    let step = Step {
+        kind: StepKind::Talos,
+        from: Fact::Known(Version::new(1, 12, 2)),
+        to: Fact::Known(Version::new(1, 13, 0)),
+        target: Fact::unknown("no target"),
+        image: Fact::Absent,
+        approved: false,
+        duration: TimeDelta::minutes(10),
+        upgrade: "talos".into(),
+    };
+    let (mut cluster, now) = (cluster(), parse_time("2026-03-29T00:59:30Z").ok());
+    for changed in [false, true] {
+        let mut by_inputs = HashMap::new();
+        for node in cluster.nodes() {
+            let (catalog, node, step) = (&*CATALOG, Some(node), Some(&step));
+            let bindings = Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now };
+            let Some(value) = agreed_value(expression, &bindings) else { return };
+            let earlier = by_inputs.entry(expression.inputs(&bindings)).or_insert_with(|| value.clone());
+            assert_eq!(*earlier, value, "equal inputs, different values: {}", expression.source());
+            if changed && by_inputs.len() == 1 {
+                assert!(!expression.explain(&bindings).is_empty());
+                expression.seen(&bindings);
+            }
+        }
+        cluster.set_ready(2, true);
+        cluster.set_version(1, StepKind::Talos, Version::new(1, 13, 0));
+    }
+}
+
+/// None at the cost limit, which the fast path meets later than plain evaluation.
+fn agreed_value(expression: &Expression, bindings: &Bindings<'_>) -> Option<Result<Value, Failure>> {
+    let source = expression.source();
+    let value = expression.program.run(World::of(bindings), plain::json);
+    if matches!(&value, Err(Failure::Error(message)) if message.contains("cost limit")) {
+        return None;
+    }
+    assert_eq!(expression.json(bindings), value, "the fast path differs: {source}");
+    if let Ok(value) = &value {
+        let is_as_checked = match expression.term.ty {
+            Type::Bool => value.is_boolean() && expression.test(bindings).ok() == value.as_bool(),
+            Type::Int => value.is_i64(),
+            Type::Text | Type::Version => value.is_string(),
+            Type::List(_) => value.is_array(),
+            _ => true,
+        };
+        assert!(is_as_checked, "{value} is no {}: {source}", expression.term.ty);
+        assert!(expression.constant().is_none_or(|constant| *value == constant), "not constant: {source}");
+    }
+    Some(value)
+}
+
+#[test]
+fn most_written_expressions_compile_and_all_pass() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let inputs: Vec<Vec<_>> = (0..200).map(|_| (0..12).map(|_| random.u8(..)).collect()).collect();
+    inputs.iter().for_each(|input| expression(input));
+    let compiles = |input: &&Vec<u8>| SCOPE.compile(&writer::write(input), Place::Timed, Expect::Any).is_ok();
+    assert!(inputs.iter().filter(compiles).count() > 120);
+}
