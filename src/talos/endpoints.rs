@@ -28,7 +28,11 @@ impl Endpoint {
             None if uri.scheme_str() == Some("https") => 443,
             None => APID_PORT,
         };
-        Ok(Self::new(authority.host().trim_matches(['[', ']']), port))
+        // `Uri` lets brackets stand anywhere, and hold anything.
+        let bracketed = authority.host().strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+        let is_address = |host: &&str| host.split('%').next().is_some_and(|it| it.parse::<Ipv6Addr>().is_ok());
+        let host = bracketed.filter(is_address).unwrap_or(authority.host());
+        if host.contains(['[', ']']) { Err(invalid()) } else { Ok(Self::new(host, port)) }
     }
 
     fn new(host: &str, port: u16) -> Self {
@@ -93,7 +97,7 @@ mod tests {
         ] {
             assert_eq!(Endpoint::parse(text).unwrap().to_string(), expected);
         }
-        for text in ["", "a b", "localhost:99999", "localhost:http", ":1"] {
+        for text in ["", "a b", "localhost:99999", "localhost:http", ":1", "https://lo[z:1]:2", "[localhost]", "[]:1"] {
             assert!(Endpoint::parse(text).is_err(), "{text}");
         }
     }
