@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
@@ -12,6 +12,35 @@ use serde::Serialize;
 pub struct SourceFile {
     pub name: String,
     pub text: String,
+    /// The line and column at every `STRIDE` bytes, so that many positions do not each read the whole text.
+    marks: OnceLock<Vec<(usize, usize)>>,
+}
+
+const STRIDE: usize = 1024;
+
+impl SourceFile {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into(), marks: OnceLock::new() })
+    }
+
+    fn line_and_column(&self, offset: usize) -> (usize, usize) {
+        let advance = |(line, column), mark: usize, end| {
+            let passed = &self.text[self.text.floor_char_boundary(mark * STRIDE)..self.text.floor_char_boundary(end)];
+            match passed.rsplit_once('\n') {
+                Some((_, last)) => (line + passed.matches('\n').count(), 1 + last.chars().count()),
+                None => (line, column + passed.chars().count()),
+            }
+        };
+        let marks = self.marks.get_or_init(|| {
+            let mut marks = vec![(1, 1)];
+            for mark in 0..self.text.len() / STRIDE {
+                marks.push(advance(marks[mark], mark, (mark + 1) * STRIDE));
+            }
+            marks
+        });
+        let mark = offset.min(self.text.len()) / STRIDE;
+        advance(marks[mark], mark, offset)
+    }
 }
 
 /// A place in a file, or a field of an object in the cluster.
@@ -96,13 +125,8 @@ impl Location {
         match self {
             Self::Object { object, path } => Position { file: format!("{object} {path}"), line: 0, column: 0 },
             Self::File { file, bytes } => {
-                let before = &file.text[..file.text.floor_char_boundary(bytes.start)];
-                let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-                Position {
-                    file: file.name.clone(),
-                    line: before.matches('\n').count() + 1,
-                    column: before[line_start..].chars().count() + 1,
-                }
+                let (line, column) = file.line_and_column(bytes.start);
+                Position { file: file.name.clone(), line, column }
             }
         }
     }
@@ -132,6 +156,17 @@ mod tests {
         assert_eq!(underlined("'x == ''é'' && bad'", "x == 'é' && bad", "bad"), Some("bad"));
         assert_eq!(underlined(r#""x == \"a\" && bad""#, r#"x == "a" && bad"#, "bad"), Some("bad"));
         assert_eq!(underlined("\"a\" in\n   bad\n", "\"a\" in bad\n", "bad"), Some("bad"));
+    }
+
+    #[test]
+    fn positions_count_lines_and_characters_across_marks() {
+        let file = SourceFile::new("f", format!("{}{}\n\nz", "aé\n".repeat(300), "€".repeat(900)));
+        let mut expected = (1, 1);
+        for (offset, c) in file.text.char_indices() {
+            assert_eq!(file.line_and_column(offset), expected);
+            expected = if c == '\n' { (expected.0 + 1, 1) } else { (expected.0, expected.1 + 1) };
+        }
+        assert_eq!(file.line_and_column(usize::MAX), expected);
     }
 
     #[test]

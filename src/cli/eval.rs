@@ -1,7 +1,6 @@
 //! `talgate eval`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use chrono::{SubsecRound, Utc};
 
@@ -106,7 +105,7 @@ fn suggests(problem: &Problem) -> bool {
 }
 
 fn underlined(source: &str, problems: &[Problem], level: fn(&str) -> Diagnostic) -> Vec<Diagnostic> {
-    let file = Arc::new(SourceFile { name: "<expression>".to_owned(), text: source.to_owned() });
+    let file = SourceFile::new("<expression>", source);
     let place = |problem: &Problem| Location::File { file: file.clone(), bytes: problem.bytes.clone() };
     problems.iter().map(|it| Diagnostic { help: it.help.clone(), ..level(&it.message).at(place(it)) }).collect()
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::convert::Converter;
 use super::files::{self, Found, Inputs, MAX_DOCUMENTS_SIZE};
+use super::limits::{self, Room};
 use super::tree::{self, Tree};
 use super::{Variables, at};
 use crate::api::schema::{self, Manifest};
@@ -54,6 +55,7 @@ pub(super) struct Loader<'a> {
     /// Where each kind and name was first seen.
     names: HashMap<(&'static str, String), Location>,
     schemas: HashMap<&'static str, Value>,
+    room: Room,
 }
 
 /// A document whose kind is known.
@@ -66,8 +68,8 @@ pub(super) struct Candidate<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        let (documents, diagnostics, names, schemas) = Default::default();
-        Self { variables, documents, diagnostics, names, schemas }
+        let (documents, diagnostics, names, schemas, room) = Default::default();
+        Self { variables, documents, diagnostics, names, schemas, room }
     }
 
     /// How many documents have been read.
@@ -81,18 +83,18 @@ impl<'a> Loader<'a> {
             Ok(Err(error)) => {
                 let letters: String = error.as_bytes().iter().filter(|&&byte| byte != 0).map(|&b| b as char).collect();
                 if found.named || mentions_a_group(&letters) {
-                    self.diagnostics.push(files::not_text(&found.path, &error));
+                    self.report(files::not_text(&found.path, &error));
                 }
             }
-            Err(error) if found.named => self.diagnostics.push(error),
-            Err(error) => self.diagnostics.push(error.help("leave it out with --exclude GLOB")),
+            Err(error) if found.named => self.report(error),
+            Err(error) => self.report(error.help("leave it out with --exclude GLOB")),
         }
     }
 
     pub fn file(&mut self, file: &Arc<SourceFile>, named: bool) {
         if named && file.text.trim().is_empty() {
             let help = "if a command was to write it, that command may have failed";
-            return self.diagnostics.push(Diagnostic::error(format!("{} is empty", file.name)).help(help));
+            return self.report(Diagnostic::error(format!("{} is empty", file.name)).help(help));
         }
         // Most of a repository is other people's manifests, which need not be parsed.
         if !named && !["talgate", "tuppr"].into_iter().chain(kinds()).any(|word| file.text.contains(word)) {
@@ -101,16 +103,19 @@ impl<'a> Loader<'a> {
         let (trees, fault) = tree::parse(file);
         trees.iter().for_each(|tree| self.object(file, tree));
         match fault {
-            Some(fault) if mentions_a_group(&file.text) => self.diagnostics.push(fault),
+            Some(fault) if mentions_a_group(&file.text) => self.report(fault),
             Some(fault) if named => {
                 let warning = Diagnostic::warning(format!("this file is passed over: {}", fault.message));
-                self.diagnostics.push(Diagnostic { location: fault.location, ..warning });
+                self.report(Diagnostic { location: fault.location, ..warning });
             }
             _ => {}
         }
     }
 
     pub fn object(&mut self, file: &Arc<SourceFile>, tree: &Tree<'_>) {
+        if self.room.is_exceeded() || limits::is_hopeless(&self.diagnostics) {
+            return;
+        }
         let is_list = tree.text_at(&["kind"]).is_some_and(|kind| kind.ends_with("List"));
         if let Some(items) = tree.get("items").filter(|_| is_list) {
             return items.items().iter().for_each(|item| self.object(file, item));
@@ -123,7 +128,7 @@ impl<'a> Loader<'a> {
         match identify(file, tree) {
             Ok(Some(candidate)) => self.add(&candidate),
             Ok(None) => {}
-            Err(diagnostic) => self.diagnostics.push(diagnostic),
+            Err(diagnostic) => self.report(diagnostic),
         }
     }
 
@@ -151,7 +156,10 @@ impl<'a> Loader<'a> {
         converter.variables = (!disabled).then_some(self.variables);
         converter.lenient = tuppr;
         converter.positions = Some(HashMap::new());
-        let Some(Manifest { metadata, spec, .. }) = converter.read::<Manifest<Spec>>(tree, schema) else { return };
+        converter.room = self.room;
+        let manifest = converter.read::<Manifest<Spec>>(tree, schema);
+        self.room = converter.room;
+        let Some(Manifest { metadata, spec, .. }) = manifest else { return };
         let origin = Origin::File { file: file.clone(), values: Arc::new(converter.positions.unwrap_or_default()) };
         let name = metadata.name;
         let here = origin.locate("metadata.name");
@@ -159,10 +167,14 @@ impl<'a> Loader<'a> {
             let error = format!("there is already a {kind} named `{name}`, at {}", first.position());
             let help = "plan one cluster at a time: name its folder, leave a file out with --exclude GLOB, \
                         or pipe in the output of kustomize build";
-            return self.diagnostics.push(Diagnostic::error(error).at(here).help(help));
+            return self.report(Diagnostic::error(error).at(here).help(help));
         }
         self.names.insert((kind, name.clone()), here);
         list(&mut self.documents).push(Document { name, annotations: metadata.annotations, spec, origin });
+    }
+
+    fn report(&mut self, diagnostic: Diagnostic) {
+        limits::report(&mut self.diagnostics, diagnostic);
     }
 }
 
@@ -227,7 +239,8 @@ pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Res
 fn near_miss(group: &str, kind: Option<&str>) -> Option<Diagnostic> {
     let lower = group.to_lowercase();
     let project = |group: &str| group.split('.').next().map(str::to_owned);
-    let slips = |ours: &str| strsim::damerau_levenshtein(&lower, ours);
+    let start = &lower[..lower.floor_char_boundary(2 * TUPPR_GROUP.len())];
+    let slips = |ours: &str| strsim::damerau_levenshtein(start, ours);
     let is_typo = |ours: &str| slips(ours) <= 2 || project(&lower) == project(ours);
     let meant = [GROUP, TUPPR_GROUP].into_iter().find(|ours| is_typo(ours) || slips(ours) <= 3);
     // `v1alpha1` alone: the group was left out.

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use walkdir::{DirEntry, WalkDir};
 
-use super::Variables;
+use super::{Variables, limits};
 use crate::api::{Diagnostic, SourceFile};
 
 pub const MAX_DOCUMENTS_SIZE: u64 = 64 << 20;
@@ -62,7 +62,7 @@ pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<Found> {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
                 Ok(entry) => found.push(Found { path: entry.into_path(), named: false }),
-                Err(error) => diagnostics.extend(walk_error(&error, &exclude)),
+                Err(error) => walk_error(&error, &exclude).into_iter().for_each(|it| limits::report(diagnostics, it)),
             }
         }
     }
@@ -114,7 +114,7 @@ pub fn source_file(path: &Path, mut text: String) -> Arc<SourceFile> {
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
-    Arc::new(SourceFile { name: name_of(path), text })
+    SourceFile::new(name_of(path), text)
 }
 
 pub fn not_text(path: &Path, error: &std::string::FromUtf8Error) -> Diagnostic {
@@ -127,7 +127,10 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Diagnostic> {
     static STANDARD_INPUT_TAKEN: AtomicBool = AtomicBool::new(false);
     let name = name_of(path);
     let failed = |error: io::Error| Diagnostic::error(format!("cannot read {name}: {error}"));
-    let too_large = || Diagnostic::error(format!("{name} is larger than the limit of {} MiB", limit >> 20));
+    let too_large = || {
+        Diagnostic::error(format!("{name} is larger than the limit of {} MiB", limit >> 20))
+            .help("give talgate only what it reads: its own documents, or the facts that `talgate snapshot` writes")
+    };
     let mut bytes = Vec::new();
     if is_standard_input(path) {
         if STANDARD_INPUT_TAKEN.swap(true, Ordering::Relaxed) {

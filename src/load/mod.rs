@@ -10,6 +10,7 @@ mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod leniency;
+mod limits;
 mod migrate;
 mod policy_tests;
 pub mod tree;

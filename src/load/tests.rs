@@ -11,7 +11,7 @@ use crate::api::{CountOrPercent, Diagnostic, Documents, Fact};
 const TUPPR: &str = "tuppr.home-operations.com/v1alpha1";
 
 fn file(text: &str) -> Arc<SourceFile> {
-    Arc::new(SourceFile { name: "f".into(), text: text.into() })
+    SourceFile::new("f", text)
 }
 
 /// `E 4:7 message | help`

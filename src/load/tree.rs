@@ -17,7 +17,7 @@ const MAX_VALUES: usize = 20_000_000;
 /// How much aliases may add to a file, in `Measure::size`.
 const MAX_ALIASED: usize = 64 << 20;
 /// What a value costs besides its text.
-const VALUE_SIZE: usize = 32;
+pub const VALUE_SIZE: usize = 32;
 
 pub const RENDER_FIRST: &str =
     "render first: helm template CHART | talgate plan -; or leave the file out with --exclude GLOB";
@@ -196,7 +196,10 @@ impl<'a> Builder<'a> {
                 let (tree, measure) = self.anchors.get(&anchor_id).cloned().ok_or("this alias is inside its anchor")?;
                 self.aliased += measure.size;
                 if self.aliased > MAX_ALIASED {
-                    return Err(format!("aliases expand to more than the limit of {} MiB", MAX_ALIASED >> 20));
+                    return Err(format!(
+                        "aliases expand to more than the limit of {} MiB; use fewer aliases inside anchors",
+                        MAX_ALIASED >> 20
+                    ));
                 }
                 self.add(tree, 0, measure)
             }
@@ -217,7 +220,9 @@ impl<'a> Builder<'a> {
         self.check_depth(measure.depth)?;
         self.values += 1;
         if self.values > MAX_VALUES {
-            return Err(format!("this file has more than the limit of {MAX_VALUES} values"));
+            return Err(format!(
+                "this file has more than the limit of {MAX_VALUES} values; split it, or use JSON for facts"
+            ));
         }
         if anchor != 0 {
             self.anchors.insert(anchor, (tree.clone(), measure));
@@ -236,7 +241,9 @@ impl<'a> Builder<'a> {
 
     fn check_depth(&self, below: usize) -> Result<(), String> {
         match self.open.len() + below > MAX_DEPTH {
-            true => Err(format!("values are nested deeper than the limit of {MAX_DEPTH} levels")),
+            true => Err(format!(
+                "values are nested deeper than the limit of {MAX_DEPTH} levels; look for a bracket that is not closed"
+            )),
             false => Ok(()),
         }
     }
@@ -279,4 +286,19 @@ fn mapping(children: Vec<Tree<'_>>) -> Result<Shape<'_>, String> {
         taken.extend(names(inherited));
     }
     Ok(Shape::Map(entries.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A real file of this size takes an unoptimised build minutes.
+    #[test]
+    fn the_value_after_the_last_is_refused() {
+        let mut builder = Builder { values: MAX_VALUES - 1, ..Builder::default() };
+        let value = parse_text("a").0.remove(0);
+        let mut add = || builder.add(value.clone(), 0, Measure { size: 0, depth: 0 });
+        assert_eq!(add(), Ok(()));
+        assert!(add().unwrap_err().contains("limit of 20000000 values"));
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::files::{MAX_DOCUMENTS_SIZE, read_text};
 use super::tree::{self, Tree};
-use super::{Variables, at, parse_assignment};
+use super::{Variables, at, limits, parse_assignment};
 use crate::api::{Diagnostic, SourceFile};
 
 const SOURCES: &str =
@@ -51,7 +51,9 @@ fn from_env(file: &Arc<SourceFile>, variables: &mut Variables) -> Vec<Diagnostic
     for (offset, line) in lines(&file.text) {
         match assignment(line) {
             Ok((name, value)) => drop(variables.insert(name, value)),
-            Err(message) => errors.push(Diagnostic::error(message).at(at(file, &(offset..offset + line.len())))),
+            Err(message) => {
+                limits::report(&mut errors, Diagnostic::error(message).at(at(file, &(offset..offset + line.len()))))
+            }
         }
     }
     errors
@@ -82,7 +84,8 @@ fn from_objects(file: &Arc<SourceFile>, variables: &mut Variables) -> Vec<Diagno
                 let text = if value.is_null() { String::new() } else { text.replace('\n', "") };
                 variables.insert(name.to_owned(), text);
             }
-            _ => errors.push(
+            _ => limits::report(
+                &mut errors,
                 Diagnostic::error("a variable's value must be a string")
                     .at(at(file, &value.bytes))
                     .help(tree::QUOTE_IT),

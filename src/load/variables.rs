@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use globset::Glob;
 
+use super::limits::Room;
+
 pub type Variables = BTreeMap<String, String>;
 
 /// Defaults may hold variables of their own, to this depth.
-const MAX_NESTING: usize = 16;
+pub const MAX_NESTING: usize = 16;
+/// Each cut of a value is matched against the pattern.
+pub const LONGEST_TRIMMED: usize = 512;
 
 #[derive(Debug, PartialEq)]
 pub enum Unfilled {
@@ -15,6 +19,10 @@ pub enum Unfilled {
     Missing(String),
     /// What stands between the braces is not understood.
     Malformed(String),
+    /// The variable of this name, or the pattern to trim it by.
+    TooLongToTrim(String),
+    TooDeep,
+    NoRoom,
 }
 
 /// Reads `NAME=VALUE`.
@@ -26,7 +34,7 @@ pub fn parse_assignment(text: &str) -> Result<(String, String), String> {
 }
 
 /// Fills in each `${...}`. `$${...}` stands for itself with one `$`, and `$NAME` is no variable.
-pub fn substitute(text: &str, variables: &Variables) -> Result<String, Unfilled> {
+pub fn substitute(text: &str, variables: &Variables, room: &mut Room) -> Result<String, Unfilled> {
     let mut filled = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
@@ -36,49 +44,56 @@ pub fn substitute(text: &str, variables: &Variables) -> Result<String, Unfilled>
             rest = after;
             continue;
         }
-        let end = closing_brace(after).ok_or_else(|| Unfilled::Malformed(after.chars().take(40).collect()))?;
-        filled.push_str(&expand(&after[..end], variables)?);
+        let end = closing_brace(after)?;
+        filled.push_str(&expand(&after[..end], variables, room)?);
         rest = &after[end + 1..];
     }
     Ok(filled + rest)
 }
 
-fn closing_brace(text: &str) -> Option<usize> {
+fn closing_brace(text: &str) -> Result<usize, Unfilled> {
     let mut depth = 0;
     for (offset, c) in text.char_indices() {
         match c {
-            '}' if depth == 0 => return Some(offset),
+            '}' if depth == 0 => return Ok(offset),
             '}' => depth -= 1,
             '{' if text[..offset].ends_with('$') => depth += 1,
             _ => {}
         }
-        if depth > MAX_NESTING {
-            return None;
+        if depth >= MAX_NESTING {
+            return Err(Unfilled::TooDeep);
         }
     }
-    None
+    Err(Unfilled::Malformed(text.chars().take(40).collect()))
 }
 
 fn name_length(text: &str) -> usize {
     text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len())
 }
 
-fn expand(inner: &str, variables: &Variables) -> Result<String, Unfilled> {
+fn expand(inner: &str, variables: &Variables, room: &mut Room) -> Result<String, Unfilled> {
     let malformed = || Unfilled::Malformed(inner.to_owned());
     let (name, operation) = inner.split_at(name_length(inner));
     if name.is_empty() {
         return Err(malformed());
     }
     let value = variables.get(name);
-    if let Some(default) = [":=", ":-", "="].iter().find_map(|operator| operation.strip_prefix(operator)) {
-        return value.filter(|value| !value.is_empty()).cloned().map_or_else(|| substitute(default, variables), Ok);
+    if !room.take(value.map_or(0, String::len)) {
+        return Err(Unfilled::NoRoom);
     }
-    transform(value.ok_or_else(|| Unfilled::Missing(name.to_owned()))?, operation).ok_or_else(malformed)
+    if let Some(default) = [":=", ":-", "="].iter().find_map(|operator| operation.strip_prefix(operator)) {
+        let value = value.filter(|value| !value.is_empty());
+        return value.cloned().map_or_else(|| substitute(default, variables, room), Ok);
+    }
+    let value = value.ok_or_else(|| Unfilled::Missing(name.to_owned()))?;
+    if operation.starts_with(['#', '%']) && value.len().max(operation.len()) > LONGEST_TRIMMED {
+        return Err(Unfilled::TooLongToTrim(name.to_owned()));
+    }
+    transform(value, operation, room).ok_or_else(|| if room.is_exceeded() { Unfilled::NoRoom } else { malformed() })
 }
 
 /// The string functions that Flux takes from the shell.
-fn transform(value: &str, operation: &str) -> Option<String> {
-    let mut cuts: Vec<usize> = value.char_indices().map(|(offset, _)| offset).chain([value.len()]).collect();
+fn transform(value: &str, operation: &str, room: &mut Room) -> Option<String> {
     let operator = ["##", "#", "%%", "%", "//", "/", ":", "^^", ",,", ""]
         .into_iter()
         .find(|operator| operation.starts_with(operator))?;
@@ -88,21 +103,11 @@ fn transform(value: &str, operation: &str) -> Option<String> {
         "" if argument.is_empty() => Some(value.to_owned()),
         "^^" if argument.is_empty() => Some(value.to_uppercase()),
         ",," if argument.is_empty() => Some(value.to_lowercase()),
-        "#" | "##" | "%" | "%%" => {
-            let pattern = Glob::new(argument).ok()?.compile_matcher();
-            if matches!(operator, "##" | "%") {
-                cuts.reverse();
-            }
-            let mut parts = cuts.into_iter().map(|cut| value.split_at(cut));
-            let kept = match operator.starts_with('#') {
-                true => parts.find(|(head, _)| pattern.is_match(head)).map(|(_, tail)| tail),
-                false => parts.find(|(_, tail)| pattern.is_match(tail)).map(|(head, _)| head),
-            };
-            Some(kept.unwrap_or(value).to_owned())
-        }
+        "#" | "##" | "%" | "%%" => trim(value, operator, argument).map(str::to_owned),
         "/" | "//" if !argument.starts_with(['#', '%']) => {
             let (old, new) = argument.split_once('/')?;
-            Some(value.replacen(old, new, if operator == "/" { 1 } else { usize::MAX }))
+            let times = if operator == "/" { 1 } else { value.matches(old).count() };
+            room.take(times.saturating_mul(new.len())).then(|| value.replacen(old, new, times))
         }
         ":" => {
             let (start, length) = argument.split_once(':').map_or((argument, None), |(a, b)| (a, Some(b)));
@@ -113,12 +118,28 @@ fn transform(value: &str, operation: &str) -> Option<String> {
     }
 }
 
+/// Removes the shortest prefix (`#`) or suffix (`%`) that matches, or with a double operator the longest.
+fn trim<'v>(value: &'v str, operator: &str, pattern: &str) -> Option<&'v str> {
+    let pattern = Glob::new(pattern).ok()?.compile_matcher();
+    let mut cuts: Vec<usize> = value.char_indices().map(|(offset, _)| offset).chain([value.len()]).collect();
+    if matches!(operator, "##" | "%") {
+        cuts.reverse();
+    }
+    let mut parts = cuts.into_iter().map(|cut| value.split_at(cut));
+    let kept = match operator.starts_with('#') {
+        true => parts.find(|(head, _)| pattern.is_match(head)).map(|(_, tail)| tail),
+        false => parts.find(|(_, tail)| pattern.is_match(tail)).map(|(head, _)| head),
+    };
+    Some(kept.unwrap_or(value))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn filled(text: &str) -> Result<String, Unfilled> {
-        substitute(text, &Variables::from([("V".into(), "v1.12.6".into()), ("EMPTY".into(), String::new())]))
+        let variables = Variables::from([("V".into(), "v1.12.6".into()), ("EMPTY".into(), String::new())]);
+        substitute(text, &variables, &mut Room::default())
     }
 
     #[test]
@@ -139,7 +160,7 @@ mod tests {
     fn never_leaves_a_variable_empty() {
         assert_eq!(filled("v${X}"), Err(Unfilled::Missing("X".into())));
         assert_eq!(filled("${X:=${Y}}"), Err(Unfilled::Missing("Y".into())));
-        for text in ["${}", "${V", "${V!}", "${V:x}", &"${X:=".repeat(10_000)] {
+        for text in ["${}", "${V", "${V!}", "${V:x}"] {
             assert!(matches!(filled(text), Err(Unfilled::Malformed(_))), "{text}");
         }
     }

@@ -38,7 +38,7 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
     let rules = spec.rules.iter().enumerate();
     let values: HashMap<_, _> =
         rules.map(|(i, rule)| (format!("spec.rules[{i}]"), at(format!("name: {}\n", rule.name)))).collect();
-    let file = Arc::new(SourceFile { name: FILE.to_owned(), text: TEXT.to_owned() });
+    let file = SourceFile::new(FILE, TEXT);
     let origin = Origin::File { file: file.clone(), values: Arc::new(values) };
     parts.add(compiler, &Document { name: NAME.to_owned(), annotations: Default::default(), spec, origin }, true);
     for clause in &mut compiler.clauses {

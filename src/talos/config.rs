@@ -1,6 +1,8 @@
 //! Finds and reads a talosconfig as talosctl does.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -11,6 +13,7 @@ use super::credentials::Credentials;
 use super::endpoints::Endpoint;
 
 const IN_CLUSTER: &str = "/var/run/secrets/talos.dev/config";
+const LARGEST: usize = 16 << 20;
 
 /// Where the credentials are. The file is read again for each connection, because certificates are renewed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +58,14 @@ impl Talosconfig {
     }
 
     pub(super) fn text(&self) -> Result<String, Error> {
-        std::fs::read_to_string(&self.path).map_err(|error| self.error(error))
+        let text = fs::File::open(&self.path).and_then(|file| io::read_to_string(file.take(LARGEST as u64 + 1)));
+        match text.map_err(|error| self.error(error))? {
+            text if text.len() <= LARGEST => Ok(text),
+            _ => Err(self.error(format!(
+                "it is larger than the limit of {} MiB; `talosctl config new` makes one with a single context",
+                LARGEST >> 20
+            ))),
+        }
     }
 
     pub(super) fn parse(&self, text: &str) -> Result<Context, Error> {

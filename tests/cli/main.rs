@@ -10,6 +10,7 @@ mod eval;
 mod explain;
 mod init;
 mod inputs;
+mod limits;
 mod migrate;
 mod planning;
 mod policy_tests;

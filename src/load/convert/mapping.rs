@@ -18,6 +18,9 @@ impl Converter<'_> {
         // Fields that have no value, for a reason that was reported.
         let mut explained = HashSet::new();
         for (key, value) in tree.entries() {
+            if self.has_stopped() {
+                return Outcome::Dropped;
+            }
             let Some(mut name) = self.key(key) else { continue };
             if !seen.insert(name.clone()) {
                 let begins_document = matches!(name.as_str(), "apiVersion" | "kind");

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::tree::{QUOTE_IT, RENDER_FIRST, Shape, Tree};
+use super::limits::{self, Room};
+use super::tree::{QUOTE_IT, RENDER_FIRST, Shape, Tree, VALUE_SIZE};
 use super::{Variables, at};
 use crate::api::{Diagnostic, SourceFile};
 
@@ -27,6 +28,8 @@ pub struct Converter<'a> {
     pub lenient: bool,
     /// Where each value was written, if that is wanted.
     pub positions: Option<HashMap<String, Range<usize>>>,
+    /// Spent by positions and variables, which facts do not have.
+    pub room: Room,
     path: String,
     /// The scalar whose variable gave the structure that is being read.
     filled_from: Option<Range<usize>>,
@@ -42,8 +45,8 @@ enum Outcome {
 
 impl<'a> Converter<'a> {
     pub fn new(file: &'a Arc<SourceFile>, diagnostics: &'a mut Vec<Diagnostic>) -> Self {
-        let path = String::new();
-        Self { file, diagnostics, variables: None, lenient: false, positions: None, path, filled_from: None }
+        let (room, path) = Default::default();
+        Self { file, diagnostics, variables: None, lenient: false, positions: None, room, path, filled_from: None }
     }
 
     /// What can be read of `tree`. None comes with an error.
@@ -51,6 +54,11 @@ impl<'a> Converter<'a> {
         let errors = |diagnostics: &[Diagnostic]| diagnostics.iter().any(Diagnostic::is_error);
         let reported = self.diagnostics.len();
         let problem = match self.value(tree, schema) {
+            _ if self.room.is_exceeded() => {
+                limits::report(self.diagnostics, Room::refusal().at(at(self.file, &tree.bytes)));
+                return None;
+            }
+            _ if limits::is_hopeless(self.diagnostics) => return None,
             Outcome::Value(value) => match serde_json::from_value(value) {
                 Ok(read) => return Some(read),
                 Err(error) => error.to_string(),
@@ -65,6 +73,9 @@ impl<'a> Converter<'a> {
 
     fn value(&mut self, tree: &Tree<'_>, schema: &Value) -> Outcome {
         if let Some(positions) = &mut self.positions {
+            if !self.room.take(VALUE_SIZE + self.path.len() + tree.text().map_or(0, str::len)) {
+                return Outcome::Dropped;
+            }
             positions.insert(self.path.clone(), self.filled_from.clone().unwrap_or(tree.bytes.clone()));
         }
         if tree.tagged {
@@ -93,6 +104,9 @@ impl<'a> Converter<'a> {
     fn list(&mut self, items: &[Tree<'_>], schema: &Value) -> Outcome {
         let mut values = Vec::with_capacity(items.len());
         for item in items {
+            if self.has_stopped() {
+                return Outcome::Dropped;
+            }
             // Positions go by the index that an item has in the result.
             let length = self.path.len();
             let _ = write!(self.path, "[{}]", values.len());
@@ -146,7 +160,15 @@ impl<'a> Converter<'a> {
     }
 
     fn report(&mut self, tree: &Tree<'_>, diagnostic: Diagnostic) {
-        self.diagnostics.push(diagnostic.at(at(self.file, self.filled_from.as_ref().unwrap_or(&tree.bytes))));
+        // Past the room, values are dropped unread, and would seem to be missing.
+        if !self.room.is_exceeded() {
+            let place = at(self.file, self.filled_from.as_ref().unwrap_or(&tree.bytes));
+            limits::report(self.diagnostics, diagnostic.at(place));
+        }
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.room.is_exceeded() || limits::is_hopeless(self.diagnostics)
     }
 }
 

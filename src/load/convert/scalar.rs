@@ -9,7 +9,7 @@ use crate::api::time::parse_time;
 use crate::api::{Diagnostic, Minor, Version, closest};
 use crate::load::leniency;
 use crate::load::tree::{RENDER_FIRST, Shape, Tree, find_template, parse_text, spells_null};
-use crate::load::variables::{Unfilled, substitute};
+use crate::load::variables::{LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
 
 impl Converter<'_> {
     pub(super) fn scalar(&mut self, tree: &Tree<'_>, written: &str, plain: bool, schema: &Value) -> Outcome {
@@ -49,14 +49,23 @@ impl Converter<'_> {
         let Some(variables) = self.variables.filter(|_| text.contains("${") && self.filled_from.is_none()) else {
             return Some(text.into());
         };
-        let error = match substitute(text, variables) {
+        let error = match substitute(text, variables, &mut self.room) {
             Ok(filled) => return Some(filled.into()),
+            Err(Unfilled::NoRoom) => return None,
             Err(_) if !leniency::is_read_by_plan(&self.path) => return is_free_text.then_some(text.into()),
             Err(Unfilled::Missing(name)) => {
                 let similar = closest(&name, variables.keys().map(String::as_str));
                 let hint = similar.map(|similar| format!("; `{similar}` has one")).unwrap_or_default();
                 Diagnostic::error(format!("the variable `{name}` has no value{hint}"))
                     .help(format!("pass --var {name}=VALUE, or --var-file FILE"))
+            }
+            Err(Unfilled::TooLongToTrim(name)) => {
+                let error = format!("`{name}` or its pattern is over the limit of {LONGEST_TRIMMED} bytes for # and %");
+                Diagnostic::error(error).help("set a variable to the part that you need")
+            }
+            Err(Unfilled::TooDeep) => {
+                let error = format!("defaults are nested deeper than the limit of {MAX_NESTING} levels");
+                Diagnostic::error(error).help("look for a `}` that is missing")
             }
             Err(Unfilled::Malformed(inner)) => Diagnostic::error(format!("cannot fill in `${{{inner}}}`"))
                 .help("write ${NAME} or ${NAME:=default}, or $${ for a literal ${"),

@@ -12,6 +12,7 @@ pub mod fuzz;
 mod lint;
 mod partial;
 mod paths;
+mod patterns;
 mod plain;
 mod range;
 mod schema;
@@ -74,6 +75,7 @@ pub enum Expect {
 pub struct Scope {
     resources: BTreeSet<String>,
     variables: Vec<Arc<Variable>>,
+    patterns: patterns::Patterns,
 }
 
 #[derive(Debug)]

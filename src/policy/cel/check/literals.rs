@@ -32,7 +32,7 @@ impl Checker<'_> {
         let Some(text) = term.literal_text() else { return };
         let parsed = match wanted {
             Type::Version => text.parse().map(Literal::Version),
-            Type::Written(Notation::Regex) => plain::compile_regex(text).map(Literal::Regex),
+            Type::Written(Notation::Regex) => self.scope.patterns.get(text).map(Literal::Regex),
             Type::Written(Notation::Range) => text.parse().map(|range| Literal::Range(Arc::new(range))),
             Type::Written(Notation::Zone) if is_offset(text) => return,
             Type::Written(Notation::Zone) => text

@@ -9,7 +9,7 @@ use cel::common::functions::Function;
 use cel::common::types::{CelBool, CelInt, CelString, CelTimestamp, DYN_TYPE, Kind};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, IdedExpr, extensions};
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 
 use super::cost::{self, VALUE};
 use super::errors::{Outcome, error};
@@ -17,9 +17,9 @@ use super::values::{Boxed, Parsed, as_version, boolean, int, items, kind, text, 
 use super::{lists, operators};
 use crate::api::Version;
 use crate::api::time::parse_time;
-use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::range::VersionRange;
 use crate::policy::cel::term::Literal;
+use crate::policy::cel::{BYTES_PER_UNIT, patterns};
 
 pub type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
 pub type Returned<'b, 'v> = Outcome<CowVal<'b, 'v>>;
@@ -185,14 +185,6 @@ fn timestamp<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
 }
 
-pub fn compile_regex(pattern: &str) -> Result<Arc<Regex>, String> {
-    RegexBuilder::new(pattern).nest_limit(32).build().map(Arc::new).map_err(|error| {
-        let error = error.to_string();
-        let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("`{pattern}` is not a regular expression: {reason}")
-    })
-}
-
 fn regex(value: &dyn Val) -> Outcome<Arc<Regex>> {
     const COMPILING: usize = 10_000;
     thread_local! {
@@ -207,7 +199,9 @@ fn regex(value: &dyn Val) -> Outcome<Arc<Regex>> {
         Some(regex) if regex.as_str() == pattern => Ok(regex.clone()),
         _ => {
             cost::charge(COMPILING + pattern.len() * 100)?;
-            Ok(last.insert(compile_regex(pattern).map_err(error)?).clone())
+            let (regex, size) = patterns::compile(pattern);
+            cost::charge(size / BYTES_PER_UNIT)?;
+            Ok(last.insert(regex.map_err(error)?).clone())
         }
     })
 }

@@ -22,7 +22,6 @@ use cel::{Context, ExecutionError, IdedExpr};
 #[cfg(test)]
 pub use self::cost::last_cost;
 use self::errors::{Outcome, error};
-pub use self::library::compile_regex;
 pub use self::output::{boolean, display, json, key, text};
 use self::values::{Boxed, value};
 use super::datum::{Datum, World};
