@@ -56,7 +56,7 @@ fn modules(path: &[String], tokens: &[TokenTree]) -> Vec<Module> {
     let mut found = vec![Module { path: path.to_vec(), tokens: Vec::new() }];
     for item in tokens.split_inclusive(ends_item) {
         let is_test =
-            |token: &TokenTree| matches!(&inside(token)[..], [cfg, it] if is(cfg, "cfg") && it.to_string() == "(test)");
+            |token: &TokenTree| listed("[cfg(test)] [cfg(any(test,fuzzing))]", &token.to_string().replace(' ', ""));
         match item {
             _ if item.iter().any(is_test) => {}
             [.., keyword, name, body] if is(keyword, "mod") => {
