@@ -7,7 +7,6 @@ use super::components::{API_SERVER, Component, PROXY, STATIC_FOLLOWERS};
 use super::drain::DrainBlockers;
 use super::etcd::EtcdFacts;
 use super::machine::Machine;
-use crate::api::kubernetes::node_from_object;
 use crate::api::{ClusterFacts, Fact, Node, Version};
 
 const NOT_OBSERVED: &str = "Talos has not been asked about this node yet";
