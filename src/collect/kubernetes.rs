@@ -78,7 +78,7 @@ impl Kubernetes {
     /// What `keep` makes of each object. Only one is parsed at a time.
     pub(super) async fn list<T>(&self, query: Query<'_>, keep: impl Fn(Value) -> Option<T>) -> Result<Vec<T>, String> {
         let scope = query.namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        let resource = Request::new(format!("{}{scope}/{}", base_path(query.api_version), query.plural));
+        let resource = Request::new(format!("{}{scope}/{}", group_path(query.api_version), query.plural));
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector = query.labels.map(str::to_owned);
         params.field_selector = query.fields.map(str::to_owned);
@@ -99,7 +99,7 @@ impl Kubernetes {
     /// A kind's plural, and whether it has namespaces.
     pub(super) async fn discover(&self, api_version: &str, kind: &str) -> Result<(String, bool), String> {
         let not_served = || format!("the cluster does not serve {api_version} {kind}");
-        let request = http::Request::get(base_path(api_version)).body(Vec::new()).map_err(|_| not_served())?;
+        let request = http::Request::get(group_path(api_version)).body(Vec::new()).map_err(|_| not_served())?;
         let group: Value = in_time(self.0.request(request)).await.map_err(|failure| match failure.code {
             Some(404) => not_served(),
             _ => format!("cannot look up {api_version}: {}", failure.cause),
@@ -141,16 +141,22 @@ struct Failure {
 impl Failure {
     fn listing(self, Query { api_version, plural, namespace, .. }: Query<'_>) -> String {
         let place = namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let rule = format!("{{apiGroups: [\"{group}\"], resources: [{plural}], verbs: [get, list, watch]}}");
         match self.code {
-            Some(403) => format!("listing {plural}{place} is forbidden; add the RBAC rule {rule}"),
+            Some(403) => {
+                format!("listing {plural}{place} is forbidden; add the RBAC rule {}", read_grant(api_version, plural))
+            }
             _ => format!("cannot list {plural}{place}: {}", self.cause.lines().next().unwrap_or_default()),
         }
     }
 }
 
-fn base_path(api_version: &str) -> String {
+/// The RBAC rule that allows reading a resource.
+pub fn read_grant(api_version: &str, plural: &str) -> String {
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    format!("{{apiGroups: [\"{group}\"], resources: [{plural}], verbs: [get, list, watch]}}")
+}
+
+pub fn group_path(api_version: &str) -> String {
     format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }
 

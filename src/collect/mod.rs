@@ -19,11 +19,11 @@ pub use assemble::{Observed, assemble};
 pub use components::{COMPONENT_LABELS, Component, list_components};
 pub use drain::find_drain_blockers;
 pub use etcd::{EtcdFacts, observe_etcd};
-pub use kubernetes::Kubernetes;
+pub use kubernetes::{Kubernetes, group_path, read_grant};
 pub use machine::{Machine, observe_machine};
 pub use page::read_page;
 pub use removals::{add_removed_apis, find_removed_apis};
-pub use resources::{Located, collect_resources, gather, locate};
+pub use resources::{Located, collect_resources, gather, is_of_nodes, locate};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

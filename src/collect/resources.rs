@@ -49,9 +49,14 @@ fn key(object: &Value) -> impl Ord {
     (object["apiVersion"].as_str(), object["kind"].as_str(), identity(object))
 }
 
+/// The Nodes are at hand anyway, so such a selection needs no request.
+pub fn is_of_nodes(selection: &Selection) -> bool {
+    selection.api_version == "v1" && selection.kind == "Node"
+}
+
 async fn fetch(kubernetes: &Kubernetes, selection: &Selection, nodes: &[Arc<Value>]) -> Result<Objects, String> {
     let Selection { api_version, kind, .. } = selection;
-    if (api_version.as_str(), kind.as_str()) == ("v1", "Node") {
+    if is_of_nodes(selection) {
         return Ok(nodes.iter().filter(|node| selects(selection, node)).cloned().collect());
     }
     let Located { plural, namespace, labels, fields } = &locate(kubernetes, selection).await?;

@@ -9,11 +9,11 @@ use tokio::sync::Notify;
 
 use super::cache::Cache;
 use super::client::Requests;
-use super::reach::{Reach, is_of_nodes};
+use super::reach::Reach;
 use super::source::Locator;
 use crate::api::kubernetes::{drop_volatile, typed};
 use crate::api::{Collected, Selection};
-use crate::collect::gather;
+use crate::collect::{gather, is_of_nodes};
 use crate::controller::documents::{self, Stored};
 use crate::controller::ports::Mistake;
 use crate::facts::{Objects, selects};

@@ -58,7 +58,7 @@ impl Watcher {
             let shape = move |object| Some(Arc::new(Stored::new(kind, &object)));
             (kind, Cache::start(&requests, Locator::Known(Source::ours(plural)), wake(&changed), shape))
         });
-        let runs = Locator::Known(Source { metadata_only: true, ..Source::ours("upgraderuns") });
+        let runs = Locator::Known(Source::runs());
         let components = ["kube-apiserver,kube-controller-manager,kube-scheduler", "kube-proxy"].map(|names| {
             let (namespace, labels) = (Some("kube-system".to_owned()), Some(format!("k8s-app in ({names})")));
             let pods = Locator::Known(Source { namespace, labels, ..Source::new("v1", "pods") });

@@ -11,6 +11,7 @@ use cel::{Env, IdedExpr};
 use serde_json::Value;
 
 use crate::api::{LabelSelector, Selection};
+use crate::collect::is_of_nodes;
 use crate::controller::documents::Stored;
 use crate::facts::selects;
 use crate::policy::Program;
@@ -77,10 +78,6 @@ impl Reach {
     pub fn excerpt(&self, node: Value) -> Value {
         if self.whole.iter().any(|selection| selects(selection, &node)) { node } else { self.parts.of(node) }
     }
-}
-
-pub fn is_of_nodes(selection: &Selection) -> bool {
-    selection.api_version == "v1" && selection.kind == "Node"
 }
 
 impl Parts {

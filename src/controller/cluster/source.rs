@@ -5,7 +5,7 @@ use kube::core::Request;
 
 use super::client::Requests;
 use crate::api::{API_VERSION, Selection};
-use crate::collect::{Kubernetes, Located, locate};
+use crate::collect::{Kubernetes, Located, group_path, locate, read_grant};
 use crate::controller::ports::{ADD_GRANT, StoreError};
 
 #[derive(Clone, Default)]
@@ -33,6 +33,11 @@ impl Source {
         Self::new(API_VERSION, plural)
     }
 
+    /// Their names alone.
+    pub fn runs() -> Self {
+        Self { metadata_only: true, ..Self::ours("upgraderuns") }
+    }
+
     pub fn path(&self) -> String {
         let scope = self.namespace.as_ref().map(|namespace| format!("/namespaces/{namespace}"));
         format!("{}{}/{}", group_path(&self.api_version), scope.unwrap_or_default(), self.plural)
@@ -53,10 +58,10 @@ impl Source {
 
     pub fn explain(&self, error: &StoreError) -> String {
         let plural = &self.plural;
-        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
-        let rule = format!("{{apiGroups: [\"{group}\"], resources: [{plural}], verbs: [get, list, watch]}}");
         match error {
-            StoreError::Forbidden(_) => format!("watching {plural} is forbidden; {ADD_GRANT} {rule}"),
+            StoreError::Forbidden(_) => {
+                format!("watching {plural} is forbidden; {ADD_GRANT} {}", read_grant(&self.api_version, plural))
+            }
             StoreError::NotFound(_) => format!("the cluster does not serve {plural}; install its CRD"),
             error => format!("cannot watch {plural}: {error}"),
         }
@@ -72,8 +77,4 @@ impl Locator {
         let Located { plural, namespace, labels, fields } = locate(&Kubernetes(requests.0.clone()), selection).await?;
         Ok(Source { namespace, labels, fields, ..Source::new(&selection.api_version, &plural) })
     }
-}
-
-fn group_path(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
 }

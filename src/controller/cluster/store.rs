@@ -25,19 +25,15 @@ pub struct Objects {
     events: mpsc::Sender<Value>,
 }
 
-fn runs() -> Source {
-    Source { metadata_only: true, ..Source::ours("upgraderuns") }
-}
-
 /// The journal and its revision.
 pub async fn latest_run(requests: &Requests) -> Result<Option<(Run, String)>, StoreError> {
-    let list: Value = requests.request(runs().list(&ListParams::default())?).await?;
+    let list: Value = requests.request(Source::runs().list(&ListParams::default())?).await?;
     let names = list["items"].as_array().into_iter().flatten().map(|run| text(&run["metadata"]["name"]));
     let Some((number, name)) = names.filter_map(|name| Some((Run::number_of(name)?, name))).max() else {
         return Ok(None);
     };
     let gone = || StoreError::Other(format!("{name} was deleted while it was read"));
-    let object = requests.find(&format!("{}/{name}", runs().path())).await?.ok_or_else(gone)?;
+    let object = requests.find(&format!("{}/{name}", Source::runs().path())).await?.ok_or_else(gone)?;
     let run = Run::deserialize(&object["spec"]).map_err(|error| StoreError::Other(format!("{name}: {error}")))?;
     Ok(Some((Run { number, ..run }, revision_of(&object).to_owned())))
 }
@@ -72,11 +68,15 @@ impl Store for Objects {
     async fn write_run(&self, run: &Run, revision: Option<&str>) -> Result<String, StoreError> {
         let object =
             json!({"apiVersion": API_VERSION, "kind": "UpgradeRun", "metadata": {"name": run.name()}, "spec": run});
-        self.requests.swap(&runs().path(), object, revision).await
+        self.requests.swap(&Source::runs().path(), object, revision).await
     }
 
     async fn delete_run(&self, number: u32) -> Result<(), StoreError> {
-        match self.requests.delete(&format!("{}/{}", runs().path(), Run { number, ..Run::default() }.name())).await {
+        match self
+            .requests
+            .delete(&format!("{}/{}", Source::runs().path(), Run { number, ..Run::default() }.name()))
+            .await
+        {
             Err(StoreError::NotFound(_)) => Ok(()),
             deleted => deleted,
         }
