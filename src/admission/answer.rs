@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::report::words::printable;
+use crate::report::words::{clip, printable};
 
 /// The API server may cut a warning at 256 characters, and drops what comes after 4,096 in all.
 const LONGEST_WARNING: usize = 256;
@@ -38,12 +38,6 @@ impl Answer {
 fn fit(lines: &[String], prefix: &str, most: usize, longest: usize) -> Vec<String> {
     let shown = if lines.len() > most { most - 1 } else { most };
     let rest = (lines.len() > most).then(|| format!("and {} more; `talgate plan` lists them all", lines.len() - shown));
-    let clip = |line: &String| {
-        let line = printable(&format!("{prefix}{line}"));
-        match line.chars().count() > longest {
-            true => line.chars().take(longest - 1).chain(['…']).collect(),
-            false => line,
-        }
-    };
-    lines.iter().take(shown).chain(&rest).map(clip).collect()
+    let line = |line: &String| clip(&printable(&format!("{prefix}{line}")), longest - 1);
+    lines.iter().take(shown).chain(&rest).map(line).collect()
 }

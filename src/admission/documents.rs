@@ -29,8 +29,7 @@ pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Prog
                 let place = policy.origin.locate(&format!("spec.waivers[{index}].rule")).position();
                 index += 1;
                 let unresolved = diagnostics.iter_mut().find(|found| {
-                    found.message.starts_with("nothing has the id")
-                        && found.location.as_ref().is_some_and(|location| location.position() == place)
+                    found.message.starts_with("nothing has the id") && found.position().as_ref() == Some(&place)
                 });
                 let Some(early) = unresolved.filter(|_| may_come_later(&waiver.rule, &policy.name)) else {
                     return true;

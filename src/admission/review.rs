@@ -122,7 +122,7 @@ fn one_line(finding: &Finding) -> String {
 }
 
 fn describe(diagnostic: &Diagnostic) -> String {
-    let place = diagnostic.location.as_ref().map(|location| format!("{}: ", location.position())).unwrap_or_default();
+    let place = diagnostic.position().map(|position| format!("{position}: ")).unwrap_or_default();
     let help = diagnostic.help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
     format!("{place}{}{help}", diagnostic.message)
 }

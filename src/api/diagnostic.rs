@@ -1,6 +1,6 @@
 //! A mistake in the inputs, or something legal that is probably one.
 
-use super::Location;
+use super::{Location, Position};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -36,6 +36,10 @@ impl Diagnostic {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.location.as_ref().map(Location::position)
     }
 }
 

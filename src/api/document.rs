@@ -18,3 +18,9 @@ pub struct Documents {
     pub policies: Vec<Document<UpgradePolicySpec>>,
     pub catalogs: Vec<Document<ReleaseCatalogSpec>>,
 }
+
+impl Documents {
+    pub fn count(&self) -> usize {
+        self.talos_upgrades.len() + self.kubernetes_upgrades.len() + self.policies.len() + self.catalogs.len()
+    }
+}

@@ -1,23 +1,19 @@
 //! `talgate check`.
 
-use chrono::Utc;
-use serde_json::{Value, json};
-
-use super::inputs::InputArgs;
+use super::inputs::{Compiled, InputArgs};
+use super::now::NowArg;
 use super::{Exit, diagnostics, output};
-use crate::api::time::{Time, parse_time};
-use crate::api::{API_VERSION, Diagnostic, Location};
+use crate::api::Diagnostic;
 use crate::policy;
-use crate::report::github;
 use crate::report::words::count;
+use crate::report::{github, json};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
-    /// Judge waivers, windows and freezes as at this time [default: the present]
-    #[arg(long, value_name = "RFC3339", value_parser = parse_time)]
-    now: Option<Time>,
+    #[command(flatten)]
+    now: NowArg,
     /// Exit with 1 if there is a warning
     #[arg(long)]
     deny_warnings: bool,
@@ -33,15 +29,12 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Exit {
-    let (documents, mut found) = args.inputs.load();
-    let (program, more) = policy::compile(&documents);
-    found.extend(more);
-    // After an error the documents hold stand-ins, which would raise false alarms.
-    if let Some(program) = program.filter(|_| !found.iter().any(Diagnostic::is_error)) {
-        found.extend(policy::lint(&documents, &program, args.now.unwrap_or_else(Utc::now)));
+    let Compiled { documents, program, mut found } = args.inputs.compile();
+    if let Some(program) = program {
+        found.extend(policy::lint(&documents, &program, args.now.time()));
     }
     let mut found = diagnostics::distinct(found);
-    found.sort_by_cached_key(|diagnostic| diagnostic.location.as_ref().map(Location::position));
+    found.sort_by_cached_key(Diagnostic::position);
     let (errors, warnings): (Vec<_>, Vec<_>) = found.iter().partition(|diagnostic| diagnostic.is_error());
     let exit = match (errors.is_empty(), args.deny_warnings && !warnings.is_empty()) {
         (false, _) => Exit::Invalid,
@@ -49,13 +42,9 @@ pub fn run(args: &Args) -> Exit {
         (true, false) => Exit::Success,
     };
 
-    let checked = documents.talos_upgrades.len()
-        + documents.kubernetes_upgrades.len()
-        + documents.policies.len()
-        + documents.catalogs.len();
     let summary = format!(
         "Checked {}: {}, {}.\n",
-        count(checked, "document"),
+        count(documents.count(), "document"),
         count(errors.len(), "error"),
         count(warnings.len(), "warning")
     );
@@ -69,16 +58,6 @@ pub fn run(args: &Args) -> Exit {
             let written = github::write_invalid(&mut text, &found);
             written.map_or_else(output::failed, |()| output::print([text, summary.into_bytes()].concat(), exit))
         }
-        Format::Json => {
-            let [errors, warnings] = [errors, warnings].map(|list| list.into_iter().map(entry).collect::<Vec<_>>());
-            let report =
-                json!({"apiVersion": API_VERSION, "documents": checked, "errors": errors, "warnings": warnings});
-            output::print_json(&report, exit)
-        }
+        Format::Json => output::print_json(&json::of_check(documents.count(), &found), exit),
     }
-}
-
-fn entry(diagnostic: &Diagnostic) -> Value {
-    let source = diagnostic.location.as_ref().map(Location::position);
-    json!({"message": diagnostic.message, "help": diagnostic.help, "source": source})
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::operate::KubeArgs;
+use super::connection::{KubeArgs, cannot_start};
 use super::{Exit, diagnostics};
 use crate::api::Diagnostic;
 use crate::api::time::parse_duration;
@@ -108,8 +108,4 @@ async fn serve(args: Args) -> Result<(), Diagnostic> {
     let Settings { namespace, identity, .. } = &settings;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, identity, "waiting for the Lease");
     controller::run(settings, stop).await.map_err(cannot_start)
-}
-
-fn cannot_start(error: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::error(format!("cannot start: {error}"))
 }

@@ -38,7 +38,7 @@ pub fn print(diagnostics: &[Diagnostic]) {
 /// Each message once for each place.
 pub fn distinct(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     let mut seen = std::collections::BTreeSet::new();
-    diagnostics.retain(|it| seen.insert((it.message.clone(), it.location.as_ref().map(Location::position))));
+    diagnostics.retain(|it| seen.insert((it.message.clone(), it.position())));
     diagnostics
 }
 

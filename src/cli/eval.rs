@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{SubsecRound, Utc};
-
 use super::facts::FactsArgs;
 use super::inputs::InputArgs;
-use super::subject::{self, Stop};
-use super::{Exit, diagnostics, output};
-use crate::api::time::{Time, parse_time};
+use super::now::NowArg;
+use super::stop::Stop;
+use super::{Exit, diagnostics, output, subject};
+use crate::api::time::Time;
 use crate::api::{ClusterFacts, Diagnostic, Location, SourceFile};
 use crate::facts::{Cluster, Step, select};
 use crate::plan::{self, Options};
@@ -32,9 +31,8 @@ pub struct Args {
     /// The policy whose `vars` and `resources` are meant [default: the one that has them]
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
-    /// The value of `now` [default: the present]
-    #[arg(long, value_name = "RFC3339", value_parser = parse_time)]
-    now: Option<Time>,
+    #[command(flatten)]
+    now: NowArg,
 }
 
 pub fn run(args: &Args) -> Exit {
@@ -42,7 +40,7 @@ pub fn run(args: &Args) -> Exit {
 }
 
 fn evaluate(args: &Args) -> Result<Exit, Stop> {
-    let program = subject::compile(&args.inputs)?;
+    let program = args.inputs.compile().program()?;
     let (expression, policy) = compile(args, &program)?;
     diagnostics::print(&underlined(&args.expression, expression.warnings(), |message| Diagnostic::warning(message)));
     if args.node.is_none() && (expression.reads_node() || expression.reads_step()) {
@@ -50,13 +48,13 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
         return Err(error.help("pass --node NAME").into());
     }
     let facts = match expression.reads_cluster() || args.facts.facts.is_some() {
-        true => subject::gather(&args.facts, &program)?.facts,
+        true => args.facts.gather(&program.selections())?.facts,
         false => ClusterFacts::default(),
     };
     let cluster = Cluster::new(facts.nodes.clone());
     let named = args.node.as_ref().filter(|_| expression.reads_cluster() || args.facts.facts.is_some());
     let node = named.map(|name| subject::find_node(&cluster, name)).transpose()?;
-    let now = args.now.unwrap_or_else(Utc::now).trunc_subsecs(0);
+    let now = args.now.time();
     let stepping = node.filter(|_| expression.reads_step());
     let step = stepping.map(|node| first_step(&program, &facts, &node.name, now)).transpose()?;
     let selections = policy.into_iter().flat_map(|policy| &policy.resources);

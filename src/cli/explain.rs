@@ -1,16 +1,13 @@
 //! `talgate explain`.
 
-use chrono::{SubsecRound, Utc};
-
 use super::facts::FactsArgs;
 use super::inputs::InputArgs;
-use super::subject::{self, Stop};
-use super::{Exit, output};
+use super::now::NowArg;
+use super::stop::Stop;
+use super::{Exit, output, subject};
 use crate::api::Diagnostic;
-use crate::api::time::{Time, parse_time};
 use crate::facts::Cluster;
 use crate::plan::{self, Options};
-use crate::report::FactsSummary;
 use crate::report::explain::{self, Question};
 
 #[derive(clap::Args)]
@@ -26,9 +23,8 @@ pub struct Args {
     /// Show this rule, window, freeze, stage or budget at work, on --node or on a node that it concerns
     #[arg(long, value_name = "ID")]
     rule: Option<String>,
-    /// Plan as at this time, such as 2026-03-07T01:00:00Z [default: the present]
-    #[arg(long, value_name = "RFC3339", value_parser = parse_time)]
-    now: Option<Time>,
+    #[command(flatten)]
+    now: NowArg,
     /// Plan as `talgate plan --strict` does
     #[arg(long)]
     strict: bool,
@@ -42,14 +38,14 @@ pub fn run(args: &Args) -> Exit {
 }
 
 fn answer(args: &Args) -> Result<String, Stop> {
-    let program = subject::compile(&args.inputs)?;
+    let program = args.inputs.compile().program()?;
     let unknown = |id, help| Diagnostic::error(format!("nothing has the id `{id}`")).help(help);
     let clause = args.rule.as_ref().map(|id| program.find_id(id).map_err(|help| unknown(id, help))).transpose()?;
-    let gathered = subject::gather(&args.facts, &program)?;
+    let gathered = args.facts.gather(&program.selections())?;
     let facts = &gathered.facts;
     let cluster = Cluster::new(facts.nodes.clone());
 
-    let now = args.now.unwrap_or_else(Utc::now).trunc_subsecs(0);
+    let now = args.now.time();
     let plan_for =
         |trace| plan::plan(&program, facts, &Options { now, strict: args.strict, trace, max_facts_age: None });
     let chosen = || plan::node_for(clause?, &plan_for(None), &program, facts, &cluster);
@@ -57,13 +53,11 @@ fn answer(args: &Args) -> Result<String, Stop> {
     let node = name.as_ref().map(|name| subject::find_node(&cluster, name)).transpose()?;
     let plan = plan_for(name);
 
-    let (observed_at, nodes) = (facts.observed_at, facts.nodes.len());
-    let facts = FactsSummary { source: gathered.source, observed_at, nodes, notes: gathered.notes };
     let question = Question {
         node: node.map(|node| &**node),
         relations: node.map_or_else(Vec::new, |node| plan::relations(&program, node)),
         clause: clause.map(|clause| (clause.id.as_str(), clause.location.position())),
         verbose: args.verbose,
     };
-    Ok(explain::render(&plan, &facts, &question))
+    Ok(explain::render(&plan, &gathered.summary(), &question))
 }

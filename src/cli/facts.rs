@@ -6,10 +6,13 @@ use std::time::Duration;
 use chrono::{SubsecRound, Utc};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::connection::block_on;
+use super::stop::Stop;
 use crate::api::{ClusterFacts, Diagnostic, Selection};
 use crate::collect::{Collection, Kubernetes, collect};
 use crate::controller::{self, ports::StoreError};
 use crate::load::load_facts;
+use crate::report::FactsSummary;
 use crate::report::words::fold;
 use crate::talos::{self, Talosconfig};
 
@@ -27,23 +30,23 @@ pub struct FactsArgs {
     #[arg(conflicts_with_all = ["kubeconfig", "context", "talosconfig", "talos_context"])]
     pub facts: Option<PathBuf>,
     #[command(flatten)]
-    pub cluster: ClusterArgs,
+    cluster: ClusterArgs,
 }
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: as kubectl finds it]
     #[arg(long, value_name = "FILE", help_heading = "Facts")]
-    pub kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Facts")]
-    pub context: Option<String>,
+    context: Option<String>,
     /// The talosconfig file [default: as talosctl finds it]
     #[arg(long, value_name = "FILE", help_heading = "Facts")]
-    pub talosconfig: Option<PathBuf>,
+    talosconfig: Option<PathBuf>,
     /// The talosconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Facts")]
-    pub talos_context: Option<String>,
+    talos_context: Option<String>,
 }
 
 pub struct Gathered {
@@ -59,6 +62,25 @@ pub enum GatherError {
     Invalid(Vec<Diagnostic>),
     /// The Nodes could not be listed, so nothing is known: exit 3.
     Unreachable { source: String, cause: String },
+}
+
+impl Gathered {
+    pub fn summary(&self) -> FactsSummary {
+        let Self { facts, source, notes } = self;
+        let (source, notes) = (source.clone(), notes.clone());
+        FactsSummary { source, observed_at: facts.observed_at, nodes: facts.nodes.len(), notes }
+    }
+}
+
+impl From<GatherError> for Stop {
+    fn from(error: GatherError) -> Self {
+        match error {
+            GatherError::Invalid(errors) => Self::Invalid(errors),
+            GatherError::Unreachable { source, cause } => {
+                Self::Unknown(Diagnostic::error(format!("{source}: {cause}")))
+            }
+        }
+    }
 }
 
 impl FactsArgs {
@@ -83,12 +105,7 @@ fn doubtful_roles(facts: &ClusterFacts) -> Option<String> {
 
 impl ClusterArgs {
     pub fn gather(&self, selections: &[Selection]) -> Result<Gathered, GatherError> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| invalid(Diagnostic::error(format!("cannot start: {error}"))))?;
-        let gathered = runtime.block_on(self.observe(selections));
-        // A name lookup that hangs would otherwise be waited for.
-        runtime.shutdown_background();
-        gathered
+        block_on(self.observe(selections)).map_err(invalid)?
     }
 
     async fn observe(&self, selections: &[Selection]) -> Result<Gathered, GatherError> {

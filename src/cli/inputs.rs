@@ -4,15 +4,18 @@ use std::path::PathBuf;
 
 use globset::Glob;
 
+use super::diagnostics;
+use super::stop::Stop;
 use crate::api::{Diagnostic, Documents};
 use crate::load::{Inputs, Variables, load_documents, load_documents_if_any, parse_assignment, read_var_file};
+use crate::policy::{self, Program};
 
 /// A command that can do without documents adds `#[command(mut_arg("paths", |arg| arg.required(false)))]`.
 #[derive(clap::Args)]
 pub struct InputArgs {
     /// Files and folders of upgrades and policies, or - for standard input
     #[arg(value_name = "PATH", required = true)]
-    pub paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
     /// Fill in ${NAME}, as Flux does; wins over --var-file
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_assignment, help_heading = "Inputs")]
     vars: Vec<(String, String)>,
@@ -24,18 +27,43 @@ pub struct InputArgs {
     exclude: Vec<Glob>,
 }
 
+/// One branch's files.
+pub struct Compiled {
+    /// After an error they hold stand-ins.
+    pub documents: Documents,
+    /// None after an error.
+    pub program: Option<Program>,
+    /// Every error and warning.
+    pub found: Vec<Diagnostic>,
+}
+
+impl Compiled {
+    fn new((documents, mut found): (Documents, Vec<Diagnostic>)) -> Self {
+        let (program, more) = policy::compile(&documents);
+        found.extend(more);
+        Self { documents, program: program.filter(|_| !found.iter().any(Diagnostic::is_error)), found }
+    }
+
+    /// Prints the warnings.
+    pub fn program(self) -> Result<Program, Stop> {
+        let Some(program) = self.program else { return Err(Stop::Invalid(self.found)) };
+        diagnostics::print(&self.found);
+        Ok(program)
+    }
+}
+
 impl InputArgs {
-    /// What can be read, and every mistake. After an error the documents are fit only for finding more.
-    pub fn load(&self) -> (Documents, Vec<Diagnostic>) {
-        if self.paths.is_empty() {
-            return Default::default();
-        }
-        self.read(&self.paths, &self.var_files, load_documents)
+    pub fn compile(&self) -> Compiled {
+        Compiled::new(match self.paths.is_empty() {
+            true => Default::default(),
+            false => self.read(&self.paths, &self.var_files, load_documents),
+        })
     }
 
     /// The same for another branch, which may have no documents yet. Without files of its own it shares the variables.
-    pub fn load_base(&self, paths: &[PathBuf], var_files: &[PathBuf]) -> (Documents, Vec<Diagnostic>) {
-        self.read(paths, if var_files.is_empty() { &self.var_files } else { var_files }, load_documents_if_any)
+    pub fn compile_base(&self, paths: &[PathBuf], var_files: &[PathBuf]) -> Compiled {
+        let var_files = if var_files.is_empty() { &self.var_files } else { var_files };
+        Compiled::new(self.read(paths, var_files, load_documents_if_any))
     }
 
     fn read(

@@ -3,6 +3,7 @@
 mod check;
 #[cfg(test)]
 mod compatibility;
+mod connection;
 mod controller;
 mod diagnostics;
 mod eval;
@@ -12,13 +13,15 @@ mod formats;
 mod init;
 mod inputs;
 mod migrate;
-mod operate;
+mod now;
 mod operations;
 mod output;
 mod plan;
 mod schema;
 mod snapshot;
 mod status;
+mod steer;
+mod stop;
 mod subject;
 mod test;
 
@@ -55,13 +58,13 @@ enum Command {
     /// Show what the controller is doing, or what holds it
     Status(status::Args),
     /// Approve an upgrade's target, for the rules that ask for that
-    Approve(operate::ApproveArgs),
+    Approve(steer::ApproveArgs),
     /// Start no more steps of an upgrade
-    Suspend(operate::Args),
+    Suspend(steer::Args),
     /// Go on with a suspended upgrade
-    Resume(operate::Args),
+    Resume(steer::Args),
     /// Go on after a failed step
-    Retry(operate::Args),
+    Retry(steer::Args),
     /// Enforce the policies in the cluster, and carry out the plan
     Controller(controller::Args),
     /// Print a JSON Schema for editors, or the CustomResourceDefinitions
@@ -73,7 +76,7 @@ enum Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Success = 0,
-    /// There is no way to the target.
+    /// There is no way to the target, or a test failed, or a person must act.
     Denied = 1,
     /// Bad arguments or documents. clap uses the same code.
     Invalid = 2,
@@ -93,10 +96,10 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Migrate(args) => migrate::run(&args),
         Command::Status(args) => status::run(&args),
-        Command::Approve(args) => operate::approve(&args),
-        Command::Suspend(args) => operate::suspend(&args),
-        Command::Resume(args) => operate::resume(&args),
-        Command::Retry(args) => operate::retry(&args),
+        Command::Approve(args) => steer::approve(&args),
+        Command::Suspend(args) => steer::suspend(&args),
+        Command::Resume(args) => steer::resume(&args),
+        Command::Retry(args) => steer::retry(&args),
         Command::Controller(args) => controller::run(args),
         Command::Schema(args) => schema::run(&args),
         Command::Completions { shell } => {

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use chrono::{SubsecRound, TimeDelta, Utc};
+use chrono::TimeDelta;
 
 use super::Exit;
 use super::facts::{FactsArgs, GatherError};
 use super::formats::FormatArgs;
-use super::inputs::InputArgs;
-use crate::api::time::{Time, parse_duration, parse_time};
-use crate::api::{Diagnostic, Documents};
+use super::inputs::{Compiled, InputArgs};
+use super::now::NowArg;
+use crate::api::time::parse_duration;
 use crate::plan::compare::{Comparison, Side};
 use crate::plan::{self, Calendar, Options, Verdict};
-use crate::policy::{self, Program};
+use crate::policy::Program;
 use crate::report::{FactsSummary, Report};
 
 #[derive(clap::Args)]
@@ -30,9 +30,8 @@ pub struct Args {
     /// The base branch's copy of a --var-file; may be repeated [default: the same files]
     #[arg(long, value_name = "FILE", requires = "base", help_heading = "Pull requests")]
     base_var_file: Vec<PathBuf>,
-    /// Plan as at this time, such as 2026-03-07T01:00:00Z [default: the present]
-    #[arg(long, value_name = "RFC3339", value_parser = parse_time)]
-    now: Option<Time>,
+    #[command(flatten)]
+    now: NowArg,
     /// Make the verdict Unknown if a rule needs a fact that this source does not have
     #[arg(long)]
     strict: bool,
@@ -40,24 +39,8 @@ pub struct Args {
     formats: FormatArgs,
 }
 
-/// One branch's files.
-struct Branch {
-    documents: Documents,
-    /// None if they have an error.
-    program: Option<Program>,
-    found: Vec<Diagnostic>,
-}
-
-impl Branch {
-    fn compile((documents, mut found): (Documents, Vec<Diagnostic>)) -> Self {
-        let (program, more) = policy::compile(&documents);
-        found.extend(more);
-        Self { documents, program: program.filter(|_| !found.iter().any(Diagnostic::is_error)), found }
-    }
-}
-
 pub fn run(args: &Args) -> Exit {
-    let Branch { documents, program, mut found } = Branch::compile(args.inputs.load());
+    let Compiled { documents, program, mut found } = args.inputs.compile();
     let Some(program) = program else {
         // A file's mistakes belong in the same list, but a cluster is not asked for a plan that cannot be made.
         if let Some(Err(GatherError::Invalid(more))) = args.facts.facts.as_ref().map(|_| args.facts.gather(&[])) {
@@ -65,7 +48,7 @@ pub fn run(args: &Args) -> Exit {
         }
         return args.formats.fail(&found);
     };
-    let base = (!args.base.is_empty()).then(|| Branch::compile(args.inputs.load_base(&args.base, &args.base_var_file)));
+    let base = (!args.base.is_empty()).then(|| args.inputs.compile_base(&args.base, &args.base_var_file));
 
     // The cluster is read once, for both branches.
     let programs = base.iter().flat_map(|base| &base.program).chain([&program]);
@@ -74,8 +57,8 @@ pub fn run(args: &Args) -> Exit {
     selections.dedup();
     let (facts, summary) = match args.facts.gather(&selections) {
         Ok(gathered) => {
-            let (observed_at, nodes) = (gathered.facts.observed_at, gathered.facts.nodes.len());
-            (Ok(gathered.facts), FactsSummary { source: gathered.source, observed_at, nodes, notes: gathered.notes })
+            let summary = gathered.summary();
+            (Ok(gathered.facts), summary)
         }
         Err(GatherError::Unreachable { source, cause }) => {
             (Err(cause), FactsSummary { source, observed_at: None, nodes: 0, notes: Vec::new() })
@@ -87,7 +70,7 @@ pub fn run(args: &Args) -> Exit {
     };
     args.formats.diagnose(&found);
 
-    let now = args.now.unwrap_or_else(Utc::now).trunc_subsecs(0);
+    let now = args.now.time();
     let options = Options { now, strict: args.strict, trace: None, max_facts_age: args.max_facts_age };
     let plan_of = |program| match &facts {
         Ok(facts) => plan::plan(program, facts, &options),

@@ -2,11 +2,11 @@
 
 use clap::ValueEnum;
 
-use super::facts::{ClusterArgs, GatherError, Gathered};
+use super::facts::{ClusterArgs, Gathered};
 use super::inputs::InputArgs;
+use super::stop::Stop;
 use super::{Exit, diagnostics, output};
-use crate::api::{API_VERSION, ClusterFacts, Diagnostic};
-use crate::policy;
+use crate::api::{API_VERSION, ClusterFacts, Diagnostic, Fact};
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |arg| arg.required(false).help("Also record the objects that these documents select")))]
@@ -27,31 +27,24 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Exit {
-    let (documents, mut found) = args.inputs.load();
-    let (program, more) = policy::compile(&documents);
-    found.extend(more);
-    diagnostics::print(&found);
-    let Some(program) = program.filter(|_| !found.iter().any(Diagnostic::is_error)) else { return Exit::Invalid };
-    let Gathered { facts, notes, .. } = match args.cluster.gather(&program.selections()) {
-        Ok(gathered) => gathered,
-        Err(GatherError::Invalid(errors)) => return diagnostics::fail(&errors),
-        Err(GatherError::Unreachable { source, cause }) => {
-            diagnostics::print(&[Diagnostic::error(format!("no snapshot of {source}: {cause}"))]);
-            return Exit::Unknown;
-        }
-    };
+    take(args).unwrap_or_else(Stop::report)
+}
+
+fn take(args: &Args) -> Result<Exit, Stop> {
+    let program = args.inputs.compile().program()?;
+    let Gathered { facts, notes, .. } = args.cluster.gather(&program.selections())?;
     diagnostics::print(&notes.into_iter().chain(gaps(&facts)).map(Diagnostic::warning).collect::<Vec<_>>());
     let facts = ClusterFacts { api_version: Some(API_VERSION.into()), kind: Some("ClusterFacts".into()), ..facts };
-    match args.output {
+    Ok(match args.output {
         Format::Json => output::print_json(&facts, Exit::Success),
         Format::Yaml => output::print_yaml(&facts, Exit::Success),
-    }
+    })
 }
 
 /// The snapshot records what is unknown, but its reader should not be the first to learn of it.
 fn gaps(facts: &ClusterFacts) -> Vec<String> {
     let mut silent = facts.nodes.iter().filter_map(|node| match &node.talos {
-        crate::api::Fact::Unknown(cause) => Some((&node.name, cause)),
+        Fact::Unknown(cause) => Some((&node.name, cause)),
         _ => None,
     });
     let nodes = silent.next().map(|(name, cause)| match silent.count() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::operate::{KubeArgs, Trouble, documents, journal, target};
+use super::connection::{KubeArgs, Trouble, documents, journal, target};
 use super::{Exit, output};
 use crate::api::time::format_time;
 use crate::api::{Run, Status};

@@ -1,13 +1,11 @@
-//! `--base` in words, for every format, and its section of the text report.
+//! `--base` in words, for every format.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
 use chrono::TimeDelta;
 
-use super::words::{self, count, fold, printable};
-use crate::plan::compare::{BaseError, Change, Comparison, Difference, Direction};
+use super::words::{self, count, fold};
+use crate::plan::compare::{BaseError, Change, Difference, Direction};
 use crate::plan::{Plan, PlannedStep, Verdict};
 
 pub const TITLE: &str = "Compared with the base";
@@ -93,37 +91,4 @@ pub fn diff(change: &Change) -> Vec<String> {
     let lines =
         sides.into_iter().flat_map(|(sign, text)| text.iter().flat_map(|it| it.lines()).map(move |it| (sign, it)));
     lines.map(|(sign, line)| format!("{sign} {line}")).collect()
-}
-
-pub fn write_text(out: &mut impl Write, comparison: &Comparison, plan: &Plan, verbose: bool) -> io::Result<()> {
-    const BOLD: Style = Style::new().bold();
-    const DIM: Style = Style::new().dimmed();
-    writeln!(out, "\n{BOLD}{TITLE}{BOLD:#}")?;
-    let difference = match comparison {
-        Comparison::Compared(difference) => difference,
-        Comparison::BaseInvalid { errors } => {
-            writeln!(out, "  {BASE_INVALID}")?;
-            return errors.iter().try_for_each(|error| writeln!(out, "    {}", printable(&base_error(error))));
-        }
-    };
-    writeln!(out, "  {}", summary(difference, plan))?;
-    for line in steps(difference, plan, if verbose { usize::MAX } else { 4 }) {
-        writeln!(out, "  {}", printable(&line))?;
-    }
-    for changes in by_direction(&difference.changes) {
-        let colour = match changes[0].direction {
-            Direction::Looser => AnsiColor::Red,
-            Direction::Changed => AnsiColor::Yellow,
-            Direction::Stricter => AnsiColor::Green,
-        };
-        let style = colour.on_default().bold();
-        writeln!(out, "\n{style}{}{style:#}", heading(changes[0].direction))?;
-        for change in changes {
-            let source = change.source.as_ref().map_or(String::new(), |source| format!("  {source}"));
-            writeln!(out, "  {BOLD}{}{BOLD:#}{DIM}{}{DIM:#}", printable(&change.subject), printable(&source))?;
-            writeln!(out, "    {}", printable(&change.message))?;
-            diff(change).iter().try_for_each(|line| writeln!(out, "    {DIM}{}{DIM:#}", printable(line)))?;
-        }
-    }
-    Ok(())
 }

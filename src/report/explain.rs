@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 
 use super::FactsSummary;
+use super::style::{BOLD, CYAN, DIM, PLAIN};
 use super::words::{self, fold, printable};
 use crate::api::{Fact, Node, Position};
 use crate::plan::{Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Relation, Trace};
 
-const PLAIN: Style = Style::new();
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const CYAN: Style = AnsiColor::Cyan.on_default();
 const NODES_NAMED: usize = 8;
 
 pub struct Question<'a> {
@@ -25,7 +22,6 @@ pub struct Question<'a> {
     pub verbose: bool,
 }
 
-/// With colour, which the caller strips where it is not wanted.
 pub fn render(plan: &Plan, facts: &FactsSummary, question: &Question<'_>) -> String {
     let mut page = Page { text: String::new(), plan, question };
     page.line(0, PLAIN, &format!("The plan is {:?}: {}", plan.verdict, words::headline(plan)));

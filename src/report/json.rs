@@ -5,42 +5,56 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::{FactsSummary, Report};
-use crate::api::{API_VERSION, Location, Position};
+use crate::api::{API_VERSION, Diagnostic, Position};
 use crate::plan::Plan;
 use crate::plan::compare::Comparison;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Output<'a> {
+struct PlanReport<'a> {
     api_version: &'static str,
     #[serde(flatten)]
     plan: &'a Plan,
     facts: &'a FactsSummary,
-    warnings: Vec<Warning<'a>>,
+    warnings: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     comparison: Option<&'a Comparison>,
 }
 
 #[derive(Serialize)]
-struct Warning<'a> {
+#[serde(rename_all = "camelCase")]
+struct CheckReport<'a> {
+    api_version: &'static str,
+    documents: usize,
+    errors: Vec<Entry<'a>>,
+    warnings: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
     message: &'a str,
     help: Option<&'a str>,
     source: Option<Position>,
 }
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    let warnings = report.warnings.iter().map(|warning| Warning {
-        message: &warning.message,
-        help: warning.help.as_deref(),
-        source: warning.location.as_ref().map(Location::position),
-    });
-    let output = Output {
+    let output = PlanReport {
         api_version: API_VERSION,
         plan: report.plan,
         facts: &report.facts,
-        warnings: warnings.collect(),
+        warnings: report.warnings.iter().map(entry).collect(),
         comparison: report.comparison,
     };
     serde_json::to_writer_pretty(&mut *out, &output)?;
     writeln!(out)
+}
+
+/// What `talgate check` found in so many documents.
+pub fn of_check(documents: usize, found: &[Diagnostic]) -> impl Serialize {
+    let entries = |errors| found.iter().filter(|it| it.is_error() == errors).map(entry).collect();
+    CheckReport { api_version: API_VERSION, documents, errors: entries(true), warnings: entries(false) }
+}
+
+fn entry(diagnostic: &Diagnostic) -> Entry<'_> {
+    Entry { message: &diagnostic.message, help: diagnostic.help.as_deref(), source: diagnostic.position() }
 }

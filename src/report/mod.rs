@@ -8,6 +8,7 @@ pub mod json;
 pub mod markdown;
 mod remarks;
 pub mod sarif;
+pub mod style;
 pub mod text;
 pub mod words;
 

@@ -2,7 +2,7 @@
 
 use super::words::{self, clip, count, fold};
 use super::{Report, comparison};
-use crate::api::{Diagnostic, Location, Position};
+use crate::api::{Diagnostic, Position};
 use crate::plan::compare::{Comparison, Direction};
 use crate::plan::{Effect, Finding, Plan, UpgradeSummary};
 
@@ -43,7 +43,7 @@ pub fn of_diagnostics(diagnostics: &[Diagnostic]) -> Vec<Remark> {
         };
         let help = diagnostic.help.as_ref().map_or(String::new(), |help| format!("\nHelp: {}", clip(help, 1000)));
         let message = format!("{}{help}", clip(&diagnostic.message, 1000));
-        let source = diagnostic.location.as_ref().map(Location::position);
+        let source = diagnostic.position();
         Remark { level, rule: rule.to_owned(), title: title.to_owned(), message, source }
     };
     let mut remarks: Vec<_> = diagnostics.iter().map(remark).collect();

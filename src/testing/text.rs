@@ -1,15 +1,9 @@
-//! Results for a terminal, with colour that the caller strips where it is not wanted.
-
-use anstyle::{AnsiColor, Style};
+//! Results for a terminal.
 
 use super::Outcome;
 use crate::api::Position;
+use crate::report::style::{DIM, GREEN, PLAIN, RED, YELLOW};
 use crate::report::words::{count, printable};
-
-const DIM: Style = Style::new().dimmed();
-const GREEN: Style = AnsiColor::Green.on_default();
-const YELLOW: Style = AnsiColor::Yellow.on_default();
-const RED: Style = AnsiColor::Red.on_default();
 
 pub fn render(outcomes: &[Outcome], never_failed: &[(&str, &Position)]) -> String {
     let mut text = String::new();
@@ -25,7 +19,7 @@ pub fn render(outcomes: &[Outcome], never_failed: &[(&str, &Position)]) -> Strin
             let style = match line.chars().next() {
                 Some('-') => RED,
                 Some('+') => GREEN,
-                _ => Style::new(),
+                _ => PLAIN,
             };
             text += &format!("      {style}{}{style:#}\n", printable(line));
         }

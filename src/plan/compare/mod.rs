@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::{Plan, PlannedStep, Verdict};
 use crate::api::time::{Time, format_duration};
-use crate::api::{Diagnostic, Documents, Location, Origin, Position};
+use crate::api::{Diagnostic, Documents, Origin, Position};
 use crate::policy::Program;
 
 #[derive(Clone, Copy)]
@@ -101,10 +101,9 @@ impl Comparison {
             }
         }
         let end = |plan: &Plan| plan.waves.last()?.end;
-        let Documents { talos_upgrades, kubernetes_upgrades, policies, catalogs, .. } = base.documents;
         Self::Compared(Difference {
             base: BasePlan {
-                documents: talos_upgrades.len() + kubernetes_upgrades.len() + policies.len() + catalogs.len(),
+                documents: base.documents.count(),
                 verdict: base.plan.verdict,
                 id: base.plan.id.clone(),
                 end: end(base.plan),
@@ -119,10 +118,10 @@ impl Comparison {
     }
 
     pub fn invalid(diagnostics: &[Diagnostic]) -> Self {
-        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).map(|error| BaseError {
-            message: error.message.clone(),
-            source: error.location.as_ref().map(Location::position),
-        });
+        let errors = diagnostics
+            .iter()
+            .filter(|diagnostic| diagnostic.is_error())
+            .map(|error| BaseError { message: error.message.clone(), source: error.position() });
         Self::BaseInvalid { errors: errors.collect() }
     }
 

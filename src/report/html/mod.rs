@@ -1,14 +1,16 @@
 //! `-o html`: one page, with no script and nothing to fetch.
 
 mod axis;
+mod escape;
 mod lane;
 mod timeline;
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display, Write as _};
+use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
-use super::words::{self, count, fold, printable};
+use self::escape::{Prose, Text};
+use super::words::{self, count, fold};
 use super::{Report, comparison, remarks};
 use crate::api::{Diagnostic, Position};
 use crate::plan::compare::Comparison;
@@ -17,33 +19,6 @@ use crate::plan::{Finding, Plan};
 const STYLE: &str = include_str!("style.css");
 /// How many nodes or messages are shown before the rest is folded.
 const UNFOLDED: usize = 6;
-
-/// Users' text, safe in an element or a quoted attribute.
-struct Text<'a>(&'a str);
-
-/// Users' text in an element, with what is in backticks as code.
-struct Prose<'a>(&'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.0.split('\n').map(printable).collect();
-        f.write_str(
-            &lines.join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
-        )
-    }
-}
-
-impl Display for Prose<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.matches('`').count() % 2 == 1 {
-            return Text(self.0).fmt(f);
-        }
-        self.0.split('`').enumerate().try_for_each(|(index, part)| match index % 2 {
-            0 => Text(part).fmt(f),
-            _ => write!(f, "<code>{}</code>", Text(part)),
-        })
-    }
-}
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;

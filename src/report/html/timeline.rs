@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use std::ops::Range;
 
 use super::axis::Axis;
+use super::escape::{Prose, Text};
 use super::lane::Lane;
-use super::{Prose, Text};
 use crate::api::time::Time;
 use crate::plan::{Plan, Wave};
 use crate::report::Report;

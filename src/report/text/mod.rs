@@ -1,20 +1,15 @@
-//! The report for a terminal. It is written with colour, which the output stream strips where it is not wanted.
+//! The report for a terminal.
+
+mod comparison;
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
-
 use super::Report;
+use super::style::{BOLD, DIM, GREEN, MAGENTA, RED, YELLOW};
 use super::words::{self, count, fold, printable};
+use crate::api::time::Time;
 use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, Verdict, Wave};
-
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const GREEN: Style = AnsiColor::Green.on_default().bold();
-const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
-const RED: Style = AnsiColor::Red.on_default().bold();
-const MAGENTA: Style = AnsiColor::Magenta.on_default().bold();
 
 /// How many lines of waves all passes share before they fold.
 const WAVE_LINES: usize = 30;
@@ -31,7 +26,7 @@ pub fn write(out: &mut impl Write, report: &Report<'_>, verbose: bool) -> io::Re
     let mut printer = Printer { out, plan, verbose, folded: false };
     printer.summary(report)?;
     if let Some(comparison) = report.comparison {
-        super::comparison::write_text(printer.out, comparison, plan, verbose)?;
+        comparison::write(printer.out, comparison, plan, verbose)?;
     }
     for (index, pass) in plan.passes.iter().enumerate() {
         printer.pass(index, pass)?;
@@ -54,6 +49,7 @@ impl<W: Write> Printer<'_, W> {
             Verdict::Denied => RED,
             Verdict::Unknown => MAGENTA,
         };
+        let style = style.bold();
         writeln!(self.out, "{style}{:?}{style:#}: {}", plan.verdict, printable(&words::headline(plan)))?;
         for line in words::totals(plan).into_iter().chain(words::reach(plan)) {
             writeln!(self.out, "{line}")?;
@@ -119,9 +115,7 @@ impl<W: Write> Printer<'_, W> {
     /// The day and the stage are given only where they change.
     fn wave(&mut self, wave: &Wave, previous: Option<&Wave>) -> io::Result<()> {
         let zone = self.plan.timezone;
-        let local = |time: Option<crate::api::time::Time>, format| {
-            time.map(|time| time.with_timezone(&zone).format(format).to_string())
-        };
+        let local = |time: Option<Time>, format| time.map(|time| time.with_timezone(&zone).format(format).to_string());
         let day = |wave: &Wave| local(wave.start, "%a %Y-%m-%d");
         let when = match (day(wave), local(wave.start, "%H:%M"), local(wave.end, "%H:%M %Z")) {
             (Some(today), Some(start), Some(end)) => {
@@ -157,13 +151,14 @@ impl<W: Write> Printer<'_, W> {
 
     fn findings(&mut self, findings: &[Finding]) -> io::Result<()> {
         let effect = findings[0].effect;
-        let (style, most) = match effect {
+        let (colour, most) = match effect {
             Effect::Deny => (RED, 12),
             Effect::Unknown => (MAGENTA, 12),
             Effect::Wait | Effect::Skip => (YELLOW, 8),
             Effect::Warn => (YELLOW, 5),
             Effect::Deferred => (BOLD, 8),
         };
+        let style = colour.bold();
         writeln!(self.out, "\n{style}{}{style:#}", words::heading(effect))?;
         let rules: Vec<_> = words::by_rule(findings).collect();
         let (shown, hidden) = self.split(&rules, most);

@@ -1,27 +1,14 @@
 //! `talgate approve`, `suspend`, `resume` and `retry`. Each only writes to an upgrade, as kubectl could.
 
-use std::path::PathBuf;
-
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use super::{Exit, diagnostics, output};
+use super::connection::{KubeArgs, Trouble, documents, journal, target};
+use super::{Exit, output};
 use crate::api::{Diagnostic, GROUP, Minor, Run, TUPPR_GROUP, Version};
-use crate::collect::Kubernetes;
-use crate::controller::cluster::{Requests, Source, connect, latest_run, path_of};
-use crate::controller::documents::{KINDS, Stored};
-use crate::controller::ports::StoreError;
+use crate::controller::cluster::{Requests, path_of};
+use crate::controller::documents::Stored;
 use crate::report::words::printable;
-
-#[derive(clap::Args)]
-pub struct KubeArgs {
-    /// The kubeconfig file [default: as kubectl finds it, or the pod's]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: its current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,45 +27,6 @@ pub struct ApproveArgs {
     target: Option<String>,
     #[command(flatten)]
     cluster: KubeArgs,
-}
-
-pub enum Trouble {
-    /// Exit 2.
-    Invalid(Diagnostic),
-    /// The cluster did not answer, or refused: exit 3.
-    Cluster(String),
-}
-
-impl KubeArgs {
-    pub async fn config(&self) -> Result<kube::Config, Diagnostic> {
-        let found = Kubernetes::config(self.kubeconfig.as_deref(), self.context.as_deref()).await;
-        found.map(|(config, _)| config).map_err(|cause| {
-            Diagnostic::error(format!("cannot use the kubeconfig: {cause}"))
-                .help("name a cluster with --kubeconfig and --context")
-        })
-    }
-
-    /// Runs a command against the cluster.
-    pub fn session(&self, command: impl AsyncFnOnce(&Requests) -> Result<Exit, Trouble>) -> Exit {
-        let invalid =
-            |error: &dyn std::fmt::Display| Trouble::Invalid(Diagnostic::error(format!("cannot start: {error}")));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let result = runtime.map_err(|error| invalid(&error)).and_then(|runtime| {
-            let result = runtime.block_on(async {
-                let config = self.config().await.map_err(Trouble::Invalid)?;
-                command(&Requests(connect(&config).map_err(|error| invalid(&error))?)).await
-            });
-            runtime.shutdown_background();
-            result
-        });
-        result.unwrap_or_else(|trouble| match trouble {
-            Trouble::Invalid(error) => diagnostics::fail(&[error]),
-            Trouble::Cluster(cause) => {
-                diagnostics::print(&[Diagnostic::error(cause)]);
-                Exit::Unknown
-            }
-        })
-    }
 }
 
 fn approval(text: &str) -> Result<String, String> {
@@ -158,31 +106,6 @@ async fn change(requests: &Requests, upgrade: &Stored, patch: &Value, done: &str
     let patched = requests.patch(&format!("{}?fieldManager=talgate", path_of(&upgrade.subject)), "merge", patch).await;
     patched.map_err(|error| Trouble::Cluster(format!("cannot change {id}: {error}")))?;
     Ok(output::print(printable(&format!("{id}: {done}")) + "\n", Exit::Success))
-}
-
-pub fn target(upgrade: &Stored) -> &str {
-    upgrade.spec["talos"]["version"].as_str().or(upgrade.spec["kubernetes"]["version"].as_str()).unwrap_or_default()
-}
-
-pub async fn journal(requests: &Requests) -> Result<Option<Run>, Trouble> {
-    let run = latest_run(requests).await.map_err(|error| unreadable("upgraderuns", &error))?;
-    Ok(run.map(|(run, _)| run))
-}
-
-pub async fn documents(requests: &Requests) -> Result<Vec<Stored>, Trouble> {
-    let mut all = Vec::new();
-    for (kind, plural) in KINDS {
-        let list = requests.get(&Source::ours(plural).path()).await.map_err(|error| unreadable(plural, &error))?;
-        all.extend(list["items"].as_array().into_iter().flatten().map(|object| Stored::new(kind, object)));
-    }
-    Ok(all)
-}
-
-fn unreadable(plural: &str, error: &StoreError) -> Trouble {
-    Trouble::Cluster(match error {
-        StoreError::NotFound(_) => format!("this cluster has no {plural}.{GROUP}: talgate is not installed in it"),
-        error => format!("cannot read {plural}: {error}"),
-    })
 }
 
 /// At least one.
