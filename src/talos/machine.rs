@@ -19,8 +19,6 @@ pub struct VersionInfo {
     /// Such as `v1.12.6`. A custom build may have any tag.
     pub tag: String,
     pub arch: String,
-    /// Such as `metal` or `hcloud`; empty if the node does not say.
-    pub platform: String,
 }
 
 /// The two differ while a staged or trial change is pending.
@@ -58,9 +56,8 @@ pub struct AdminKubeconfig(pub String);
 impl Client {
     pub async fn version(&self, node: &str) -> Result<VersionInfo, Error> {
         let reply = self.read(node, |to| async move { to.machine().version(to.request(Empty {})).await }).await?;
-        let reply = only(reply.into_inner().messages)?;
-        let version = reply.version.ok_or_else(|| Error::missing("version"))?;
-        Ok(VersionInfo { tag: version.tag, arch: version.arch, platform: reply.platform.unwrap_or_default().name })
+        let version = only(reply.into_inner().messages)?.version.ok_or_else(|| Error::missing("version"))?;
+        Ok(VersionInfo { tag: version.tag, arch: version.arch })
     }
 
     /// The same id that the kubelet reports. Needs `os:admin`.

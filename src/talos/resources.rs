@@ -59,22 +59,16 @@ pub struct SecurityState {
     pub secure_boot: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct MachineStatus {
     /// Such as `booting`, `running` or `upgrading`.
     pub stage: String,
-    /// Means nothing outside the stages `booting` and `running`.
-    pub ready: bool,
-    /// Each as `name: reason`.
-    pub unmet_conditions: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Service {
     pub running: bool,
     pub healthy: bool,
-    /// Its health has not been checked.
-    pub unknown: bool,
 }
 
 impl Client {
@@ -134,26 +128,7 @@ impl Client {
     }
 
     pub async fn machine_status(&self, node: &str) -> Result<MachineStatus, Error> {
-        #[derive(Deserialize)]
-        struct Spec {
-            stage: String,
-            status: Readiness,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Readiness {
-            ready: bool,
-            unmet_conditions: Option<Vec<Condition>>,
-        }
-        #[derive(Deserialize)]
-        struct Condition {
-            name: String,
-            reason: String,
-        }
-        let Spec { stage, status } = self.get(node, MACHINE_STATUSES, "machine").await?.spec;
-        let unmet =
-            status.unmet_conditions.into_iter().flatten().map(|unmet| format!("{}: {}", unmet.name, unmet.reason));
-        Ok(MachineStatus { stage, ready: status.ready, unmet_conditions: unmet.collect() })
+        Ok(self.get(node, MACHINE_STATUSES, "machine").await?.spec)
     }
 
     /// Such as `kubelet` or `etcd`. While a service restarts it is `NotFound`.
