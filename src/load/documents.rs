@@ -20,7 +20,7 @@ use crate::api::{
 const VERSION: &str = "v1alpha1";
 const TUPPR_KINDS: [&str; 2] = ["TalosUpgrade", "KubernetesUpgrade"];
 /// Kinds of ours that are no input to a plan.
-const PASSED_OVER: [&str; 2] = ["ClusterFacts", "UpgradeRun"];
+const PASSED_OVER: [&str; 4] = ["ClusterFacts", "UpgradeRun", "PlanReport", "CheckReport"];
 
 /// Every document that can be read, whole or in part, and every mistake. With an error, nothing may be planned.
 pub fn load_documents(inputs: &Inputs) -> (Documents, Vec<Diagnostic>) {

@@ -13,6 +13,7 @@ use crate::plan::compare::Comparison;
 #[serde(rename_all = "camelCase")]
 struct PlanReport<'a> {
     api_version: &'static str,
+    kind: &'static str,
     #[serde(flatten)]
     plan: &'a Plan,
     facts: &'a FactsSummary,
@@ -25,6 +26,7 @@ struct PlanReport<'a> {
 #[serde(rename_all = "camelCase")]
 struct CheckReport<'a> {
     api_version: &'static str,
+    kind: &'static str,
     documents: usize,
     errors: Vec<Entry<'a>>,
     warnings: Vec<Entry<'a>>,
@@ -40,6 +42,7 @@ struct Entry<'a> {
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let output = PlanReport {
         api_version: API_VERSION,
+        kind: "PlanReport",
         plan: report.plan,
         facts: &report.facts,
         warnings: report.warnings.iter().map(entry).collect(),
@@ -52,7 +55,13 @@ pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
 /// What `talgate check` found in so many documents.
 pub fn of_check(documents: usize, found: &[Diagnostic]) -> impl Serialize {
     let entries = |errors| found.iter().filter(|it| it.is_error() == errors).map(entry).collect();
-    CheckReport { api_version: API_VERSION, documents, errors: entries(true), warnings: entries(false) }
+    CheckReport {
+        api_version: API_VERSION,
+        kind: "CheckReport",
+        documents,
+        errors: entries(true),
+        warnings: entries(false),
+    }
 }
 
 fn entry(diagnostic: &Diagnostic) -> Entry<'_> {

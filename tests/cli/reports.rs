@@ -170,6 +170,16 @@ fn a_report_that_cannot_be_written_is_an_error() {
 }
 
 #[test]
+fn a_report_that_is_saved_among_the_inputs_does_not_spoil_the_next_plan() {
+    let workspace = cluster(&workers(["w-1"]), "{}");
+    let first = plan(&workspace, &["-o", "json", "--report=json=c/plan.json"]).exits(0).json();
+    let checked = workspace.run(&["check", "c", "-o", "json"]).exits(0).json();
+    assert_eq!([&first["kind"], &checked["kind"]], ["PlanReport", "CheckReport"]);
+    let workspace = workspace.file("c/check.json", checked.to_string());
+    assert_eq!(plan(&workspace, &["-o", "json"]).exits(0).json(), first);
+}
+
+#[test]
 fn facts_of_a_wrong_or_unstated_age_are_unknown() {
     for (observed, fault) in [
         (json!("2026-03-04T11:00:00Z"), None),
