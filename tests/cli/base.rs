@@ -79,6 +79,7 @@ fn edits_to_rules_and_waivers_are_called_out() {
     );
     let audit = document.replace("  rules:", "  mode: Audit\n  rules:");
     check(&audit, &[("Audit", "Enforce", "Looser p/a, Stricter p")]);
+    check(&audit.replace("Wait", "Skip"), &[("Audit", "Enforce", "Looser p/a, Changed p")]);
 }
 
 #[test]
@@ -159,6 +160,16 @@ fn edits_to_upgrades_and_the_catalog_are_called_out() {
             ("1.30", "1.31", "Stricter catalog/talos-1.12"),
         ],
     );
+}
+
+#[test]
+fn what_a_first_upgrade_would_run_is_called_out() {
+    let hooks = "hooks: {pre: [{name: a, image: i}, {name: b, image: i}]}";
+    let mirrored = talos("v1.34.3, imageRepository: registry.example", hooks)
+        .replace("TalosUpgrade", "KubernetesUpgrade")
+        .replace("talos:", "kubernetes:");
+    plan(&branches("", &mirrored), &[]).says("A new hook, `b`, runs a Job.").says("+ registry.example");
+    check(&talos("v1.12.6", hooks), &[("a, image: i}, {name: b", "b, image: i}, {name: a", "Changed talos")]);
 }
 
 #[test]

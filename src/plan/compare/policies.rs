@@ -35,6 +35,9 @@ pub(super) fn compare(changes: &mut Vec<Change>, base: Side<'_>, head: Side<'_>)
                         rules(log, &old.spec, &new.spec);
                         continue;
                     }
+                    (Mode::Audit, Mode::Enforce) if new.spec.rules.iter().any(|it| it.otherwise == Otherwise::Skip) => {
+                        log.add(Changed, "mode", "It is now enforced. A node that it skips holds nothing up.");
+                    }
                     (Mode::Audit, Mode::Enforce) => log.add(Stricter, "mode", "It is now enforced."),
                     _ => {}
                 }

@@ -126,6 +126,15 @@ fn settings(log: &mut Log<'_>, old: Option<&Upgrade>, new: &Upgrade) {
     log.switch("policy.nodrain", both(|it| !it.drain), true, "nodes are neither cordoned nor drained");
     log.switch("drain.disableEviction", both(|it| it.disable_eviction), true, "PodDisruptionBudgets are passed over");
 
+    let (was, is) = (old.map(|old| &old.procedure), &new.procedure);
+    log.text(
+        "kubernetes.imageRepository",
+        was.and_then(|it| it.image_repository.as_deref()),
+        is.image_repository.as_deref(),
+    );
+    hooks(log, "hooks.pre", was.map_or(&[], |it| &it.hooks.pre), &is.hooks.pre);
+    hooks(log, "hooks.post", was.map_or(&[], |it| &it.hooks.post), &is.hooks.post);
+
     let change = match (old.and_then(|old| old.parallelism), new.parallelism) {
         (before, after) if before == after => None,
         (Some(before), None) => Some((Changed, format!("The limit of {before} is removed, and budgets decide."))),
@@ -152,25 +161,29 @@ fn settings(log: &mut Log<'_>, old: Option<&Upgrade>, new: &Upgrade) {
     log.add(direction, &format!("{GROUP}/approved"), message);
 }
 
+fn hooks(log: &mut Log<'_>, field: &str, before: &[crate::api::Hook], after: &[crate::api::Hook]) {
+    let mut places = Vec::new();
+    for pair in pair(before, after, |a, b| a.name == b.name, |_, _| false) {
+        match pair {
+            Pair::Removed(hook) => log.add(Looser, field, format!("The hook `{}` is removed.", hook.name)),
+            Pair::Added(_, hook) => log.add(Changed, field, format!("A new hook, `{}`, runs a Job.", hook.name)),
+            Pair::Kept(was, _, hook) => {
+                places.push(before.iter().position(|other| other.name == was.name));
+                if was != hook {
+                    log.add(Changed, field, format!("The hook `{}` changed.", hook.name));
+                }
+            }
+        }
+    }
+    if !places.is_sorted() {
+        log.add(Changed, field, format!("Its `{field}` run in another order."));
+    }
+}
+
 fn procedure(log: &mut Log<'_>, old: &Procedure, new: &Procedure) {
     let detach = (old.wait_for_volume_detach, new.wait_for_volume_detach);
     log.switch("policy.waitForVolumeDetach", detach, false, "a node may reboot with volumes attached");
     log.switch("talos.prePull", (old.pre_pull, new.pre_pull), false, "a node is drained before its image is pulled");
-    log.text("kubernetes.imageRepository", old.image_repository.as_deref(), new.image_repository.as_deref());
-    for (field, before, after) in
-        [("hooks.pre", &old.hooks.pre, &new.hooks.pre), ("hooks.post", &old.hooks.post, &new.hooks.post)]
-    {
-        for pair in pair(before, after, |a, b| a.name == b.name, |_, _| false) {
-            match pair {
-                Pair::Removed(hook) => log.add(Looser, field, format!("The hook `{}` is removed.", hook.name)),
-                Pair::Added(_, hook) => log.add(Changed, field, format!("A new hook, `{}`, runs a Job.", hook.name)),
-                Pair::Kept(was, _, hook) if was != hook => {
-                    log.add(Changed, field, format!("The hook `{}` changed.", hook.name));
-                }
-                Pair::Kept(..) => {}
-            }
-        }
-    }
     for (field, differs) in [
         ("policy.rebootMode", old.reboot_mode != new.reboot_mode),
         ("policy.stage", old.stage != new.stage),
