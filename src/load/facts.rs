@@ -31,6 +31,8 @@ fn from_json(text: &str) -> Option<ClusterFacts> {
     #[derive(Deserialize)]
     struct List {
         kind: String,
+        #[serde(default)]
+        metadata: Value,
         items: Vec<Item>,
     }
     /// Slimmed as it is read, so that the whole dump is never held as values.
@@ -46,8 +48,9 @@ fn from_json(text: &str) -> Option<ClusterFacts> {
         return None;
     }
     serde_json::from_str(text).ok().or_else(|| {
-        let List { kind, items } = serde_json::from_str(text).ok()?;
-        let sound = is_list(&kind) && items.iter().all(|Item(object)| is_node(object, kind == "NodeList"));
+        let List { kind, metadata, items } = serde_json::from_str(text).ok()?;
+        let whole = metadata["continue"].as_str().is_none_or(str::is_empty);
+        let sound = whole && is_list(&kind) && items.iter().all(|Item(object)| is_node(object, kind == "NodeList"));
         sound.then(|| facts_from_nodes(items.into_iter().map(|Item(object)| object)))
     })
 }
@@ -103,6 +106,13 @@ fn from_kubectl<'a>(
     let mut trees = Vec::new();
     for document in documents {
         let kind = document.text_at(&["kind"]).unwrap_or_default();
+        if let Some(token) = document.get("metadata").and_then(|metadata| metadata.get("continue"))
+            && !token.is_null()
+            && token.text().is_some_and(|token| !token.is_empty())
+        {
+            let error = Diagnostic::error("this is one page of a longer list, so some Nodes are missing");
+            errors.push(error.at(at(file, &token.bytes)).help(FORMATS));
+        }
         let items = match document.get("items").map(|items| &items.shape) {
             Some(tree::Shape::List(items)) if is_list(kind) => items,
             _ => std::slice::from_ref(document),

@@ -197,3 +197,18 @@ fn prints_schemas_and_completions() {
     workspace.run(&["schema", "Policy"]).exits(2).says("UpgradePolicy");
     workspace.run(&["completions", "zsh"]).exits(0).says("--crds");
 }
+
+#[test]
+fn one_page_of_the_nodes_is_not_taken_for_the_cluster() {
+    let eval = |token: &str| {
+        let list = format!(r#"{{"kind": "NodeList", "metadata": {{"continue": {token}}}, "items": []}}"#);
+        [list.clone(), format!("# As YAML.\n{list}")]
+            .map(|facts| Workspace::new().pipe(&facts, &["eval", "size(nodes)", "--facts=-"]))
+    };
+    for output in eval(r#""more""#) {
+        output.exits(2).says("one page of a longer list");
+    }
+    for output in [eval(r#""""#), eval("null")].iter().flatten() {
+        output.exits(0);
+    }
+}
