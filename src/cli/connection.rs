@@ -75,7 +75,9 @@ pub async fn documents(requests: &Requests) -> Result<Vec<Stored>, Trouble> {
     let mut all = Vec::new();
     for (kind, plural) in KINDS {
         let list = requests.get(&Source::ours(plural).path()).await.map_err(|error| unreadable(plural, &error))?;
-        all.extend(list["items"].as_array().into_iter().flatten().map(|object| Stored::new(kind, object)));
+        let items = list["items"].as_array();
+        let items = items.ok_or_else(|| Trouble::Cluster(format!("cannot read {plural}: the reply is no list")))?;
+        all.extend(items.iter().map(|object| Stored::new(kind, object)));
     }
     Ok(all)
 }

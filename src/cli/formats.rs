@@ -85,6 +85,9 @@ impl FormatArgs {
 }
 
 fn parse_report(text: &str) -> Result<(Format, PathBuf), String> {
+    if text.ends_with("=-") {
+        return Err("this takes a file; -o FORMAT writes to standard output".to_owned());
+    }
     let parsed = text.split_once('=').filter(|(_, path)| !path.is_empty());
     parsed.and_then(|(format, path)| Some((Format::from_str(format, false).ok()?, path.into()))).ok_or_else(|| {
         let names =

@@ -26,6 +26,7 @@ pub fn render(plan: &Plan, facts: &FactsSummary, question: &Question<'_>) -> Str
     let mut page = Page { text: String::new(), plan, question };
     page.line(0, PLAIN, &format!("The plan is {:?}: {}", plan.verdict, words::headline(plan)));
     page.line(0, DIM, &format!("Facts: {}.", words::facts(facts, plan.now)));
+    facts.notes.iter().for_each(|note| page.line(0, DIM, note));
     if let Some((id, source)) = &question.clause {
         page.clause(id, source);
     }

@@ -63,3 +63,11 @@ fn refuses_a_subject_that_does_not_exist() {
     explain(&["--rule=recent"]).exits(2).says("did you mean `p/recent`?");
     explain(&["--node=nobody"]).exits(2).says("the nodes are a, b, c, d");
 }
+
+#[test]
+fn says_what_is_doubtful_about_the_facts() {
+    let explain =
+        |facts| Workspace::new().file("p.yaml", DOCUMENTS).pipe(facts, &["explain", "p.yaml", "--facts=-", "--node=a"]);
+    explain("nodes: [{name: a, talos: v1.12.2, apiServer: v1.34.1}]").exits(0).says("Planned as workers despite");
+    explain("nodes: []").exits(2).says("no nodes at all");
+}

@@ -212,3 +212,8 @@ fn one_page_of_the_nodes_is_not_taken_for_the_cluster() {
         output.exits(0);
     }
 }
+
+#[test]
+fn a_kind_that_lives_in_files_has_no_crd() {
+    Workspace::new().run(&["schema", "--crds", "PolicyTest"]).exits(2).says("error: this kind lives only in files");
+}

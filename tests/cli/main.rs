@@ -17,4 +17,5 @@ mod policy_tests;
 mod release;
 mod replay;
 mod reports;
+mod steer;
 mod support;

@@ -167,6 +167,7 @@ fn a_report_that_cannot_be_written_is_an_error() {
     let workspace = cluster(&workers(["w-1"]), "{}");
     plan(&workspace, &["--report=html=missing/p.html"]).exits(2).says("cannot write the output: missing/p.html");
     plan(&workspace, &["--report=pdf=p.pdf"]).exits(2).says("one of text, json, markdown");
+    plan(&workspace, &["--report=json=-"]).exits(2).says("-o FORMAT");
 }
 
 #[test]

@@ -1,0 +1,29 @@
+//! The commands that steer the controller, against a server that is no API server.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use crate::support::Workspace;
+
+#[test]
+fn a_reply_that_is_no_list_is_not_a_cluster_without_upgrades() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = json!({
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+        "users": [{"name": "u", "user": {}}],
+    });
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}").ok();
+        }
+    });
+    let workspace = Workspace::new().file("kubeconfig", kubeconfig.to_string());
+    for command in ["status", "suspend"] {
+        workspace.run(&[command, "--kubeconfig=kubeconfig"]).exits(3).says("the reply is no list");
+    }
+}
