@@ -21,6 +21,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # Steps in flight, failures and soaks.
+  - apiGroups: [talgate.dev]
+    resources: [upgraderuns]
+    verbs: [list]
+  # Which APIs are in use that the next Kubernetes minor removes.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

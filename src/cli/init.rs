@@ -70,7 +70,7 @@ fn write_all(Args { folder, repository }: &Args) -> Result<String, Diagnostic> {
         report += &format!("In the workflow, replace {PLACEHOLDER} with the repository that you take talgate from.\n");
     }
     Ok(format!(
-        "{report}\nNext:\n  talgate test {folder}\n  talgate snapshot > {folder}/facts.yaml\n  talgate plan {folder} --facts {folder}/facts.yaml\n"
+        "{report}\nNext:\n  talgate test {folder}\n  talgate snapshot {folder} > {folder}/facts.json\n  talgate plan {folder} --facts {folder}/facts.json\n"
     ))
 }
 

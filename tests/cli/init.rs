@@ -12,7 +12,9 @@ const WORKFLOW: &str = ".github/workflows/talgate.yaml";
 #[test]
 fn what_it_writes_passes_at_once() {
     let workspace = Workspace::new();
-    workspace.run(&["init", "clusters/home/"]).exits(0).says("Wrote clusters/home/policy.test.yaml");
+    let output = workspace.run(&["init", "clusters/home/"]);
+    output.exits(0).says("Wrote clusters/home/policy.test.yaml");
+    output.says("talgate snapshot clusters/home > clusters/home/facts.json");
     workspace.run(&["check", ".", "--deny-warnings"]).exits(0);
     workspace.run(&["test", ".", "--require-coverage"]).exits(0);
     run(Command::new("actionlint").arg(workspace.path(WORKFLOW)), "").exits(0);

@@ -193,6 +193,20 @@ fn a_forbidden_request_gives_the_rule_to_add() {
 }
 
 #[test]
+fn the_reader_of_the_examples_gets_the_same_plan_as_an_admin() {
+    let live = Live::start(THREE_AND_ONE);
+    live.documents(&[KUBERNETES]);
+    live.0.apply(include_str!("../../examples/ci/reader.yaml"));
+    let mut config: Value = serde_json::from_str(&live.kubectl(&["config", "view", "--raw", "-o", "json"])).unwrap();
+    config["users"][0]["user"]["as"] = "system:serviceaccount:talgate-ci:reader".into();
+    live.write("reader", config.to_string());
+    let plan = || live.plan_from(&["--kubeconfig", "reader"]);
+    wait_until("the binding takes effect", || !plan().to_string().contains("listing nodes"));
+    let seen = |plan: Value| (plan["findings"].clone(), plan["facts"]["notes"].clone(), steps(&plan));
+    assert_eq!(seen(plan()), seen(live.plan_from(&[])));
+}
+
+#[test]
 fn lagging_followers_go_first_and_what_blocks_a_drain_is_named() {
     let live = Live::start(&format!("{THREE_AND_ONE}followers: v1.32.12\n"));
     let metadata = json!({"name": "db-1", "labels": {"app": "db"}});
