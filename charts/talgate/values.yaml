@@ -48,6 +48,7 @@ webhook:
   guardTuppr: false
 
 # Where the silences of an upgrade are held, such as http://alertmanager-operated.monitoring:9093.
+# A URL with a password belongs in a Secret: pass it as TALGATE_ALERTMANAGER_URL in extraEnv instead.
 alertmanagerUrl: ""
 # A Secret in this namespace with the key `url`, and optionally `format`, to which notifications are sent.
 notifySecret: ""

@@ -70,10 +70,19 @@ fn commands_print_what_is_shown() {
 
 #[test]
 fn links_lead_somewhere() {
-    let link = Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
     for (page, text) in pages() {
         for found in link.captures_iter(&text) {
-            assert!(page.with_file_name(&found[1]).exists(), "{} links to {}", page.display(), &found[1]);
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has = |wanted: &str| {
+                fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
+            let leads = target.exists() && found.get(2).is_none_or(|wanted| has(wanted.as_str()));
+            assert!(leads, "{} has {}", page.display(), &found[0]);
         }
     }
 }
