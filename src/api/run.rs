@@ -54,7 +54,7 @@ pub struct Run {
     pub rests: Vec<Rest>,
     /// How steps are carried out, by hash. They are kept here so that a step can outlive its upgrade.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub procedures: BTreeMap<String, RecordedProcedure>,
+    pub procedures: BTreeMap<String, Procedure>,
     /// The hooks that have run, and those that are owed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: HookJournal,
@@ -207,7 +207,7 @@ pub enum StepResult {
 /// An upgrade's settings, with their defaults filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct RecordedProcedure {
+pub struct Procedure {
     /// talos.prePull.
     pub pre_pull: bool,
     /// kubernetes.imageRepository.
@@ -234,12 +234,12 @@ pub struct RecordedProcedure {
     pub hooks: Hooks,
     /// silences.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub silences: Vec<RecordedSilence>,
+    pub silences: Vec<SilenceTerms>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct RecordedSilence {
+pub struct SilenceTerms {
     /// The alerts to silence: all must match.
     pub matchers: Vec<SilenceMatcher>,
     /// The silence is not renewed for longer than this.

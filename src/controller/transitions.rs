@@ -6,12 +6,12 @@ use super::notice::{Notice, clip};
 use super::rests;
 use crate::api::time::Time;
 use crate::api::{
-    Entry, FailedEntry, FailedStep, Failure, FailureReason, PassRecord, Progress, RecordedProcedure, RecordedSilence,
-    Run, RunFacts, RunPhase, Span, StepInFlight, StepRecord, StepResult,
+    Entry, FailedEntry, FailedStep, Failure, FailureReason, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase,
+    Span, StepInFlight, StepRecord, StepResult,
 };
 use crate::execute::Outcome;
 use crate::plan::{Grant, Permit};
-use crate::policy::{Procedure, Silence, hash};
+use crate::policy::hash;
 
 /// The most steps in flight and cooldowns that the journal holds at once. A larger wave starts as these end.
 pub const MOST_ENTRIES: usize = 250;
@@ -84,9 +84,8 @@ pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policie
     let entries = run.in_flight.iter().chain(run.failed.iter().map(|failed| &failed.entry));
     let used: BTreeSet<_> = entries.map(|entry| &entry.procedure).collect();
     run.procedures.retain(|key, _| used.contains(key));
-    let procedure = record(procedure);
-    let key = hash(&procedure);
-    run.procedures.insert(key.clone(), procedure);
+    let key = hash(procedure);
+    run.procedures.insert(key.clone(), procedure.clone());
     run.in_flight.push(Entry {
         step: step.clone(),
         target: grant.target.clone(),
@@ -189,43 +188,5 @@ pub fn resume(run: &Run, entry: &Entry) -> Option<(Permit, Procedure)> {
         cooldowns: entry.cooldowns.iter().map(|(budget, time)| (budget.clone(), time.0)).collect(),
     };
     let permit = Permit::resume(&facts(run, entry.step.started_at), grant)?;
-    Some((permit, restore(run.procedures.get(&entry.procedure)?)))
-}
-
-fn record(procedure: &Procedure) -> RecordedProcedure {
-    let silence = |Silence { matchers, max_duration }| RecordedSilence { matchers, max_duration: Span(max_duration) };
-    let procedure = procedure.clone();
-    RecordedProcedure {
-        pre_pull: procedure.pre_pull,
-        image_repository: procedure.image_repository,
-        force: procedure.force,
-        drain: procedure.drain,
-        disable_eviction: procedure.disable_eviction,
-        wait_for_volume_detach: procedure.wait_for_volume_detach,
-        reboot_mode: procedure.reboot_mode,
-        stage: procedure.stage,
-        timeout: Span(procedure.timeout),
-        drain_timeout: Span(procedure.drain_timeout),
-        hooks: procedure.hooks,
-        silences: procedure.silences.into_iter().map(silence).collect(),
-    }
-}
-
-fn restore(recorded: &RecordedProcedure) -> Procedure {
-    let silence = |RecordedSilence { matchers, max_duration }| Silence { matchers, max_duration: max_duration.0 };
-    let recorded = recorded.clone();
-    Procedure {
-        pre_pull: recorded.pre_pull,
-        image_repository: recorded.image_repository,
-        force: recorded.force,
-        drain: recorded.drain,
-        disable_eviction: recorded.disable_eviction,
-        wait_for_volume_detach: recorded.wait_for_volume_detach,
-        reboot_mode: recorded.reboot_mode,
-        stage: recorded.stage,
-        timeout: recorded.timeout.0,
-        drain_timeout: recorded.drain_timeout.0,
-        hooks: recorded.hooks,
-        silences: recorded.silences.into_iter().map(silence).collect(),
-    }
+    Some((permit, run.procedures.get(&entry.procedure)?.clone()))
 }

@@ -27,9 +27,8 @@ pub use ports::*;
 pub use pull::PulledPass;
 
 use self::step::{Look, Snag, Step};
-use crate::api::{Failure, Phase, Progress, StepKind};
+use crate::api::{Failure, Phase, Procedure, Progress, StepKind};
 use crate::plan::{Finding, Permit};
-use crate::policy::Procedure;
 
 #[derive(Debug)]
 pub enum Outcome {

@@ -7,9 +7,8 @@ use chrono::TimeDelta;
 use super::drain::Drain;
 use super::{KubeError, NodeState, Ports};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase, Progress, StepInFlight};
+use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Finding, Permit};
-use crate::policy::Procedure;
 use crate::talos;
 
 /// How long a request that was on its way when we lost sight of it is given to arrive.
@@ -209,7 +208,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn limit(&self) -> TimeDelta {
-        if self.progress.phase == Phase::Draining { self.procedure.drain_timeout } else { self.procedure.timeout }
+        if self.progress.phase == Phase::Draining { self.procedure.drain_timeout.0 } else { self.procedure.timeout.0 }
     }
 
     pub fn is_overdue(&mut self) -> bool {

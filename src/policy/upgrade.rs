@@ -9,8 +9,8 @@ use super::cel::{Expect, Expression, Place, Scope};
 use super::compiler::{Compiler, Field};
 use super::{ClauseId, Window, window};
 use crate::api::{
-    self, Diagnostic, Document, GROUP, KubernetesUpgradeSpec, LabelSelector, Location, Minor, RebootMode, Selection,
-    TalosUpgradeSpec, Version, annotation,
+    self, Diagnostic, Document, GROUP, KubernetesUpgradeSpec, LabelSelector, Location, Minor, Procedure, Selection,
+    SilenceTerms, Span, TalosUpgradeSpec, Version, annotation,
 };
 
 const LONGEST_WINDOW: TimeDelta = TimeDelta::hours(168);
@@ -57,29 +57,6 @@ pub struct HealthCheck {
     pub expression: Expression,
     pub timeout: TimeDelta,
     pub description: Option<String>,
-}
-
-/// How an upgrade's steps are carried out.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Procedure {
-    pub pre_pull: bool,
-    pub image_repository: Option<String>,
-    pub force: bool,
-    pub drain: bool,
-    pub disable_eviction: bool,
-    pub wait_for_volume_detach: bool,
-    pub reboot_mode: RebootMode,
-    pub stage: bool,
-    pub timeout: TimeDelta,
-    pub drain_timeout: TimeDelta,
-    pub hooks: api::Hooks,
-    pub silences: Vec<Silence>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Silence {
-    pub matchers: Vec<api::SilenceMatcher>,
-    pub max_duration: TimeDelta,
 }
 
 impl Upgrade {
@@ -259,11 +236,11 @@ fn maintenance(compiler: &mut Compiler, root: &Field<'_>, name: &str, stated: &a
 
 fn procedure(compiler: &mut Compiler, root: &Field<'_>, spec: &Shared<'_>) -> Procedure {
     let mut limit = |field: Field<'_>, text: &Option<String>, default: TimeDelta| {
-        compiler.positive_duration(&field, text.as_ref(), LONGEST_TIMEOUT).unwrap_or(default)
+        Span(compiler.positive_duration(&field, text.as_ref(), LONGEST_TIMEOUT).unwrap_or(default))
     };
     let timeout = limit(root.child("policy.timeout"), &spec.policy.timeout, TimeDelta::minutes(30));
     let drain_timeout = limit(root.child("policy.drainTimeout"), &spec.policy.drain_timeout, TimeDelta::minutes(30));
-    let silences = root.each("silences", spec.silences).into_iter().map(|(silence, field)| Silence {
+    let silences = root.each("silences", spec.silences).into_iter().map(|(silence, field)| SilenceTerms {
         matchers: silence.matchers.clone(),
         max_duration: limit(field.child("maxDuration"), &silence.max_duration, TimeDelta::hours(4)),
     });

@@ -31,7 +31,7 @@ impl Decision {
                         key,
                         upgrade: id_of(upgrade),
                         matchers: silence.matchers.clone(),
-                        until: now + silence.max_duration,
+                        until: now + silence.max_duration.0,
                         idle_since: None,
                         released_at: None,
                         failure: None,

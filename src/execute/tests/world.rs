@@ -10,10 +10,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::api::time::Time;
-use crate::api::{Failure, OpenPass, Position, Progress, RunFacts, StepInFlight, StepKind, Version};
+use crate::api::{Failure, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind, Version};
 use crate::execute::{Component, Host, NodeState, Outcome, Pod, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit};
-use crate::policy::Procedure;
 use crate::talos::Error;
 
 pub const SECRET: &str = "s3cr3t-token";
@@ -291,8 +290,8 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         wait_for_volume_detach: false,
         reboot_mode: Default::default(),
         stage: false,
-        timeout: TimeDelta::minutes(30),
-        drain_timeout: TimeDelta::minutes(10),
+        timeout: Span(TimeDelta::minutes(30)),
+        drain_timeout: Span(TimeDelta::minutes(10)),
         hooks: Default::default(),
         silences: Vec::new(),
     };

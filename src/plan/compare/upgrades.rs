@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Direction::{Changed, Looser, Stricter};
 use super::{Change, Direction, Log, Pair, Side, pair};
-use crate::api::{Documents, GROUP, Origin};
-use crate::policy::{Approval, HealthCheck, Moves, Procedure, Program, Upgrade};
+use crate::api::{Documents, GROUP, Origin, Procedure};
+use crate::policy::{Approval, HealthCheck, Moves, Program, Upgrade};
 
 pub(super) fn compare(changes: &mut Vec<Change>, base: Side<'_>, head: Side<'_>) {
     let (before, after) = (&base.program.upgrades, &head.program.upgrades);
