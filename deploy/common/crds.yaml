@@ -2025,6 +2025,7 @@ spec:
                                   - InstallFailed
                                   - QuorumAtRisk
                                   - RolledBack
+                                  - InstallUnconfirmed
                                   - ConfigPending
                                   - ConfigUnpatchable
                                   - ConfigRefused
@@ -2055,10 +2056,6 @@ spec:
                               - MovingFollowers
                               - SyncingManifests
                               type: string
-                            secondTry:
-                              description: Whether a reboot has already shown that
-                                an install with a lost reply did not take.
-                              type: boolean
                             spentSeconds:
                               description: The time used of the present timeout. Time
                                 without the API server or the Lease does not count.
@@ -2503,6 +2500,7 @@ spec:
                               - InstallFailed
                               - QuorumAtRisk
                               - RolledBack
+                              - InstallUnconfirmed
                               - ConfigPending
                               - ConfigUnpatchable
                               - ConfigRefused
@@ -2533,10 +2531,6 @@ spec:
                           - MovingFollowers
                           - SyncingManifests
                           type: string
-                        secondTry:
-                          description: Whether a reboot has already shown that an
-                            install with a lost reply did not take.
-                          type: boolean
                         spentSeconds:
                           description: The time used of the present timeout. Time
                             without the API server or the Lease does not count.

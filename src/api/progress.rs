@@ -23,9 +23,6 @@ pub struct Progress {
     /// What is known of the call that installs or patches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub call: Call,
-    /// Whether a reboot has already shown that an install with a lost reply did not take.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub second_try: bool,
     /// The time used of the present timeout. Time without the API server or the Lease does not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_seconds: u32,
@@ -83,6 +80,7 @@ pub enum FailureReason {
     InstallFailed,
     QuorumAtRisk,
     RolledBack,
+    InstallUnconfirmed,
     ConfigPending,
     ConfigUnpatchable,
     ConfigRefused,

@@ -161,6 +161,7 @@ fn present_target(entry: &Entry, node: &Node, program: &Program) -> Option<Versi
 fn is_superseded(entry: &Entry, node: &Node, program: &Program) -> bool {
     let target = present_target(entry, node, program);
     let failure = entry.progress.failure.as_ref();
-    let harmless = failure.is_some_and(|failure| !failure.unbooted && failure.reason != FailureReason::RolledBack);
+    let came_back = [FailureReason::RolledBack, FailureReason::InstallUnconfirmed];
+    let harmless = failure.is_some_and(|failure| !failure.unbooted && !came_back.contains(&failure.reason));
     harmless && node.ready == Fact::Known(true) && target.is_some_and(|target| target != entry.target)
 }

@@ -35,8 +35,11 @@ impl Step<'_> {
 
     /// Whether the node was changed and has not been seen running since. It then keeps our marks.
     pub fn leaves_doubt(&self, failure: &Failure) -> bool {
-        use FailureReason::{InstallFailed, ManifestsFailed, RolledBack, UnexpectedVersion};
-        let runs = matches!(failure.reason, InstallFailed | RolledBack | UnexpectedVersion | ManifestsFailed);
+        use FailureReason::{InstallFailed, InstallUnconfirmed, ManifestsFailed, RolledBack, UnexpectedVersion};
+        let runs = matches!(
+            failure.reason,
+            InstallFailed | InstallUnconfirmed | RolledBack | UnexpectedVersion | ManifestsFailed
+        );
         failure.unbooted || (self.progress.call != Call::NotMade && !runs)
     }
 
@@ -58,6 +61,10 @@ impl Step<'_> {
             FailureReason::QuorumAtRisk => "Mend etcd; see `talosctl etcd status`.",
             FailureReason::RolledBack => {
                 "Either the installer failed or the new version did not boot: see the console and `talosctl dmesg`."
+            }
+            FailureReason::InstallUnconfirmed => {
+                "The call that installs got no reply, so either it never arrived or the new version did not boot: see \
+                 the console and `talosctl dmesg`."
             }
             FailureReason::ConfigPending => "Reboot into the staged config, or apply the one that you want to keep.",
             FailureReason::ConfigUnpatchable => "Nothing was sent. Write the image as a plain value of its own.",

@@ -64,7 +64,7 @@ impl Step<'_> {
         // A staged install runs early in a boot of the old version, so no version counts before this.
         machine.require_running()?;
         if machine.version != self.flight.to {
-            return self.came_back_unchanged(node, &machine).await;
+            return Err(self.came_back_unchanged(&machine));
         }
         require_ready(node, &machine)?;
         if node.control_plane {
@@ -97,25 +97,16 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn came_back_unchanged(&mut self, node: &NodeState, machine: &Machine) -> Look {
+    /// An install that never began and one that fell back look the same, so neither is repeated unasked.
+    fn came_back_unchanged(&self, machine: &Machine) -> Snag {
         if machine.version != self.flight.from {
-            return Err(self.unexpected(machine));
+            return self.unexpected(machine);
         }
-        // The older API reboots by itself, so there a new boot id is a sign that the call arrived.
-        let never_seen_to_start = self.progress.call == Call::Intended && self.uses_lifecycle_api();
-        if !never_seen_to_start || self.progress.second_try {
-            let what = format!("it came back on Talos {}, not {}", machine.version, self.flight.to);
-            return Err(Snag::Failed(FailureReason::RolledBack, what));
-        }
-        require_ready(node, machine)?;
-        if node.control_plane {
-            self.verify_control_plane(node).await?;
-        }
-        self.progress = Progress { second_try: true, cordoned: self.progress.cordoned, ..Progress::default() };
-        self.memory = Default::default();
-        self.restart_timeout();
-        self.enter(Phase::Draining);
-        Ok(())
+        let reason = match self.progress.call {
+            Call::Intended => FailureReason::InstallUnconfirmed,
+            _ => FailureReason::RolledBack,
+        };
+        Snag::Failed(reason, format!("it came back on Talos {}, not {}", machine.version, self.flight.to))
     }
 
     pub async fn verify_control_plane(&self, node: &NodeState) -> Look {

@@ -73,6 +73,7 @@ fn a_new_target_clears_only_a_failure_that_left_nothing_behind() {
         (FailureReason::PullFailed, false, false, false),
         (FailureReason::TimedOut, true, true, false),
         (FailureReason::RolledBack, false, true, false),
+        (FailureReason::InstallUnconfirmed, false, true, false),
     ] {
         let mut rig = Rig::new(1);
         rig.decide();

@@ -39,6 +39,9 @@ impl World {
             self.note(verb, node);
             effect();
         }
+        if self.state().away_after == Some(verb) {
+            self.state().api_away = true;
+        }
         self.may_die().await;
         fault.map_or(Ok(()), |(_, error, _)| Err(error))
     }

@@ -59,7 +59,6 @@ async fn installs_exactly_once_whatever_became_of_a_lost_call() {
         (old_api as fn(&str) -> _, "upgrade", true, 0),
         (old_api, "upgrade", false, 0),
         (new_api, "install", true, 1),
-        (new_api, "install", false, 2),
         (new_api, "reboot", true, 1),
         (new_api, "reboot", false, 1),
     ] {
@@ -94,11 +93,19 @@ async fn never_tries_a_node_again_that_rolled_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn reboots_to_find_out_only_twice() {
-    let (world, step) = new_api("w-1");
-    world.state().faults = vec![("install", lost(), false); 3];
-    assert_eq!(world.fails(&step).await.reason, FailureReason::RolledBack);
-    assert_eq!(world.count("reboot"), 2);
+async fn asks_a_person_if_an_install_that_was_never_seen_leaves_the_old_version() {
+    for took in [true, false] {
+        let (world, step) = new_api("w-1");
+        world.state().rolls_back = true;
+        world.state().faults.push(("install", lost(), took));
+        // The installer has come and gone before the node can be asked.
+        world.state().away_after = Some("install");
+        world.later(600, |world| world.state().api_away = false);
+        let failure = world.fails(&step).await;
+        assert_eq!((failure.reason, failure.unbooted), (FailureReason::InstallUnconfirmed, false));
+        assert_eq!((installs(&world), world.count("reboot")), (usize::from(took), 1));
+        assert!(!world.is_marked("w-1"));
+    }
 }
 
 #[tokio::test(start_paused = true)]

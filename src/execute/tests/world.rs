@@ -10,7 +10,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::api::time::Time;
-use crate::api::{Failure, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind, Version};
+use crate::api::{
+    Failure, FailureReason, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind, Version,
+};
 use crate::execute::{Component, Host, NodeState, Outcome, Pod, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit};
 use crate::talos::Error;
@@ -49,6 +51,8 @@ pub struct State {
     pub crash_at: Option<usize>,
     pub events: usize,
     pub api_away: bool,
+    /// The API server goes away with the call of this name.
+    pub away_after: Option<&'static str>,
     pub no_lease: bool,
     /// The checkpoint that refuses.
     pub refusing: Option<Checkpoint>,
@@ -308,7 +312,16 @@ pub async fn die_at_every_event(setup: impl Fn() -> (World, Job), check: impl Fn
         println!("dying at event {crash_at} for {restart}s");
         let (world, step) = setup();
         world.state().crash_at = Some(crash_at);
-        world.finishes(&Job { restart: Duration::from_secs(restart), ..step }).await;
+        let step = Job { restart: Duration::from_secs(restart), ..step };
+        match world.run(&step).await {
+            Outcome::Done => {}
+            // It died just before the call, which only a person may repeat.
+            Outcome::Failed(failure) if failure.reason == FailureReason::InstallUnconfirmed => {
+                world.state().journal.clear();
+                world.finishes(&step).await;
+            }
+            other => panic!("{other:?} after {}", world.log()),
+        }
         check(&world);
     }
 }

@@ -21,14 +21,24 @@ nodes:
     cluster.apply("{kind: TalosUpgrade, metadata: {name: talos}, spec: {talos: {version: v1.13.2}}}");
     let deaths = kill_at_every_turn(
         &cluster,
-        || cluster.ready(TALOS)["reason"] == "UpToDate",
+        || {
+            let ready = cluster.ready(TALOS);
+            // A death between the intent of an install and the call leaves a doubt that only a person may settle.
+            if ready["reason"] == "Failed" {
+                let reset = json!({"talgate.dev/reset": chrono::Utc::now().to_rfc3339()});
+                cluster.patch(&format!("{OURS}/{TALOS}"), json!({"metadata": {"annotations": reset}}));
+            }
+            ready["reason"] == "UpToDate"
+        },
         || {
             let state = cluster.sandbox.state();
             let away = state["nodes"].as_object().unwrap().iter().filter(|(_, node)| node["stage"] != "running");
             let mut disturbed: Vec<_> = away.map(|(name, _)| name.clone()).chain(cluster.marked()).collect();
             disturbed.dedup();
             assert!(disturbed.len() <= 1, "{disturbed:?}");
-            assert_eq!(cluster.run()["failed"], Value::Null);
+            for failed in cluster.run()["failed"].as_array().into_iter().flatten() {
+                assert_eq!(failed["entry"]["progress"]["failure"]["reason"], "InstallUnconfirmed");
+            }
         },
     );
     for moment in

@@ -117,6 +117,7 @@ spec:
                                   - InstallFailed
                                   - QuorumAtRisk
                                   - RolledBack
+                                  - InstallUnconfirmed
                                   - ConfigPending
                                   - ConfigUnpatchable
                                   - ConfigRefused
@@ -146,11 +147,6 @@ spec:
                               - MovingFollowers
                               - SyncingManifests
                               type: string
-                            secondTry:
-                              description: >-
-                                Whether a reboot has already shown that an install with a lost reply did not
-                                take.
-                              type: boolean
                             spentSeconds:
                               description: >-
                                 The time used of the present timeout. Time without the API server or the Lease
@@ -584,6 +580,7 @@ spec:
                               - InstallFailed
                               - QuorumAtRisk
                               - RolledBack
+                              - InstallUnconfirmed
                               - ConfigPending
                               - ConfigUnpatchable
                               - ConfigRefused
@@ -613,11 +610,6 @@ spec:
                           - MovingFollowers
                           - SyncingManifests
                           type: string
-                        secondTry:
-                          description: >-
-                            Whether a reboot has already shown that an install with a lost reply did not
-                            take.
-                          type: boolean
                         spentSeconds:
                           description: >-
                             The time used of the present timeout. Time without the API server or the Lease
