@@ -135,6 +135,7 @@ impl Leader<'_> {
         let mut fresh: Option<BTreeSet<String>> = (!self.steps.ended.is_empty())
             .then(|| self.steps.ended.iter().map(|(step, _)| step.node.clone()).collect());
         loop {
+            let looked_at = observer.now();
             if let Some(nodes) = &fresh {
                 observer.refresh(nodes).await?;
             }
@@ -157,6 +158,9 @@ impl Leader<'_> {
                     return Err("the Lease has not been renewed".to_owned());
                 }
                 execute::release(&**kubernetes, node).await?;
+            }
+            if !decision.permits.is_empty() && observer.now() - looked_at > execute::CHECK_LIFE {
+                return Err("the facts took too long to read".to_owned());
             }
             journal.write(decision.run.clone()).await?;
             self.steps.follow(journal.run(), &decision.permits)?;

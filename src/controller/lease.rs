@@ -3,9 +3,10 @@
 //! No two clocks are compared. A standby times the Lease from when it saw it change, and the holder from before it
 //! asked for the renewal.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ports::{LeaseRecord, LeaseStore, StoreError};
@@ -17,6 +18,7 @@ pub struct Election<S> {
     /// The Lease's revision, and when it was first seen.
     seen: Option<(String, Instant)>,
     tenure: watch::Sender<Option<Tenure>>,
+    renewals: Arc<Notify>,
     terms: u64,
 }
 
@@ -30,19 +32,25 @@ struct Tenure {
 
 /// Tells whether this replica leads.
 #[derive(Clone)]
-pub struct Leadership(watch::Receiver<Option<Tenure>>);
+pub struct Leadership {
+    tenure: watch::Receiver<Option<Tenure>>,
+    /// Wakes those who wait for a renewal in the order that they came. `tenure` would wake them in a random one.
+    renewals: Arc<Notify>,
+}
 
 /// One unbroken time as the holder. While renewals fail it lasts, but gives no leave to act.
 #[derive(Clone)]
 pub struct Term {
     number: u64,
-    tenure: watch::Receiver<Option<Tenure>>,
+    of: Leadership,
 }
 
 impl<S: LeaseStore> Election<S> {
     pub fn new(store: S, identity: String, duration: Duration) -> (Self, Leadership) {
         let (tenure, receiver) = watch::channel(None);
-        (Self { store, identity, duration, seen: None, tenure, terms: 0 }, Leadership(receiver))
+        let renewals = Arc::<Notify>::default();
+        let leadership = Leadership { tenure: receiver, renewals: renewals.clone() };
+        (Self { store, identity, duration, seen: None, tenure, renewals, terms: 0 }, leadership)
     }
 
     /// Takes and renews the Lease until `stop`, and then hands it back.
@@ -60,6 +68,7 @@ impl<S: LeaseStore> Election<S> {
             }
         };
         tokio::select! {
+            biased;
             () = stop => {}
             () = campaign => {}
         }
@@ -93,6 +102,7 @@ impl<S: LeaseStore> Election<S> {
         // The last third is for calls that are already on their way, and for clocks that run at different rates.
         let acts_until = began + self.duration * 2 / 3;
         self.tenure.send_replace(Some(Tenure { term: self.terms, transitions, acts_until }));
+        self.renewals.notify_waiters();
         Ok(())
     }
 
@@ -121,31 +131,31 @@ impl<S: LeaseStore> Election<S> {
 impl Leadership {
     /// Waits until this replica leads. None once the election has stopped.
     pub async fn next_term(&mut self) -> Option<Term> {
-        let number = (*self.0.wait_for(Option::is_some).await.ok()?)?.term;
-        Some(Term { number, tenure: self.0.clone() })
+        let number = (*self.tenure.wait_for(Option::is_some).await.ok()?)?.term;
+        Some(Term { number, of: self.clone() })
     }
 }
 
 impl Term {
     pub fn may_act(&self) -> bool {
-        self.allows(&self.tenure.borrow())
+        self.of.tenure.borrow().is_some_and(|tenure| tenure.term == self.number && Instant::now() < tenure.acts_until)
     }
 
     /// Waits until `may_act`, which is for ever once the term has ended.
     pub async fn renewed(&self) {
-        if self.tenure.clone().wait_for(|tenure| self.allows(tenure)).await.is_err() {
-            std::future::pending().await
+        loop {
+            let renewal = self.of.renewals.notified();
+            if self.may_act() {
+                return;
+            }
+            renewal.await;
         }
     }
 
     pub async fn ended(&self) {
         let ended = |tenure: &Option<Tenure>| tenure.is_none_or(|tenure| tenure.term != self.number);
         // An error means that the election has stopped, which ends the term as well.
-        self.tenure.clone().wait_for(ended).await.ok();
-    }
-
-    fn allows(&self, tenure: &Option<Tenure>) -> bool {
-        tenure.is_some_and(|tenure| tenure.term == self.number && Instant::now() < tenure.acts_until)
+        self.of.tenure.clone().wait_for(ended).await.ok();
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use chrono::TimeDelta;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -12,13 +11,11 @@ use super::lease::Term;
 use super::ports::{Observer, World};
 use super::transitions;
 use crate::api::time::Time;
-use crate::api::{Documents, Phase, Position, Progress, Run, StepInFlight};
-use crate::execute::{self, Outcome};
-use crate::plan::{Checkpoint, Effect, Finding, Permit};
+use crate::api::{Documents, Progress, Run, StepInFlight};
+use crate::execute::{self, Check, Outcome, finding};
+use crate::plan::{Checkpoint, Permit};
 use crate::policy;
 
-/// A step that has not touched its node is not resumed on an older permit: its window may have closed since.
-const PERMIT_LIFE: TimeDelta = TimeDelta::minutes(2);
 /// Each holds a copy of the facts.
 const RECHECKS_AT_ONCE: usize = 8;
 
@@ -57,13 +54,6 @@ impl Steps {
             let damaged = || format!("UpgradeRun {} lacks the pass or the procedure of {}", run.name(), step.node);
             let (resumed, procedure) = transitions::resume(run, entry).ok_or_else(damaged)?;
             let new = permits.iter().find(|permit| permit.grant().step == step);
-            let untouched = entry.progress.phase == Phase::Pulling && entry.progress.failure.is_none();
-            if new.is_none() && untouched && self.world.observer.now() - step.started_at > PERMIT_LIFE {
-                let why = finding(&run.name(), &step, "The permit lapsed while no controller could act on it.");
-                let task = self.tasks.spawn(std::future::ready((step.clone(), Outcome::Withdrawn(vec![why]))));
-                self.started.insert(step.node.clone(), (step, task));
-                continue;
-            }
             let permit = new.cloned().unwrap_or(resumed);
             log(run, &permit, new.is_none());
             let host = Arc::new(Host {
@@ -102,19 +92,6 @@ impl Steps {
                 None => std::future::pending().await,
             }
         }
-    }
-}
-
-/// A reason to withdraw a step that no rule gave.
-fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
-    Finding {
-        rule: object.to_owned(),
-        effect: Effect::Unknown,
-        nodes: vec![step.node.clone()],
-        message: message.to_owned(),
-        source: Position { file: object.to_owned(), line: 0, column: 0 },
-        until: None,
-        seen: None,
     }
 }
 
@@ -157,8 +134,9 @@ impl execute::Host for Host {
         self.journal.save(&self.step, progress).await
     }
 
-    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Vec<Finding>, String> {
+    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
         let _turn = self.rechecks.acquire().await;
+        let at = self.now();
         // That one is asked often and can only stop the step, so the caches will do.
         if checkpoint != Checkpoint::DuringDrain {
             self.observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
@@ -174,10 +152,14 @@ impl execute::Host for Host {
                 policy::compile(&Documents::default()).0.ok_or("the built-in rules do not compile")?.into()
             }
             Err(mistakes) => {
-                return Ok(mistakes.iter().map(|it| finding(&it.document, &self.step, &it.message)).collect());
+                let findings = mistakes.iter().map(|it| finding(&it.document, &self.step, &it.message)).collect();
+                return Ok(Check { findings, at });
             }
         };
-        Ok(permit.recheck(checkpoint, &program, &view.facts, self.now()).err().unwrap_or_default())
+        Ok(Check {
+            findings: permit.recheck(checkpoint, &program, &view.facts, self.now()).err().unwrap_or_default(),
+            at,
+        })
     }
 
     async fn may_act(&self) {

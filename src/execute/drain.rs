@@ -35,10 +35,7 @@ impl Step<'_> {
     pub async fn drain(&mut self, node: &NodeState) -> Look {
         // A blocked drain can last until its timeout, and a person must be able to call it off sooner.
         if self.memory.drain.blocked {
-            let findings = self.findings(Checkpoint::DuringDrain).await?;
-            if !findings.is_empty() {
-                return Err(Snag::Withdrawn(findings));
-            }
+            self.pass(Checkpoint::DuringDrain).await?;
         }
         self.keep_drained(node).await?;
         self.restart_timeout();
@@ -60,6 +57,7 @@ impl Step<'_> {
         self.memory.drain.needed = Some(needed);
         if cordon || !node.labelled {
             self.may_act().await;
+            self.require_live_permit(node)?;
             kubernetes.mark(self.permit, node, cordon).await?;
         }
         self.progress.cordoned = cordon || node.our_cordon;

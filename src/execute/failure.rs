@@ -7,10 +7,13 @@ use crate::api::{Call, Failure, FailureReason, StepKind};
 impl Step<'_> {
     /// `what` continues the node's name and a colon.
     pub fn fail(&mut self, reason: FailureReason, what: &str) {
+        use FailureReason::{InstallFailed, StageUnsupported, UpgradeRefused};
+        // Only `MachineService.Upgrade` is repeated, and so refused after a lost call. It leaves nothing unbooted.
+        let wrote_nothing = matches!(reason, InstallFailed | StageUnsupported | UpgradeRefused);
         let unbooted = self.flight.kind == StepKind::Talos
             && self.progress.call != Call::NotMade
             && !self.memory.rebooted
-            && reason != FailureReason::InstallFailed;
+            && !wrote_nothing;
         let warning = match unbooted {
             true => format!(" It may hold {} unbooted, which any reboot would start.", self.flight.to),
             false => String::new(),

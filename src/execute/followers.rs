@@ -1,7 +1,7 @@
 //! Moves the controller managers, the schedulers and kube-proxy, once every API server is there.
 
 use super::component::version_of;
-use super::step::{Look, Snag, Step};
+use super::step::{GRACE, Look, Snag, Step};
 use super::{Component, NodeState};
 use crate::api::{FailureReason, Phase};
 
@@ -28,9 +28,17 @@ impl Step<'_> {
 
     async fn move_follower(&mut self, node: &NodeState, component: Component, all: &[NodeState]) -> Look {
         if self.pull_image_of(node, component).await? {
+            // Were it to arrive after a later one, it would undo that.
+            let sign = format!("a sign of the patch that was sent to {}", node.name);
+            if self.memory.patch_unanswered {
+                self.after(GRACE, &sign)?;
+            }
+            let checked_at = self.now();
             self.require_api_servers(all).await?;
-            if !self.set_image(node, component).await? {
-                return Err(Snag::wait(format!("a sign of the patch that was sent to {}", node.name)));
+            self.memory.patch_unanswered = !self.set_image(node, component, checked_at).await?;
+            if self.memory.patch_unanswered {
+                self.forget_wait();
+                return Err(Snag::wait(sign));
             }
         }
         match component {

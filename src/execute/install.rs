@@ -7,6 +7,7 @@
 use super::step::{GRACE, Look, Snag, Step};
 use super::{Machine, NodeState};
 use crate::api::{Call, FailureReason, Phase, Progress, RebootMode, Version};
+use crate::plan::Checkpoint;
 use crate::talos::{self, Error, UpgradeOptions};
 
 /// Whether a node that runs this version has `LifecycleService` and `ImageService`.
@@ -63,7 +64,7 @@ impl Step<'_> {
         let (talos, address, lifecycle) = (&self.ports.talos, node.talos()?, self.uses_lifecycle_api());
         self.keep_drained(node).await?;
         let image = if lifecycle { self.stored_installer(node).await? } else { self.installer()? };
-        let checked_at = self.check_before_install().await?;
+        let checked_at = self.pass(Checkpoint::BeforeInstall).await?;
         if !lifecycle {
             self.hand_over_etcd(node).await;
         }
@@ -120,6 +121,10 @@ impl Step<'_> {
 
     /// The intent is in the journal, and no reply is.
     pub async fn find_install(&mut self, node: &NodeState) -> Look {
+        #[cfg(test)]
+        if super::Safeguard::LookBeforeRepeat.is_removed() {
+            return self.install(node).await;
+        }
         let (talos, address) = (&self.ports.talos, node.talos()?);
         let machine = talos.machine(address).await?;
         if self.has_rebooted(&machine) {

@@ -13,10 +13,14 @@ pub mod fuzz;
 mod install;
 mod live;
 mod manifests;
+#[cfg(test)]
+pub mod memory;
 mod patch;
 mod ports;
 mod pull;
 mod reboot;
+#[cfg(test)]
+mod safeguard;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -25,10 +29,13 @@ pub use component::Component;
 pub use live::{LiveKubernetes, LiveTalos, OwnPod};
 pub use ports::*;
 pub use pull::PulledPass;
+#[cfg(test)]
+pub use safeguard::{REMOVED, Safeguard};
+pub use step::CHECK_LIFE;
 
 use self::step::{Look, Snag, Step};
-use crate::api::{Failure, Phase, Procedure, Progress, StepKind};
-use crate::plan::{Finding, Permit};
+use crate::api::{Failure, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
+use crate::plan::{Effect, Finding, Permit};
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -76,11 +83,25 @@ pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), Stri
     result.map_err(|error| error.to_string())
 }
 
+/// A reason to withdraw a step that no rule gave.
+pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
+    Finding {
+        rule: object.to_owned(),
+        effect: Effect::Unknown,
+        nodes: vec![step.node.clone()],
+        message: message.to_owned(),
+        source: Position { file: object.to_owned(), line: 0, column: 0 },
+        until: None,
+        seen: None,
+    }
+}
+
 impl Step<'_> {
     async fn look(&mut self) -> Look {
         self.may_act().await;
         self.flush().await?;
         let node = &self.ports.kubernetes.node(&self.flight.node).await?.ok_or_else(|| self.node_gone())?;
+        self.require_live_permit(node)?;
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
         match (self.flight.kind, self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,

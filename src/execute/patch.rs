@@ -8,7 +8,9 @@ use super::component::version_of;
 use super::config::{self, Patch};
 use super::step::{GRACE, Look, Snag, Step};
 use super::{Component, NodeState};
+use crate::api::time::Time;
 use crate::api::{Call, FailureReason, Phase, Progress, StepKind};
+use crate::plan::Checkpoint;
 use crate::talos::{ConfigSlot, Error};
 
 /// Talos has no compare-and-swap, so a config is read again if the Lease kept us waiting for longer than this.
@@ -40,11 +42,11 @@ impl Step<'_> {
 
     pub async fn patch(&mut self, node: &NodeState) -> Look {
         self.keep_drained(node).await?;
-        let checked_at = self.check_before_install().await?;
+        let checked_at = self.pass(Checkpoint::BeforeInstall).await?;
         if !self.flight.followers_only {
             let intent = Progress { phase: Phase::Patching, call: Call::Intended, ..self.progress.clone() };
             let before = self.intend(intent, checked_at).await?;
-            match self.set_image(node, self.component()).await {
+            match self.set_image(node, self.component(), checked_at).await {
                 Ok(true) => self.progress.call = Call::Confirmed,
                 Ok(false) => return Ok(()),
                 Err(snag) => {
@@ -89,10 +91,11 @@ impl Step<'_> {
     }
 
     /// `false`: it may or may not have taken. An error means that it has not.
-    pub async fn set_image(&mut self, node: &NodeState, component: Component) -> Look<bool> {
+    pub async fn set_image(&mut self, node: &NodeState, component: Component, checked_at: Time) -> Look<bool> {
         let Some(config) = self.prepare(node, component).await?.config else { return Ok(true) };
         let read_at = self.now();
         self.may_act().await;
+        self.require_fresh(checked_at)?;
         if self.now() - read_at > CONFIG_LIFE {
             return Err(Snag::Paused("the machine config to be read again".into()));
         }

@@ -27,9 +27,8 @@ pub trait Host: Send + Sync {
     /// step, or another has written it, this must not succeed: drop the step's future.
     async fn save(&self, progress: &Progress) -> Result<(), String>;
 
-    /// What stands against going on, by `Permit::recheck` on fresh facts; empty if nothing does. `Err` means that the
-    /// API server could not be asked.
-    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Vec<Finding>, String>;
+    /// `Permit::recheck` on fresh facts. `Err` means that the API server could not be asked.
+    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String>;
 
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
@@ -39,6 +38,13 @@ pub trait Host: Send + Sync {
     /// Resolves when the step's Node may have changed since this last resolved, as `Notify::notified` does after
     /// `notify_one`. A step also looks again by itself, so this only makes it prompt.
     async fn changed(&self);
+}
+
+pub struct Check {
+    /// What stands against going on.
+    pub findings: Vec<Finding>,
+    /// When the facts were asked for. Their replies may have waited for any time, as when the process was paused.
+    pub at: Time,
 }
 
 #[tonic::async_trait]

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 
 use super::step::{GRACE, Look, Snag, Step};
 use super::{Component, Machine, NodeState};
+use crate::api::time::Time;
 use crate::api::{Call, FailureReason, Phase, Progress};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
@@ -17,13 +18,7 @@ impl Step<'_> {
             return Ok(());
         }
         self.keep_drained(node).await?;
-        if node.control_plane
-            && let Some(finding) = self.findings(Checkpoint::BeforeReboot).await?.first()
-        {
-            let what = format!("leave to reboot into what is installed ({}: {})", finding.rule, finding.message);
-            return Err(Snag::Wait(FailureReason::QuorumAtRisk, what));
-        }
-        let checked_at = self.now();
+        let checked_at = if node.control_plane { self.check_quorum().await? } else { self.now() };
         self.hand_over_etcd(node).await;
         let before = self.intend(Progress { phase: Phase::Rebooting, ..self.progress.clone() }, checked_at).await?;
         match self.ports.talos.reboot(self.permit, node.talos()?, self.reboot_mode()).await {
@@ -35,6 +30,13 @@ impl Step<'_> {
             }
         }
         Ok(())
+    }
+
+    async fn check_quorum(&self) -> Look<Time> {
+        let check = self.check(Checkpoint::BeforeReboot).await?;
+        let Some(finding) = check.findings.first() else { return Ok(check.at) };
+        let what = format!("leave to reboot into what is installed ({}: {})", finding.rule, finding.message);
+        Err(Snag::Wait(FailureReason::QuorumAtRisk, what))
     }
 
     /// The intent is in the journal, and no reply is.
@@ -63,6 +65,8 @@ impl Step<'_> {
         }
         // A staged install runs early in a boot of the old version, so no version counts before this.
         machine.require_running()?;
+        #[cfg(test)]
+        let machine = super::Safeguard::trust(machine, &self.flight.to);
         if machine.version != self.flight.to {
             return Err(self.came_back_unchanged(&machine));
         }

@@ -5,16 +5,18 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::drain::Drain;
-use super::{KubeError, NodeState, Ports};
+use super::{Check, KubeError, NodeState, Ports, finding};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
+use crate::api::{Call, FailureReason, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Finding, Permit};
 use crate::talos;
 
 /// How long a request that was on its way when we lost sight of it is given to arrive.
 pub const GRACE: TimeDelta = TimeDelta::seconds(2);
 /// A check that is older when its call could be made is made again.
-const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
+pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
+/// How long a permit may lie idle before its node is touched. After that its window may have closed.
+const PERMIT_LIFE: TimeDelta = TimeDelta::minutes(2);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -79,6 +81,8 @@ pub struct Step<'a> {
     saved: Option<Progress>,
     saved_at: Time,
     spent: TimeDelta,
+    /// As `spent`, for all the timeouts of this process together.
+    worked: TimeDelta,
     counted_until: Time,
     /// What the last look waited for, and since when.
     waiting: Option<(String, Time)>,
@@ -100,6 +104,8 @@ pub struct Memory {
     pub rebooted: bool,
     /// The followers that have been seen at the new version, or the manifests that have been applied.
     pub finished: std::collections::BTreeSet<String>,
+    /// A follower's patch may still be on its way.
+    pub patch_unanswered: bool,
     pub updated_proxies: u64,
 }
 
@@ -114,13 +120,14 @@ impl<'a> Step<'a> {
             saved: Some(progress.clone()),
             saved_at: now,
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
+            worked: TimeDelta::zero(),
             counted_until: now,
+            memory: Memory { patch_unanswered: progress.phase == Phase::MovingFollowers, ..Memory::default() },
             progress,
             waiting: None,
             backoff: None,
             calls_taken_back: 0,
             eager: false,
-            memory: Memory::default(),
         }
     }
 
@@ -156,9 +163,7 @@ impl<'a> Step<'a> {
         let mut result = self.flush().await;
         if result.is_ok() {
             self.may_act().await;
-            if self.now() - checked_at > CHECK_LIFE {
-                result = Err(Snag::Paused("a fresh check".into()));
-            }
+            result = self.require_fresh(checked_at);
         }
         match result {
             Ok(()) => Ok(before),
@@ -169,6 +174,10 @@ impl<'a> Step<'a> {
         }
     }
 
+    pub fn require_fresh(&self, checked_at: Time) -> Look {
+        if self.now() - checked_at > CHECK_LIFE { Err(Snag::Paused("a fresh check".into())) } else { Ok(()) }
+    }
+
     /// The call was certainly not carried out. Each new try costs two writes, so tries grow rarer.
     pub fn take_back(&mut self, before: Progress) {
         self.progress = before;
@@ -176,15 +185,32 @@ impl<'a> Step<'a> {
         self.backoff = Some(LONGEST_BACKOFF.min(SHORTEST_SLEEP * (4 << self.calls_taken_back.min(8))));
     }
 
-    pub async fn findings(&self, checkpoint: Checkpoint) -> Look<Vec<Finding>> {
-        let findings = self.ports.host.recheck(self.permit, checkpoint).await;
-        findings.map_err(|cause| Snag::Paused(format!("fresh facts ({cause})")))
+    pub async fn check(&self, checkpoint: Checkpoint) -> Look<Check> {
+        #[cfg(test)]
+        if super::Safeguard::Check(checkpoint).is_removed() {
+            return Ok(Check { findings: Vec::new(), at: self.now() });
+        }
+        let check = self.ports.host.recheck(self.permit, checkpoint).await;
+        check.map_err(|cause| Snag::Paused(format!("fresh facts ({cause})")))
     }
 
-    /// Gives the time at which it passed.
-    pub async fn check_before_install(&self) -> Look<Time> {
-        let findings = self.findings(Checkpoint::BeforeInstall).await?;
-        if findings.is_empty() { Ok(self.now()) } else { Err(Snag::Withdrawn(findings)) }
+    /// Gives the time of the check, or withdraws the step.
+    pub async fn pass(&self, checkpoint: Checkpoint) -> Look<Time> {
+        let Check { findings, at } = self.check(checkpoint).await?;
+        if findings.is_empty() { Ok(at) } else { Err(Snag::Withdrawn(findings)) }
+    }
+
+    /// A permit lapses unless its node has been touched. Time spent pulling does not count, up to the timeout.
+    pub fn require_live_permit(&mut self, node: &NodeState) -> Look {
+        self.count();
+        let untouched = !node.labelled && self.progress.call == Call::NotMade && self.progress.phase <= Phase::Checking;
+        let idle = self.now() - self.flight.started_at - self.worked.min(self.procedure.timeout.0);
+        if untouched && idle > PERMIT_LIFE {
+            let upgrade = format!("{}/{}", self.flight.kind.upgrade_kind(), self.flight.upgrade);
+            let why = finding(&upgrade, self.flight, "The permit lapsed before it could be acted on.");
+            return Err(Snag::Withdrawn(vec![why]));
+        }
+        Ok(())
     }
 
     pub async fn may_act(&mut self) {
@@ -199,12 +225,13 @@ impl<'a> Step<'a> {
 
     fn count(&mut self) {
         let now = self.now();
-        self.spent += (now - self.counted_until).max(TimeDelta::zero());
-        self.counted_until = now;
+        let passed = (now - self.counted_until).max(TimeDelta::zero());
+        (self.spent, self.worked, self.counted_until) = (self.spent + passed, self.worked + passed, now);
     }
 
     pub fn restart_timeout(&mut self) {
-        (self.spent, self.counted_until) = (TimeDelta::zero(), self.now());
+        self.count();
+        self.spent = TimeDelta::zero();
     }
 
     pub fn limit(&self) -> TimeDelta {
@@ -229,6 +256,11 @@ impl<'a> Step<'a> {
             Some((waited_for, since)) if waited_for == what && self.now() - *since >= time => Ok(()),
             _ => Err(Snag::wait(what)),
         }
+    }
+
+    /// The next wait starts its time over, even if it is for the same thing.
+    pub fn forget_wait(&mut self) {
+        self.waiting = None;
     }
 
     pub async fn wait(&mut self, what: String) {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Rig;
 use crate::api::time::parse_time;
-use crate::api::{Entry, Fact, Phase, Progress, RecordedProcedure, RestState, Run, RunPhase};
+use crate::api::{Entry, Fact, Phase, Procedure, Progress, RestState, Run, RunPhase};
 use crate::compatibility::runs;
 use crate::controller::operations::JobState;
 use crate::controller::transitions;
@@ -28,7 +28,7 @@ impl Rig {
 }
 
 /// A step as it was permitted, without the key under which its settings happen to be kept.
-fn permitted(run: &Run, entry: &Entry) -> (Entry, RecordedProcedure) {
+fn permitted(run: &Run, entry: &Entry) -> (Entry, Procedure) {
     let bare = Entry { procedure: String::new(), progress: Progress::default(), ..entry.clone() };
     (bare, run.procedures[&entry.procedure].clone())
 }

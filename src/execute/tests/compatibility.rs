@@ -1,10 +1,10 @@
 //! A step that an earlier release left in any phase is finished, and no call that took effect is made again.
 
-use super::talos_port::proxy;
-use super::world::{Job, World, job, v};
+use super::world::{Job, World, job};
 use crate::api::{Entry, Phase, Progress, StepKind};
 use crate::compatibility::runs;
 use crate::execute::Component;
+use crate::execute::memory::{proxy, v};
 
 /// The cluster as the step has left it.
 fn left_by(entry: &Entry) -> (World, Job) {
@@ -29,7 +29,7 @@ fn left_by(entry: &Entry) -> (World, Job) {
             node.running.insert(Component::ApiServer, (step.to.clone(), true));
         });
     }
-    world.state().objects.push(proxy(&v("1.33.0")));
+    world.state().cluster.objects.push(proxy(&v("1.33.0")));
     // This world's boot ids count from 0.
     let boot_id = entry.progress.boot_id.as_ref().map(|_| "0".to_owned());
     world.state().journal.push(Progress { boot_id, ..entry.progress.clone() });
@@ -53,7 +53,7 @@ async fn a_step_is_finished_from_each_phase() {
             Phase::Verifying | Phase::SyncingManifests => [0, 0, 0],
         };
         assert_eq!(["install", "reboot", "patch"].map(|call| world.count(call)), expected, "{name}: {}", world.log());
-        let moved_proxy = world.state().objects.iter().any(|it| it["spec"] == proxy(&entry.step.to)["spec"]);
+        let moved_proxy = world.state().cluster.objects.iter().any(|it| it["spec"] == proxy(&entry.step.to)["spec"]);
         assert_eq!(moved_proxy, entry.moves_followers, "{name}");
     }
 }

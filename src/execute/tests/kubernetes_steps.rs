@@ -1,8 +1,11 @@
-use serde_json::json;
+use std::time::Duration;
 
-use super::talos_port::{configured, proxy};
-use super::world::{Job, World, die_at_every_event, job, v};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, StepKind};
+use crate::execute::memory::{proxy, v};
 use crate::execute::{Component, Outcome};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
@@ -21,7 +24,7 @@ fn last_api_server() -> (World, Job) {
             node.running.insert(Component::ApiServer, (v("1.34.2"), true));
         });
     }
-    world.state().objects.push(proxy(&v("1.33.0")));
+    world.state().cluster.objects.push(proxy(&v("1.33.0")));
     (world, step)
 }
 
@@ -38,8 +41,7 @@ async fn an_api_server_moves_alone_and_a_kubelet_drains_first() {
     assert_eq!(world.node("w-1", |node| node.state.kubelet.clone()), Some(v("1.34.2")));
 
     // Stale facts may permit it again.
-    world.state().journal.clear();
-    world.finishes(&job).await;
+    world.finishes(&world.plan_anew(job)).await;
     assert_eq!(world.count("cordon"), 1);
 }
 
@@ -48,8 +50,8 @@ async fn patches_each_field_exactly_once_wherever_it_dies() {
     die_at_every_event(|| step(StepKind::Kubelet, "w-1"), |world| assert_eq!(world.count("patch"), 1)).await;
     let check = |world: &World| {
         assert_eq!(["cp-1", "cp-2", "cp-3"].map(|name| world.count(&format!("patch {name}"))), [3, 3, 4]);
-        assert_eq!(world.node("cp-1", |node| configured(&node.config, Component::Proxy)), v("1.34.2"));
-        assert!(world.state().objects.iter().any(|object| object["spec"] == proxy(&v("1.34.2"))["spec"]));
+        assert_eq!(world.node("cp-1", |node| node.configured()[&Component::Proxy].clone()), v("1.34.2"));
+        assert!(world.state().cluster.objects.iter().any(|object| object["spec"] == proxy(&v("1.34.2"))["spec"]));
     };
     die_at_every_event(last_api_server, check).await;
 }
@@ -66,6 +68,20 @@ async fn a_lost_patch_is_sent_again_only_if_it_did_not_take() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_lost_patch_of_a_follower_is_given_time_to_arrive() {
+    let (world, job) = last_api_server();
+    world.state().faults = vec![("patch cp-1", Error::OutcomeUnknown("reset".into()), false)];
+    let watch = async {
+        while !world.state().faults.is_empty() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        sleep(Duration::from_millis(1900)).await;
+        assert_eq!(world.count("patch cp-1"), 0);
+    };
+    tokio::join!(world.finishes(&job), watch);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_follower_gets_ahead_of_an_api_server() {
     let (world, job) = last_api_server();
     world.node("cp-2", |node| node.running.insert(Component::ApiServer, (v("1.33.0"), true)));
@@ -77,7 +93,7 @@ async fn no_follower_gets_ahead_of_an_api_server() {
 async fn a_crash_loop_stops_the_step_early() {
     for (component, patches) in [(Component::ApiServer, 1), (Component::ControllerManager, 2)] {
         let (world, job) = last_api_server();
-        world.state().crashing = Some(component);
+        world.state().cluster.crashing = Some(component);
         let failure = world.fails(&job).await;
         assert!(failure.reason == FailureReason::ComponentUnhealthy && failure.message.contains("back to v1.33.0"));
         assert!(world.count("patch") == patches && world.0.started.elapsed().as_secs() < 200);
@@ -87,7 +103,7 @@ async fn a_crash_loop_stops_the_step_early() {
 #[tokio::test(start_paused = true)]
 async fn a_kubelet_that_is_not_healthy_is_not_done() {
     let (world, job) = step(StepKind::Kubelet, "w-1");
-    world.state().crashing = Some(Component::Kubelet);
+    world.state().cluster.crashing = Some(Component::Kubelet);
     assert_eq!(world.fails(&job).await.reason, FailureReason::ComponentUnhealthy);
     assert!(world.is_marked("w-1"));
 }
@@ -107,10 +123,10 @@ async fn waits_for_a_staged_config_before_it_touches_the_node() {
 #[tokio::test(start_paused = true)]
 async fn keeps_an_edit_that_was_made_during_the_drain() {
     let (world, job) = step(StepKind::Kubelet, "w-1");
-    world.state().protected = Some("db");
+    world.state().cluster.protected = Some("db");
     world.later(60, |world| {
         world.node("w-1", |node| node.config += "debug: true\n");
-        world.state().protected = None;
+        world.state().cluster.protected = None;
     });
     world.finishes(&job).await;
     assert!(world.node("w-1", |node| node.config.contains("debug: true")));
@@ -139,8 +155,8 @@ async fn works_without_kube_proxy_and_leaves_what_helm_has_taken_over() {
     let (world, job) = last_api_server();
     let cni =
         json!({"kind": "Deployment", "metadata": {"name": "cni", "annotations": {"meta.helm.sh/release-name": "cni"}}});
-    world.state().objects = vec![cni];
-    world.state().no_proxy = true;
+    world.state().cluster.objects = vec![cni];
+    world.state().cluster.no_proxy = true;
     world.finishes(&job).await;
     assert_eq!((world.count("apply"), world.count("apply Secret")), (1, 1));
 }
@@ -148,10 +164,10 @@ async fn works_without_kube_proxy_and_leaves_what_helm_has_taken_over() {
 #[tokio::test(start_paused = true)]
 async fn a_kube_proxy_that_is_not_talos_own_fails_the_step_until_it_is_gone() {
     let (world, job) = last_api_server();
-    world.state().no_proxy = true;
+    world.state().cluster.no_proxy = true;
     let failure = world.fails(&job).await;
     assert!(failure.reason == FailureReason::ManifestsFailed && failure.message.contains("kube-proxy on cp-1"));
-    world.state().objects.clear();
+    world.state().cluster.objects.clear();
     world.retry();
     world.finishes(&job).await;
     assert_eq!(world.count("patch"), 10);

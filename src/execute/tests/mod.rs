@@ -1,8 +1,6 @@
 //! The state machines on a small cluster in memory, under a paused clock.
 
 mod compatibility;
-mod kubernetes_port;
 mod kubernetes_steps;
-mod talos_port;
 mod talos_steps;
 mod world;

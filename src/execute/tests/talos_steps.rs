@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use super::world::{Job, World, die_at_every_event, job, v};
+use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, StepKind};
+use crate::execute::memory::v;
 use crate::execute::{Outcome, release};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
@@ -31,11 +32,12 @@ fn lost() -> Error {
 #[tokio::test(start_paused = true)]
 async fn uses_the_api_that_the_running_version_has() {
     let start = "pull cp-1, cordon cp-1, evict db, evict web";
-    for ((world, step), calls) in [
-        (old_api("cp-1"), "forfeit cp-1, upgrade cp-1"),
-        (staged("cp-1"), "forfeit cp-1, upgrade cp-1"),
-        (new_api("cp-1"), "install cp-1, forfeit cp-1, reboot cp-1"),
+    for (setup, calls) in [
+        (old_api as fn(&str) -> _, "forfeit cp-1, upgrade cp-1"),
+        (staged, "forfeit cp-1, upgrade cp-1"),
+        (new_api, "install cp-1, forfeit cp-1, reboot cp-1"),
     ] {
+        let (world, step) = setup("cp-1");
         world.finishes(&step).await;
         assert_eq!(world.log(), format!("{start}, {calls}, ready cp-1, unmark cp-1"));
     }
@@ -71,8 +73,9 @@ async fn installs_exactly_once_whatever_became_of_a_lost_call() {
 
 #[tokio::test(start_paused = true)]
 async fn asks_again_when_talos_acknowledges_and_does_nothing() {
-    for (world, step) in [old_api("w-1"), new_api("w-1")] {
-        world.state().drops_requests = 1;
+    for setup in [old_api, new_api] {
+        let (world, step) = setup("w-1");
+        world.state().cluster.drops_requests = 1;
         world.finishes(&step).await;
         assert_eq!(installs(&world), 1);
     }
@@ -83,7 +86,7 @@ async fn never_tries_a_node_again_that_rolled_back() {
     for setup in [old_api, new_api, staged] {
         for call in ["none", "install", "upgrade"] {
             let (world, step) = setup("w-1");
-            world.state().rolls_back = true;
+            world.state().cluster.rolls_back = true;
             world.state().faults.push((call, lost(), true));
             let failure = world.fails(&step).await;
             assert_eq!((failure.reason, failure.unbooted, installs(&world)), (FailureReason::RolledBack, false, 1));
@@ -96,7 +99,7 @@ async fn never_tries_a_node_again_that_rolled_back() {
 async fn asks_a_person_if_an_install_that_was_never_seen_leaves_the_old_version() {
     for took in [true, false] {
         let (world, step) = new_api("w-1");
-        world.state().rolls_back = true;
+        world.state().cluster.rolls_back = true;
         world.state().faults.push(("install", lost(), took));
         // The installer has come and gone before the node can be asked.
         world.state().away_after = Some("install");
@@ -125,17 +128,16 @@ async fn is_done_within_a_second_of_the_node_being_ready() {
 async fn a_bad_image_anywhere_in_the_pass_fails_before_any_cordon() {
     let (world, mut step) = old_api("cp-1");
     step.grant.pass_images = ["cp-1", "cp-2", "w-1", "w-2"].map(|node| (node.into(), "installer:1.13.9".into())).into();
-    world.node("cp-2", |node| node.stage = "down");
+    world.node("w-1", |node| node.stage = "down");
     world.state().faults.push(("pull w-2", Error::Refused("not found".into()), false));
     let failure = world.fails(&step).await;
     assert!(failure.reason == FailureReason::PullFailed && failure.message.contains("to w-2"), "{failure:?}");
     assert_eq!(world.count("cordon"), 0);
 
-    world.state().journal.clear();
+    let mut step = world.plan_anew(step);
     world.finishes(&step).await;
-    world.state().journal.clear();
-    step.grant.step.node = "w-1".into();
-    world.finishes(&step).await;
+    step.grant.step.node = "cp-2".into();
+    world.finishes(&world.plan_anew(step)).await;
     assert_eq!(world.count("pull w-2"), 1, "only the pass's first step pulls ahead");
 }
 
@@ -143,7 +145,7 @@ async fn a_bad_image_anywhere_in_the_pass_fails_before_any_cordon() {
 async fn without_pre_pull_the_image_comes_after_the_drain() {
     let (world, mut step) = new_api("w-1");
     (step.procedure.pre_pull, step.procedure.disable_eviction) = (false, true);
-    world.state().protected = Some("db");
+    world.state().cluster.protected = Some("db");
     world.finishes(&step).await;
     assert!(world.log().starts_with("cordon w-1, delete db, delete web, pull w-1, install w-1"), "{}", world.log());
 }
@@ -151,8 +153,8 @@ async fn without_pre_pull_the_image_comes_after_the_drain() {
 #[tokio::test(start_paused = true)]
 async fn holds_the_cordon_while_a_budget_refuses() {
     let (world, step) = old_api("w-1");
-    world.state().protected = Some("db");
-    world.later(300, |world| world.state().protected = None);
+    world.state().cluster.protected = Some("db");
+    world.later(300, |world| world.state().cluster.protected = None);
     world.finishes(&step).await;
     assert_eq!((world.count("cordon"), world.count("unmark")), (1, 1));
     assert!(world.state().journal.len() < 25, "a wait is not written again and again");
@@ -161,7 +163,7 @@ async fn holds_the_cordon_while_a_budget_refuses() {
 #[tokio::test(start_paused = true)]
 async fn a_blocked_drain_can_be_called_off() {
     let (world, step) = old_api("w-1");
-    world.state().protected = Some("db");
+    world.state().cluster.protected = Some("db");
     world.later(60, |world| world.state().refusing = Some(Checkpoint::DuringDrain));
     assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
     assert!(!world.is_marked("w-1") && installs(&world) == 0);
@@ -170,7 +172,7 @@ async fn a_blocked_drain_can_be_called_off() {
 #[tokio::test(start_paused = true)]
 async fn a_drain_that_times_out_names_the_pod_and_its_budget() {
     let (world, step) = old_api("w-1");
-    world.state().protected = Some("db");
+    world.state().cluster.protected = Some("db");
     let failure = world.fails(&step).await;
     assert_eq!(failure.reason, FailureReason::DrainTimedOut);
     assert!(failure.message.contains("waited 10m for leave to evict pod apps/db (PodDisruptionBudget keep-db"));
@@ -180,7 +182,7 @@ async fn a_drain_that_times_out_names_the_pod_and_its_budget() {
 #[tokio::test(start_paused = true)]
 async fn a_pod_that_comes_straight_back_is_evicted_once() {
     let (world, step) = old_api("w-1");
-    world.state().pods_come_back = true;
+    world.state().cluster.pods_come_back = true;
     world.finishes(&step).await;
     assert_eq!(world.count("evict"), 2);
 }
@@ -207,7 +209,7 @@ async fn drains_only_where_the_pods_can_go_somewhere() {
 async fn waits_for_volumes_if_asked() {
     let (world, mut step) = old_api("w-1");
     step.procedure.wait_for_volume_detach = true;
-    world.state().volumes.push("volume pv-1".into());
+    world.state().cluster.volumes.push("volume pv-1".into());
     let failure = world.fails(&step).await;
     assert!(failure.reason == FailureReason::VolumesAttached && failure.message.contains("pv-1"));
     assert!(!world.is_marked("w-1") && installs(&world) == 0);
@@ -223,7 +225,11 @@ async fn withdraws_when_the_check_before_the_install_fails() {
     // The outcome never reached the journal.
     world.state().refusing = None;
     world.finishes(&step).await;
-    assert!(world.log().contains("unmark cp-1, cordon cp-1, pull cp-1, install cp-1"), "{}", world.log());
+    assert!(
+        world.log().contains("unmark cp-1, cordon cp-1, evict db, evict web, pull cp-1, install cp-1"),
+        "{}",
+        world.log()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -244,14 +250,45 @@ async fn stays_installed_and_cordoned_while_the_quorum_is_at_risk() {
 #[tokio::test(start_paused = true)]
 async fn a_refusal_or_a_failed_installer_lifts_the_cordon() {
     let failed = Error::InstallerFailed { code: 1, cause: "the disk is full" };
-    for ((world, step), call, error, reason) in [
-        (new_api("w-1"), "install", failed, FailureReason::InstallFailed),
-        (old_api("w-1"), "upgrade", Error::Refused("etcd".into()), FailureReason::UpgradeRefused),
-        (staged("w-1"), "upgrade", Error::Unsupported("gone".into()), FailureReason::StageUnsupported),
+    for (setup, call, error, reason) in [
+        (new_api as fn(&str) -> _, "install", failed, FailureReason::InstallFailed),
+        (old_api, "upgrade", Error::Refused("etcd".into()), FailureReason::UpgradeRefused),
+        (staged, "upgrade", Error::Unsupported("gone".into()), FailureReason::StageUnsupported),
     ] {
+        let (world, step) = setup("w-1");
         world.state().faults.push((call, error, false));
         let failure = world.fails(&step).await;
         assert_eq!((failure.reason, failure.unbooted, world.is_marked("w-1")), (reason, false, false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_after_a_lost_call_is_planned_anew_so_that_new_settings_count() {
+    let (world, step) = old_api("cp-1");
+    world.state().faults = vec![("upgrade", lost(), false), ("upgrade", Error::Refused("etcd".into()), false)];
+    let failure = world.fails(&step).await;
+    assert_eq!((failure.reason, failure.unbooted), (FailureReason::UpgradeRefused, false));
+    assert_eq!(world.progress().retried(false), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_permit_lapses_during_an_outage_unless_the_node_has_been_touched() {
+    for (after, lapses) in [("pull", true), ("install", false)] {
+        let (world, step) = new_api("w-1");
+        world.state().away_after = Some(after);
+        world.later(300, |world| world.state().api_away = false);
+        assert_eq!(matches!(world.run(&step).await, Outcome::Withdrawn(_)), lapses);
+        assert_eq!(world.count("cordon"), usize::from(!lapses));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_whose_reply_has_waited_is_made_again() {
+    for (checkpoint, call) in [(Checkpoint::BeforeInstall, "install"), (Checkpoint::BeforeReboot, "reboot")] {
+        let (world, step) = new_api("cp-1");
+        world.state().paused_in = Some(checkpoint);
+        assert!(!matches!(world.run(&step).await, Outcome::Done));
+        assert_eq!(world.count(call), 0);
     }
 }
 
@@ -266,7 +303,7 @@ async fn a_call_that_was_not_sent_costs_no_reboot() {
 #[tokio::test(start_paused = true)]
 async fn a_node_that_never_returns_times_out_and_stays_cordoned() {
     let (world, step) = old_api("w-1");
-    world.state().never_returns = true;
+    world.state().cluster.never_returns = true;
     let failure = world.fails(&step).await;
     assert!(failure.reason == FailureReason::TimedOut && failure.message.starts_with("w-1: waited 30m"));
     assert!(world.is_marked("w-1"));
@@ -290,7 +327,7 @@ async fn time_without_the_api_server_or_the_lease_does_not_count() {
 #[tokio::test(start_paused = true)]
 async fn a_restart_does_not_start_the_timeout_over() {
     let (world, step) = old_api("w-1");
-    world.state().protected = Some("db");
+    world.state().cluster.protected = Some("db");
     let _ = tokio::time::timeout(Duration::from_secs(500), world.run(&step)).await;
     assert_eq!(world.progress().phase, Phase::Draining);
     world.fails(&step).await;
@@ -305,7 +342,7 @@ async fn does_not_touch_a_node_that_is_not_as_the_permit_says() {
     let other = World::new("1.11.0");
     assert_eq!(other.fails(&step).await.reason, FailureReason::UnexpectedVersion);
     let gone = World::new("1.12.6");
-    gone.state().nodes.remove("w-1");
+    gone.state().cluster.nodes.remove("w-1");
     assert_eq!(gone.fails(&step).await.reason, FailureReason::NodeGone);
     assert_eq!(done.log() + &other.log() + &gone.log(), "");
 }

@@ -1,49 +1,27 @@
 //! Three control planes and two workers, a journal, and a process that can be made to die.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::api::time::Time;
 use crate::api::{
-    Failure, FailureReason, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind, Version,
+    Failure, FailureReason, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind,
 };
-use crate::execute::{Component, Host, NodeState, Outcome, Pod, Ports, PulledPass, run};
+use crate::execute::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
+use crate::execute::{Check, Host, KubeError, Outcome, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit};
 use crate::talos::Error;
 
-pub const SECRET: &str = "s3cr3t-token";
-pub const STATIC_PODS: [Component; 3] = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
-
-pub fn v(text: &str) -> Version {
-    text.parse().unwrap()
-}
-
-pub struct Node {
-    pub state: NodeState,
-    pub pods: Vec<Pod>,
-    pub talos: Version,
-    /// What the next boot starts.
-    pub slot: Version,
-    pub boot: u32,
-    /// `down`: it does not answer.
-    pub stage: &'static str,
-    pub installing: bool,
-    pub config: String,
-    pub staged: Option<String>,
-    /// The version of each static pod, and whether it is ready.
-    pub running: BTreeMap<Component, (Version, bool)>,
-}
+/// The Node stays Ready throughout a reboot, as it does when that is quick.
+const PACE: Pace = Pace { pull: 0, install: 40, shutdown: 5, down: 30, boot: 20, report: 60, lapse: 3600, restart: 1 };
 
 #[derive(Default)]
 pub struct State {
-    pub nodes: BTreeMap<String, Node>,
-    pub objects: Vec<Value>,
+    pub cluster: Cluster,
     pub journal: Vec<Progress>,
     /// Every change that took effect, as `verb node`.
     pub log: Vec<String>,
@@ -56,16 +34,10 @@ pub struct State {
     pub no_lease: bool,
     /// The checkpoint that refuses.
     pub refusing: Option<Checkpoint>,
+    /// The reply to this check waits for a minute, in which the checkpoint comes to refuse.
+    pub paused_in: Option<Checkpoint>,
     /// The next call of this name gives this error; and whether it takes effect first.
     pub faults: Vec<(&'static str, Error, bool)>,
-    pub protected: Option<&'static str>,
-    pub pods_come_back: bool,
-    pub volumes: Vec<String>,
-    pub rolls_back: bool,
-    pub never_returns: bool,
-    pub drops_requests: u32,
-    pub crashing: Option<Component>,
-    pub no_proxy: bool,
 }
 
 #[derive(Clone)]
@@ -74,60 +46,36 @@ pub struct World(pub Arc<Shared>);
 pub struct Shared {
     state: Mutex<State>,
     died: Notify,
-    pub changed: Notify,
+    changed: Notify,
+    rescheduled: Notify,
     pub started: Instant,
-    pub pulled_pass: PulledPass,
+    pulled_pass: PulledPass,
 }
 
 impl World {
     pub fn new(talos: &str) -> Self {
-        let node = |name: &str| {
-            let state = NodeState {
-                name: name.into(),
-                address: Some(name.into()),
-                control_plane: name.starts_with("cp"),
-                reserved: name.starts_with("cp"),
-                ready: true,
-                boot_id: "0".into(),
-                kubelet: Some(v("1.33.0")),
-                ..NodeState::default()
-            };
-            let pod = |name: &str, stays| Pod {
-                namespace: "apps".into(),
-                name: name.into(),
-                uid: name.into(),
-                owner: Some(name.into()),
-                stays,
-                ..Pod::default()
-            };
-            let config = format!(
-                "version: v1alpha1\nmachine:\n  token: {SECRET}\n  kubelet:\n    image: m/kubelet:v1.33.0\ncluster: {{}}\n"
-            );
-            Node {
-                pods: vec![pod("agent", true), pod("db", false), pod("web", false)],
-                talos: v(talos),
-                slot: v(talos),
-                boot: 0,
-                stage: "running",
-                installing: false,
-                config,
-                staged: None,
-                running: STATIC_PODS
-                    .iter()
-                    .filter(|_| state.control_plane)
-                    .map(|&it| (it, (v("1.33.0"), true)))
-                    .collect(),
-                state,
+        let names = ["cp-1", "cp-2", "cp-3", "w-1", "w-2"].map(String::from);
+        let state =
+            Mutex::new(State { cluster: Cluster::new(&names, &v(talos), &v("1.33.0"), PACE), ..State::default() });
+        let (died, changed, rescheduled, pulled_pass) = Default::default();
+        let world = Self(Arc::new(Shared { state, died, changed, rescheduled, started: Instant::now(), pulled_pass }));
+        tokio::spawn(world.clone().run_machines());
+        world
+    }
+
+    async fn run_machines(self) {
+        loop {
+            let due = self.state().cluster.next_due();
+            tokio::select! {
+                () = self.0.rescheduled.notified() => continue,
+                () = sleep_until(due.unwrap_or(self.0.started)), if due.is_some() => {}
             }
-        };
-        let nodes = ["cp-1", "cp-2", "cp-3", "w-1", "w-2"].map(|name| (name.to_owned(), node(name))).into();
-        Self(Arc::new(Shared {
-            state: Mutex::new(State { nodes, ..State::default() }),
-            died: Notify::new(),
-            changed: Notify::new(),
-            started: Instant::now(),
-            pulled_pass: PulledPass::default(),
-        }))
+            let state = &mut *self.state();
+            if let Some((node, Event::Reported)) = state.cluster.advance() {
+                state.log.push(format!("ready {node}"));
+                self.0.changed.notify_one();
+            }
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -135,7 +83,7 @@ impl World {
     }
 
     pub fn node<T>(&self, name: &str, visit: impl FnOnce(&mut Node) -> T) -> T {
-        visit(self.state().nodes.get_mut(name).unwrap())
+        visit(self.state().cluster.nodes.get_mut(name).unwrap())
     }
 
     pub fn later(&self, seconds: u64, change: impl FnOnce(&World) + Send + 'static) {
@@ -146,7 +94,7 @@ impl World {
         });
     }
 
-    pub async fn may_die(&self) {
+    async fn may_die(&self) {
         let dies = {
             let mut state = self.state();
             state.events += 1;
@@ -158,10 +106,15 @@ impl World {
         }
     }
 
-    pub fn note(&self, verb: &str, node: &str) {
-        let mut state = self.state();
-        assert!(!state.no_lease, "{verb} {node} without the Lease");
-        state.log.push(format!("{verb} {node}"));
+    fn serve<T>(&self, serve: impl FnOnce(&mut Cluster) -> T) -> T {
+        let state = &mut *self.state();
+        let reply = serve(&mut state.cluster);
+        for deed in state.cluster.deeds.drain(..) {
+            assert!(!state.no_lease, "{deed:?} without the Lease");
+            state.log.push(format!("{} {}", deed.verb.name(), deed.subject));
+            self.0.rescheduled.notify_one();
+        }
+        reply
     }
 
     pub fn log(&self) -> String {
@@ -207,9 +160,68 @@ impl World {
         failure
     }
 
+    pub fn plan_anew(&self, mut step: Job) -> Job {
+        self.state().journal.clear();
+        step.grant.step.started_at = self.now();
+        step
+    }
+
     pub fn retry(&self) {
         let progress = self.progress().retried(false).expect("the step goes on");
         self.state().journal.push(progress);
+    }
+}
+
+impl Wire for World {
+    async fn talos<T: Send + 'static>(
+        &self,
+        call: Call,
+        node: &str,
+        serve: impl FnOnce(&mut Cluster) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        if call != Call::Read {
+            self.may_die().await;
+        }
+        let Call::Change(verb) = call else { return self.serve(serve) };
+        let names = [verb.name(), format!("{} {node}", verb.name())];
+        let is_called = |name: &str| names.iter().any(|it| it == name);
+        let fault = self.state().faults.extract_if(.., |(name, ..)| is_called(name)).next();
+        let reply = match fault {
+            Some((_, error, false)) => Err(error),
+            Some((_, error, true)) => self.serve(serve).and(Err(error)),
+            None => self.serve(serve),
+        };
+        if self.state().away_after.is_some_and(is_called) {
+            self.state().api_away = true;
+        }
+        self.may_die().await;
+        reply
+    }
+
+    async fn kubernetes<T: Send + 'static>(
+        &self,
+        call: Call,
+        serve: impl FnOnce(&mut Cluster) -> Result<T, KubeError> + Send + 'static,
+    ) -> Result<T, KubeError> {
+        if call != Call::Read {
+            self.may_die().await;
+        }
+        if self.state().api_away {
+            return Err(KubeError::Away("connection refused".into()));
+        }
+        let reply = self.serve(serve);
+        if call != Call::Read {
+            self.may_die().await;
+        }
+        reply
+    }
+
+    fn pace(&self) -> Pace {
+        PACE
+    }
+
+    fn pulled_pass(&self) -> &PulledPass {
+        &self.0.pulled_pass
     }
 }
 
@@ -226,7 +238,8 @@ impl Host for World {
         Ok(())
     }
 
-    async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Vec<Finding>, String> {
+    async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+        let at = self.now();
         let finding = |_| Finding {
             rule: "builtin/etcd-quorum".into(),
             effect: Effect::Wait,
@@ -236,7 +249,12 @@ impl Host for World {
             until: None,
             seen: None,
         };
-        Ok(self.state().refusing.filter(|refusing| *refusing == checkpoint).map(finding).into_iter().collect())
+        let findings = self.state().refusing.filter(|it| *it == checkpoint).map(finding).into_iter().collect();
+        if self.state().paused_in.take_if(|paused_in| *paused_in == checkpoint).is_some() {
+            self.state().refusing = Some(checkpoint);
+            sleep(Duration::from_secs(60)).await;
+        }
+        Ok(Check { findings, at })
     }
 
     async fn may_act(&self) {
@@ -317,8 +335,10 @@ pub async fn die_at_every_event(setup: impl Fn() -> (World, Job), check: impl Fn
             Outcome::Done => {}
             // It died just before the call, which only a person may repeat.
             Outcome::Failed(failure) if failure.reason == FailureReason::InstallUnconfirmed => {
-                world.state().journal.clear();
-                world.finishes(&step).await;
+                world.finishes(&world.plan_anew(step)).await;
+            }
+            Outcome::Withdrawn(_) if restart > 0 && world.count("cordon") + world.count("label") == 0 => {
+                world.finishes(&world.plan_anew(step)).await;
             }
             other => panic!("{other:?} after {}", world.log()),
         }

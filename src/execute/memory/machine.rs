@@ -1,0 +1,268 @@
+//! One machine, and what it does by itself: installing, rebooting, and restarting components.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{Cluster, SECRET};
+use crate::api::Version;
+use crate::execute::component::version_of;
+use crate::execute::{Component, NodeState, Pod};
+
+pub const STATIC_PODS: [Component; 3] = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
+const COMPONENTS: [Component; 5] =
+    [Component::ApiServer, Component::ControllerManager, Component::Scheduler, Component::Proxy, Component::Kubelet];
+
+/// How long things take, in seconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    pub pull: u64,
+    pub install: u64,
+    pub shutdown: u64,
+    pub down: u64,
+    pub boot: u64,
+    /// From the stage `running` until the Node is Ready under the new boot id.
+    pub report: u64,
+    /// How long the Node of a machine that is down stays Ready.
+    pub lapse: u64,
+    /// For a component to stop, and again for it to be ready.
+    pub restart: u64,
+}
+
+pub struct Node {
+    pub state: NodeState,
+    pub ready_since: Instant,
+    pub pods: Vec<Pod>,
+    pub talos: Version,
+    /// What the next boot starts.
+    pub slot: Version,
+    pub boot: u32,
+    /// `down`: it does not answer.
+    pub stage: &'static str,
+    pub installing: bool,
+    /// Of the latest installer in this boot.
+    pub exit_code: Option<i32>,
+    pub etcd_is_sick: bool,
+    pub certificate_expired: bool,
+    pub config: String,
+    pub staged: Option<String>,
+    /// The version of each static pod and of the kubelet, and whether it is ready.
+    pub running: BTreeMap<Component, (Version, bool)>,
+    pub restarted_at: Instant,
+    /// Of a component whose image the config does not name.
+    default_version: Version,
+    pub(super) agenda: Vec<(Instant, Event)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Installed(Version),
+    /// With the version that the next boot is to install.
+    Off(Option<Version>),
+    On(Option<Version>),
+    Running,
+    Reported,
+    Lapsed,
+    Restarting,
+    Restarted,
+}
+
+impl std::fmt::Display for Event {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Installed(_) => "the installer ends",
+            Self::Off(_) => "goes down",
+            Self::On(_) => "boots",
+            Self::Running => "is running",
+            Self::Reported => "is Ready",
+            Self::Lapsed => "is not Ready",
+            Self::Restarting => "restarts what its config has changed",
+            Self::Restarted => "has restarted it",
+        })
+    }
+}
+
+impl Node {
+    pub fn new(name: &str, talos: &Version, kubernetes: &Version) -> Self {
+        let control_plane = name.starts_with("cp");
+        let runs = STATIC_PODS.into_iter().filter(|_| control_plane).chain([Component::Kubelet]);
+        Self {
+            state: NodeState {
+                name: name.into(),
+                address: Some(name.into()),
+                control_plane,
+                reserved: control_plane,
+                ready: true,
+                boot_id: "0".into(),
+                kubelet: Some(kubernetes.clone()),
+                ..NodeState::default()
+            },
+            ready_since: Instant::now(),
+            pods: Self::workload(""),
+            talos: talos.clone(),
+            slot: talos.clone(),
+            boot: 0,
+            stage: "running",
+            installing: false,
+            exit_code: None,
+            etcd_is_sick: false,
+            certificate_expired: false,
+            config: format!(
+                "version: v1alpha1\nmachine:\n  token: {SECRET}\n  kubelet:\n    image: m/kubelet:{kubernetes}\ncluster: {{}}\n"
+            ),
+            staged: None,
+            running: runs.map(|component| (component, (kubernetes.clone(), true))).collect(),
+            restarted_at: Instant::now(),
+            default_version: kubernetes.clone(),
+            agenda: Vec::new(),
+        }
+    }
+
+    /// Each `generation` has other uids.
+    pub(super) fn workload(generation: &str) -> Vec<Pod> {
+        let pod = |(name, stays): (&str, bool)| Pod {
+            namespace: "apps".into(),
+            name: name.into(),
+            uid: format!("{name}{generation}"),
+            owner: Some(name.into()),
+            stays,
+            ..Pod::default()
+        };
+        [("agent", true), ("db", false), ("web", false)].map(pod).into()
+    }
+
+    /// The versions that the machine config names.
+    pub fn configured(&self) -> BTreeMap<Component, Version> {
+        let config: Value = serde_saphyr::from_str(&self.config).unwrap();
+        let version = |component: Component| {
+            let image = component.path().iter().fold(&config, |value, key| &value[key]);
+            (component, image.as_str().map_or(self.default_version.clone(), |image| version_of(image).unwrap()))
+        };
+        COMPONENTS.map(version).into()
+    }
+
+    pub fn runs_etcd(&self) -> bool {
+        self.is_booted() && !self.etcd_is_sick
+    }
+
+    /// It is off, and nothing will turn it on.
+    pub fn is_dead(&self) -> bool {
+        self.stage == "down" && !self.agenda.iter().any(|(_, event)| matches!(event, Event::On(_)))
+    }
+
+    /// A component is not ready, and will not become so by itself.
+    pub fn is_crashing(&self) -> bool {
+        self.stage == "running" && self.agenda.is_empty() && self.running.values().any(|(_, ready)| !ready)
+    }
+
+    fn is_booted(&self) -> bool {
+        matches!(self.stage, "running" | "upgrading" | "rebooting")
+    }
+
+    pub(super) fn after(&mut self, seconds: u64, event: Event) {
+        self.agenda.push((Instant::now() + Duration::from_secs(seconds), event));
+    }
+
+    fn turn_off(&mut self, pace: Pace) {
+        self.agenda.retain(|(_, event)| matches!(event, Event::Lapsed));
+        (self.stage, self.installing, self.exit_code) = ("down", false, None);
+        self.running.values_mut().for_each(|(_, ready)| *ready = false);
+        self.after(pace.lapse, Event::Lapsed);
+    }
+
+    fn follow_config(&mut self) {
+        let configured = self.configured();
+        for (component, running) in self.running.iter_mut().filter(|(it, running)| running.0 != configured[it]) {
+            (*running, self.restarted_at) = ((configured[component].clone(), false), Instant::now());
+        }
+    }
+
+    fn start_components(&mut self, crashing: Option<Component>) {
+        for (component, (version, ready)) in &mut self.running {
+            *ready |= crashing != Some(*component) || *version == self.default_version;
+        }
+        self.state.kubelet = Some(self.running[&Component::Kubelet].0.clone());
+    }
+}
+
+impl Cluster {
+    pub fn cut_power(&mut self, name: &str) {
+        self.nodes.get_mut(name).unwrap().turn_off(self.pace);
+    }
+
+    /// Turns the machine on if it is dead, and gives its components another try.
+    pub fn revive(&mut self, name: &str) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        if node.is_dead() {
+            node.after(0, Event::On(None));
+        } else if node.is_crashing() {
+            self.crashing = None;
+            node.after(0, Event::Restarted);
+        }
+    }
+
+    pub fn set_ready(&mut self, name: &str, ready: bool) {
+        let node = self.nodes.get_mut(name).unwrap();
+        if std::mem::replace(&mut node.state.ready, ready) != ready {
+            node.ready_since = Instant::now();
+            self.publish(name);
+        }
+    }
+
+    /// Lets one thing happen that is due, and says what.
+    pub fn advance(&mut self) -> Option<(String, Event)> {
+        let (now, pace) = (Instant::now(), self.pace);
+        let is_due = |node: &Node| node.agenda.iter().position(|(due, _)| *due <= now);
+        let (at, node) = self.nodes.values_mut().find_map(|node| Some((is_due(node)?, node)))?;
+        let (name, event) = (node.state.name.clone(), node.agenda.remove(at).1);
+        match &event {
+            Event::Installed(version) => {
+                (node.installing, node.exit_code) = (false, Some(self.installers_fail.into()));
+                node.slot = if self.installers_fail { node.slot.clone() } else { version.clone() };
+                if node.stage == "installing" {
+                    node.after(0, Event::On(None));
+                } else if node.stage == "upgrading" {
+                    node.after(0, Event::Off(None));
+                }
+            }
+            Event::Off(staged) => {
+                node.turn_off(pace);
+                if !self.never_returns {
+                    node.after(pace.down, Event::On(staged.clone()));
+                }
+            }
+            Event::On(staged) => {
+                node.slot = if self.rolls_back { node.talos.clone() } else { node.slot.clone() };
+                (node.talos, node.boot, node.exit_code) = (node.slot.clone(), node.boot + 1, None);
+                node.stage = if staged.is_some() { "installing" } else { "booting" };
+                match staged {
+                    Some(version) => node.after(pace.install, Event::Installed(version.clone())),
+                    None => node.after(pace.boot, Event::Running),
+                }
+            }
+            Event::Running => {
+                node.stage = "running";
+                node.follow_config();
+                node.after(pace.report, Event::Reported);
+            }
+            Event::Reported => {
+                node.agenda.retain(|(_, event)| !matches!(event, Event::Lapsed));
+                node.state.boot_id = node.boot.to_string();
+                node.start_components(self.crashing);
+                self.set_ready(&name, true);
+            }
+            Event::Lapsed => self.set_ready(&name, false),
+            Event::Restarting => {
+                node.follow_config();
+                node.after(pace.restart, Event::Restarted);
+            }
+            Event::Restarted => node.start_components(self.crashing),
+        }
+        if matches!(event, Event::Reported | Event::Restarting | Event::Restarted) {
+            self.publish(&name);
+        }
+        Some((name, event))
+    }
+}

@@ -1,0 +1,36 @@
+//! Lets the simulation take a safeguard away, to show that it would notice. Only tests have this module.
+
+use std::cell::Cell;
+
+use super::Machine;
+use crate::api::Version;
+use crate::plan::Checkpoint;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Safeguard {
+    /// The journal is written by compare-and-swap.
+    JournalSwap,
+    /// A decision and a check read the control planes again.
+    FreshFacts,
+    Check(Checkpoint),
+    /// After a lost reply, the node is asked before the call is repeated.
+    LookBeforeRepeat,
+    /// A node that has rebooted must have the new version.
+    VersionBeforeDone,
+}
+
+thread_local! {
+    /// A simulation runs on one thread.
+    pub static REMOVED: Cell<Option<Safeguard>> = const { Cell::new(None) };
+}
+
+impl Safeguard {
+    /// Without its safeguard, a machine is taken to have the version.
+    pub fn trust(machine: Machine, version: &Version) -> Machine {
+        if Self::VersionBeforeDone.is_removed() { Machine { version: version.clone(), ..machine } } else { machine }
+    }
+
+    pub fn is_removed(self) -> bool {
+        REMOVED.get() == Some(self)
+    }
+}
