@@ -14,6 +14,8 @@ mod notice;
 pub mod operations;
 pub mod ports;
 mod rests;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod steps;
 #[cfg(test)]
