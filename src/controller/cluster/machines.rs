@@ -160,6 +160,8 @@ impl Machines {
             (state.select(|sign, asked| asked.is_none_or(|asked| asked.sign != sign)), etcd)
         });
         tokio::join!(self.ask(&changed), futures::future::OptionFuture::from(etcd.then(|| self.ask_etcd())));
+        // A slow round of a large cluster is no pause, or every view would begin another.
+        self.state.send_modify(|state| state.wanted_at = Some(Instant::now()));
     }
 
     pub async fn refresh(&self, nodes: &BTreeSet<String>) {
@@ -241,5 +243,39 @@ impl Machines {
                 self.changed.notify_one();
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde_json::json;
+
+    use super::*;
+
+    /// The clock is virtual, and moves only while a call waits for the endpoint, which never answers.
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_round_is_kept_and_one_from_before_a_pause_is_not() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let certificate = rcgen::CertificateParams::default().self_signed(&key).unwrap();
+        let [crt, key] = [certificate.pem(), key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
+        let context = json!({"endpoints": [silent.local_addr().unwrap()], "ca": crt, "crt": crt, "key": key});
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, json!({"context": "a", "contexts": {"a": context}}).to_string()).unwrap();
+        let config = talos::Talosconfig { path: file.path().into(), context: None };
+        let client = talos::Client::new(config, talos::Limits { connect: INTEREST * 2, ..Default::default() });
+        let machines = Machines::new(client, Arc::default(), false);
+        let status = json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.2"}]});
+        machines.set_nodes(&[Arc::new(CachedNode::new(json!({"metadata": {"name": "a"}, "status": status})))]);
+        let asks = async || {
+            let began = Instant::now();
+            machines.follow_nodes().await;
+            began.elapsed() > INTEREST
+        };
+        assert!(asks().await);
+        assert!(!asks().await);
+        sleep(INTEREST).await;
+        assert!(asks().await);
     }
 }
