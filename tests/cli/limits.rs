@@ -9,6 +9,7 @@ use crate::reports::{policy, talos, workers};
 use crate::support::{Output, Workspace, run};
 
 const MIB: usize = 1 << 20;
+const NOW: &str = "2026-03-07T00:00:00Z";
 
 fn workspace() -> Workspace {
     Workspace::new().file("facts.json", workers(["a", "b"]).to_string()).file("talos.yaml", talos("v1.12.6", ""))
@@ -190,6 +191,11 @@ fn the_cost_of_an_expression() {
 }
 
 #[test]
+fn a_check_pays_for_all_operands_together() {
+    check(&rule(&["size(lists.range(2400000)) < 1"; 400].join("||"))).exits(0);
+}
+
+#[test]
 fn the_size_of_patterns() {
     let matches = |pattern: &str| format!("node.name.matches('{pattern}')");
     let nested = |depth| check(&rule(&matches(&format!("{}a{}", "(".repeat(depth), ")".repeat(depth)))));
@@ -208,14 +214,26 @@ fn plan(spec: &str, now: &str) -> Output {
 }
 
 #[test]
+fn the_length_of_a_message_or_key() {
+    let text = |length| format!("'{}'", "x".repeat(length));
+    let warning = |field: &str| plan(&format!("{{rules: [{{name: r, otherwise: Warn, {field}}}]}}"), NOW);
+    let message = |length| warning(&format!("require: 'false', messageExpression: {:?}", text(length)));
+    message(4096).exits(0).says(&"x".repeat(4096));
+    message(4097).exits(0).says("x...x");
+    warning(&format!("require: \"semver(node.name + {}) > step.to\"", text(5000))).says("x...x").says("full version");
+    let key = |length| plan(&format!("{{order: [{{by: {:?}}}]}}", text(length)), NOW);
+    key(4096).exits(0);
+    key(4097).exits(3).says("limit of 4096 bytes");
+}
+
+#[test]
 fn the_longest_durations() {
-    let now = "2026-03-07T00:00:00Z";
     let window = |duration| format!("{{windows: [{{name: w, start: '0 0 1 1 *', duration: {duration}}}]}}");
-    plan(&window("8784h"), now).exits(0);
-    plan(&window("8784h1s"), now).exits(2).says("limit of 8784h");
-    plan(&window(&format!("{}h", "9".repeat(100_000))), now).exits(2).says("limit of 8784h");
-    plan("{estimates: {talos: 168h}}", now).exits(0);
-    plan("{estimates: {talos: 168h1s}}", now).exits(2).says("at most 168h");
+    plan(&window("8784h"), NOW).exits(0);
+    plan(&window("8784h1s"), NOW).exits(2).says("limit of 8784h");
+    plan(&window(&format!("{}h", "9".repeat(100_000))), NOW).exits(2).says("limit of 8784h");
+    plan("{estimates: {talos: 168h}}", NOW).exits(0);
+    plan("{estimates: {talos: 168h1s}}", NOW).exits(2).says("at most 168h");
     let maintenance = |duration| {
         let more = format!("maintenance: {{windows: [{{start: '0 0 * * *', duration: {duration}}}]}}");
         capped(&workspace().file("talos.yaml", talos("v1.12.6", &more)), "check talos.yaml")

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::Problem;
 use super::datum::World;
 use super::plain::{self, Program};
 use super::term::{Op, Relation, Term};
 use super::types::Type;
+use super::{COST_LIMIT, Problem};
 
 const CALENDAR: &[(&str, RangeInclusive<i64>, &str)] = &[
     ("getMonth", 0..=11, "January is 0 and December is 11"),
@@ -52,7 +52,13 @@ fn version_as_text(term: &Term, relation: Relation) -> Option<Problem> {
 
 /// The value, if it is the same bool whatever the facts.
 pub fn constant(term: &Term, source: &str) -> Option<bool> {
-    let operand = |place: usize| constant(&term.args[place], source);
+    constant_within(term, source, &mut 0)
+}
+
+/// Operands are evaluated one by one, and share the cost limit.
+fn constant_within(term: &Term, source: &str, spent: &mut usize) -> Option<bool> {
+    let is_affordable = *spent <= COST_LIMIT;
+    let mut operand = |place: usize| constant_within(&term.args[place], source, spent);
     match &term.op {
         Op::Variable(variable) => variable.expression.as_ref()?.constant(),
         Op::Not => operand(0).map(|holds| !holds),
@@ -64,7 +70,11 @@ pub fn constant(term: &Term, source: &str) -> Option<bool> {
             Some(holds) => operand(if holds { 1 } else { 2 }),
             None => operand(1).filter(|&holds| operand(2) == Some(holds)),
         },
-        _ if term.reads_facts() => None,
-        _ => Program::new(term, source).run(World::default(), plain::boolean).ok(),
+        _ if term.reads_facts() || !is_affordable => None,
+        _ => {
+            let value = Program::new(term, source).run(World::default(), plain::boolean).ok();
+            *spent = spent.saturating_add(plain::last_cost());
+            value
+        }
     }
 }

@@ -28,7 +28,7 @@ pub fn metered<T>(evaluate: impl FnOnce() -> Result<T, Failure>) -> Result<T, Fa
     if SPENT.get() > COST_LIMIT { Err(Failure::Error(refusal())) } else { outcome }
 }
 
-#[cfg(test)]
+/// Of the last evaluation on this thread.
 pub fn last_cost() -> usize {
     SPENT.get()
 }

@@ -8,6 +8,18 @@ use crate::policy::cel::signatures::spell;
 
 pub type Outcome<T> = Result<T, ExecutionError>;
 
+/// In bytes, of a message or a key. A plan may keep one for each node.
+pub const LONGEST_TEXT: usize = 4096;
+
+/// Leaves out the middle of a text that is too long.
+pub fn shortened(text: &str) -> String {
+    if text.len() <= LONGEST_TEXT {
+        return text.to_owned();
+    }
+    let kept = (LONGEST_TEXT - "...".len()) / 2;
+    format!("{}...{}", &text[..text.floor_char_boundary(kept)], &text[text.ceil_char_boundary(text.len() - kept)..])
+}
+
 pub fn error(message: impl Into<String>) -> ExecutionError {
     encode(Failure::Error(message.into()))
 }
@@ -36,7 +48,7 @@ pub fn encode(failure: Failure) -> ExecutionError {
 }
 
 pub fn decode(error: ExecutionError) -> Failure {
-    Failure::Error(match error {
+    Failure::Error(shortened(&match error {
         ExecutionError::FunctionError { function, message } => {
             match function.split_once(' ').unwrap_or((&function, "")) {
                 ("@absent", _) => return Failure::Absent { fact: message },
@@ -59,5 +71,5 @@ pub fn decode(error: ExecutionError) -> Failure {
         ExecutionError::DuplicateKey(_) => "a map has the same key twice".to_owned(),
         ExecutionError::UnsupportedKeyType(key) => format!("a value of type {} cannot be a key", key.type_of()),
         other => other.to_string(),
-    })
+    }))
 }

@@ -19,7 +19,6 @@ use cel::common::types::{CelBool, CelInt, CelString, DYN_TYPE, Type};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, IdedExpr};
 
-#[cfg(test)]
 pub use self::cost::last_cost;
 use self::errors::{Outcome, error};
 pub use self::output::{boolean, display, json, key, text};

@@ -10,7 +10,7 @@ use chrono::{SecondsFormat, TimeDelta};
 use serde_json::{Map, Value, json};
 
 use super::cost;
-use super::errors::{Outcome, decode, error, wrong_type};
+use super::errors::{LONGEST_TEXT, Outcome, decode, error, shortened, wrong_type};
 use super::operators::lookup;
 use super::values::{self, as_version, is_node, kind};
 use crate::api::time::format_duration;
@@ -24,10 +24,13 @@ pub fn boolean(value: &dyn Val) -> Result<bool, Failure> {
 }
 
 pub fn text(value: &dyn Val) -> Result<String, Failure> {
-    values::text(value).map(str::to_owned).map_err(decode)
+    values::text(value).map(shortened).map_err(decode)
 }
 
 pub fn key(value: &dyn Val) -> Result<Key, Failure> {
+    if value.downcast_ref::<CelString>().is_some_and(|text| text.inner().len() > LONGEST_TEXT) {
+        return Err(Failure::Error(format!("the key is over the limit of {LONGEST_TEXT} bytes; use a part of it")));
+    }
     let key = (value.downcast_ref::<CelString>().map(|text| Key::Text(text.inner().to_owned())))
         .or_else(|| value.downcast_ref::<CelBool>().map(|holds| Key::Bool(*holds.inner())))
         .or_else(|| value.downcast_ref::<CelInt>().map(|number| integer_key((*number.inner()).into())))
