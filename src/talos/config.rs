@@ -137,6 +137,17 @@ mod tests {
     }
 
     #[test]
+    fn a_file_past_the_limit_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |size: usize| {
+            file.as_file().set_len(size as u64).unwrap();
+            Talosconfig { path: file.path().into(), context: None }.text().map(|text| text.len())
+        };
+        assert_eq!(read(LARGEST), Ok(LARGEST));
+        assert!(read(LARGEST + 1).unwrap_err().to_string().contains("limit of 16 MiB"));
+    }
+
+    #[test]
     fn a_syntax_error_has_a_position_and_does_not_quote_the_key() {
         let message = problem("contexts:\n  a:\n    key: [c2VjcmV0]\n");
         assert!(message.starts_with("config:3:") && !message.contains("c2VjcmV0"), "{message}");
