@@ -191,8 +191,12 @@ fn the_cost_of_an_expression() {
 }
 
 #[test]
-fn a_check_pays_for_all_operands_together() {
+fn a_check_does_not_multiply_the_cost() {
     check(&rule(&["size(lists.range(2400000)) < 1"; 400].join("||"))).exits(0);
+    let eightfold = |n| format!(", {{name: v{}, expression: {}}}", n + 1, vec![format!("vars.v{n}"); 8].join("&&"));
+    let variables = format!("[{{name: v0, expression: 'true'}}{}]", numbered(11, eightfold));
+    let spec = format!("{{variables: {variables}, rules: [{{name: r, require: vars.v11}}]}}");
+    check(&policy(&spec)).exits(0).says("can never fail");
 }
 
 #[test]

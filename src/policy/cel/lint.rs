@@ -2,11 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::datum::World;
-use super::plain::{self, Program};
+use super::Problem;
 use super::term::{Op, Relation, Term};
 use super::types::Type;
-use super::{COST_LIMIT, Problem};
 
 const CALENDAR: &[(&str, RangeInclusive<i64>, &str)] = &[
     ("getMonth", 0..=11, "January is 0 and December is 11"),
@@ -48,33 +46,4 @@ fn version_as_text(term: &Term, relation: Relation) -> Option<Problem> {
     (!relation.is_equality() && term.function() == Some("string") && term.args[0].ty == Type::Version).then(|| {
         Problem::new(term.bytes.clone(), "as text, v1.9.0 comes after v1.10.0").help("compare the version itself")
     })
-}
-
-/// The value, if it is the same bool whatever the facts.
-pub fn constant(term: &Term, source: &str) -> Option<bool> {
-    constant_within(term, source, &mut 0)
-}
-
-/// Operands are evaluated one by one, and share the cost limit.
-fn constant_within(term: &Term, source: &str, spent: &mut usize) -> Option<bool> {
-    let is_affordable = *spent <= COST_LIMIT;
-    let mut operand = |place: usize| constant_within(&term.args[place], source, spent);
-    match &term.op {
-        Op::Variable(variable) => variable.expression.as_ref()?.constant(),
-        Op::Not => operand(0).map(|holds| !holds),
-        Op::And | Op::Or => {
-            let (decisive, operands) = (matches!(term.op, Op::Or), [operand(0), operand(1)]);
-            if operands.contains(&Some(decisive)) { Some(decisive) } else { operands[0].and(operands[1]) }
-        }
-        Op::Conditional => match operand(0) {
-            Some(holds) => operand(if holds { 1 } else { 2 }),
-            None => operand(1).filter(|&holds| operand(2) == Some(holds)),
-        },
-        _ if term.reads_facts() || !is_affordable => None,
-        _ => {
-            let value = Program::new(term, source).run(World::default(), plain::boolean).ok();
-            *spent = spent.saturating_add(plain::last_cost());
-            value
-        }
-    }
 }

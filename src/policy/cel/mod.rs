@@ -243,7 +243,7 @@ impl Expression {
 
     /// The value, if it is the same bool whatever the facts.
     pub fn constant(&self) -> Option<bool> {
-        *self.constant.get_or_init(|| lint::constant(&self.term, &self.source))
+        *self.constant.get_or_init(|| partial::constant(self))
     }
 
     pub fn test(&self, bindings: &Bindings<'_>) -> Result<bool, Failure> {

@@ -1,9 +1,11 @@
 //! What can be said of an expression before there are facts.
 
+use std::collections::BTreeMap;
+
 use super::datum::World;
 use super::plain::{self, Program};
 use super::term::{Op, Root, Term};
-use super::{Bindings, Expression, paths};
+use super::{Bindings, COST_LIMIT, Expression, paths};
 
 /// What follows from a step's kind and a node's role.
 const SETTLED: [&str; 4] =
@@ -12,7 +14,8 @@ const SETTLED: [&str; 4] =
 impl Expression {
     /// The value, if it is the same for every step of this kind on every node of this role.
     pub fn for_kind_and_role(&self, bindings: &Bindings<'_>) -> Option<bool> {
-        settled(&self.term, &self.source, World::of(bindings))
+        let is_settled = |term: &Term| paths::paths(term).iter().all(|path| SETTLED.contains(&&*path.to_string()));
+        Partial::value(self, World::of(bindings), is_settled)
     }
 
     pub fn reads_node(&self) -> bool {
@@ -29,17 +32,49 @@ impl Expression {
     }
 }
 
-fn settled(term: &Term, source: &str, world: World<'_>) -> Option<bool> {
-    let operand = |place: usize| settled(&term.args[place], source, world);
-    match &term.op {
-        Op::Variable(variable) => variable.expression.as_ref().and_then(|it| settled(&it.term, &it.source, world)),
-        Op::Not => operand(0).map(|holds| !holds),
-        Op::And | Op::Or => {
-            let (decisive, operands) = (matches!(term.op, Op::Or), [operand(0), operand(1)]);
-            if operands.contains(&Some(decisive)) { Some(decisive) } else { operands[0].and(operands[1]) }
+/// The value, if it is the same bool whatever the facts.
+pub fn constant(expression: &Expression) -> Option<bool> {
+    Partial::value(expression, World::default(), |term| !term.reads_facts())
+}
+
+/// Evaluates the operands that it can, one by one. They share the cost limit.
+struct Partial<'a> {
+    world: World<'a>,
+    is_settled: fn(&Term) -> bool,
+    spent: usize,
+    variables: BTreeMap<usize, Option<bool>>,
+}
+
+impl<'a> Partial<'a> {
+    fn value(expression: &Expression, world: World<'a>, is_settled: fn(&Term) -> bool) -> Option<bool> {
+        Self { world, is_settled, spent: 0, variables: BTreeMap::new() }.term(&expression.term, &expression.source)
+    }
+
+    fn term(&mut self, term: &Term, source: &str) -> Option<bool> {
+        let mut operand = |place: usize| self.term(&term.args[place], source);
+        match &term.op {
+            Op::Not => operand(0).map(|holds| !holds),
+            Op::And | Op::Or => {
+                let (decisive, operands) = (matches!(term.op, Op::Or), [operand(0), operand(1)]);
+                if operands.contains(&Some(decisive)) { Some(decisive) } else { operands[0].and(operands[1]) }
+            }
+            Op::Conditional => match operand(0) {
+                Some(holds) => operand(if holds { 1 } else { 2 }),
+                None => operand(1).filter(|&holds| operand(2) == Some(holds)),
+            },
+            Op::Variable(variable) => {
+                if !self.variables.contains_key(&variable.number) {
+                    let value = variable.expression.as_ref().and_then(|it| self.term(&it.term, &it.source));
+                    self.variables.insert(variable.number, value);
+                }
+                self.variables[&variable.number]
+            }
+            _ if self.spent > COST_LIMIT || !(self.is_settled)(term) => None,
+            _ => {
+                let value = Program::new(term, source).run(self.world, plain::boolean).ok();
+                self.spent = self.spent.saturating_add(plain::last_cost());
+                value
+            }
         }
-        Op::Conditional => operand(if operand(0)? { 1 } else { 2 }),
-        _ if paths::paths(term).iter().any(|path| !SETTLED.contains(&path.to_string().as_str())) => None,
-        _ => Program::new(term, source).run(world, plain::boolean).ok(),
     }
 }
