@@ -15,7 +15,7 @@ impl Step<'_> {
             for node in &control_planes {
                 let key = format!("{} on {}", component.name(), node.name);
                 if !self.memory.finished.contains(&key) {
-                    self.move_follower(node, component, &control_planes).await?;
+                    self.move_follower(node, component, &control_planes).await.map_err(|snag| snag.on(node))?;
                     self.memory.finished.insert(key);
                 }
             }
@@ -51,7 +51,8 @@ impl Step<'_> {
     async fn require_api_servers(&self, control_planes: &[NodeState]) -> Look {
         let minor = self.flight.to.line();
         for node in control_planes {
-            let pod = self.ports.talos.static_pod(node.talos()?, Component::ApiServer).await?;
+            let pod = self.ports.talos.static_pod(node.talos()?, Component::ApiServer).await;
+            let pod = pod.map_err(|error| Snag::from(error).on(node))?;
             let version = pod.filter(|pod| pod.ready).and_then(|pod| version_of(&pod.image?));
             if version.is_none_or(|version| version.line() < minor) {
                 let what = format!("kube-apiserver on {} to be ready at {minor}", node.name);

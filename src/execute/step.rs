@@ -17,6 +17,7 @@ pub const GRACE: TimeDelta = TimeDelta::seconds(2);
 pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
 /// How long a permit may lie idle before its node is touched. After that its window may have closed.
 const PERMIT_LIFE: TimeDelta = TimeDelta::minutes(2);
+const SILENCE: &str = "Talos to answer";
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -40,6 +41,16 @@ impl Snag {
     pub fn wait(what: impl Into<String>) -> Self {
         Self::Wait(FailureReason::TimedOut, what.into())
     }
+
+    /// A message is about the step's own node, unless it names another.
+    pub fn on(self, node: &NodeState) -> Self {
+        match self {
+            Self::Wait(reason, what) => {
+                Self::Wait(reason, what.replacen(SILENCE, &format!("Talos on {} to answer", node.name), 1))
+            }
+            other => other,
+        }
+    }
 }
 
 impl From<KubeError> for Snag {
@@ -60,7 +71,7 @@ impl From<talos::Error> for Snag {
         };
         match is_our_credential {
             true => Self::Paused(format!("a Talos credential that works ({error})")),
-            false => Self::wait(format!("Talos to answer ({error})")),
+            false => Self::wait(format!("{SILENCE} ({error})")),
         }
     }
 }

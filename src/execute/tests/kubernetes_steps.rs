@@ -82,6 +82,16 @@ async fn a_lost_patch_of_a_follower_is_given_time_to_arrive() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn names_the_control_plane_that_keeps_the_followers_waiting() {
+    for name in ["cp-1", "cp-2"] {
+        let (world, job) = last_api_server();
+        world.node(name, |node| node.stage = "down");
+        let message = world.fails(&job).await.message;
+        assert!(message.contains(&format!("Talos on {name} to answer")), "{message}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_follower_gets_ahead_of_an_api_server() {
     let (world, job) = last_api_server();
     world.node("cp-2", |node| node.running.insert(Component::ApiServer, (v("1.33.0"), true)));
