@@ -101,6 +101,11 @@ impl Step<'_> {
         self.may_act().await;
         self.flush().await?;
         let node = &self.ports.kubernetes.node(&self.flight.node).await?.ok_or_else(|| self.node_gone())?;
+        // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
+        if self.progress.phase == Phase::Pulling && (node.labelled || node.our_cordon) {
+            self.may_act().await;
+            return Ok(self.ports.kubernetes.unmark(node).await?);
+        }
         self.require_live_permit(node)?;
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
         match (self.flight.kind, self.progress.phase) {
@@ -122,9 +127,13 @@ impl Step<'_> {
 
     async fn close(&mut self, outcome: &Outcome) -> Result<(), String> {
         self.may_act().await;
-        if let Outcome::Failed(failure) = outcome {
+        if let Outcome::Withdrawn(_) = outcome {
+            // A successor must not count on the drain.
+            self.progress = Progress::default();
+        }
+        if !matches!(outcome, Outcome::Done) {
             self.save().await?;
-            if self.leaves_doubt(failure) {
+            if matches!(outcome, Outcome::Failed(failure) if self.leaves_doubt(failure)) {
                 return Ok(());
             }
             self.may_act().await;

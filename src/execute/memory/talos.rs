@@ -119,9 +119,12 @@ impl<W: Wire> Talos for W {
     }
 
     async fn pull(&self, _: &Permit, node: &str, _: ImageStore, image: &str) -> Result<String, Error> {
-        change(self, Verb::Pull, node, |cluster, node| match cluster.pulls_fail {
-            true => Err(Error::Refused("the registry does not answer".into())),
-            false => Ok(cluster.note(Verb::Pull, node, node, Vec::new())),
+        change(self, Verb::Pull, node, |cluster, node| {
+            if cluster.pulls_fail {
+                return Err(Error::Refused("the registry does not answer".into()));
+            }
+            cluster.note(Verb::Pull, node, node, Vec::new());
+            Ok(())
         })
         .await?;
         sleep(Duration::from_secs(self.pace().pull)).await;

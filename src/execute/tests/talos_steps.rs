@@ -226,10 +226,18 @@ async fn withdraws_when_the_check_before_the_install_fails() {
     world.state().refusing = None;
     world.finishes(&step).await;
     assert!(
-        world.log().contains("unmark cp-1, cordon cp-1, evict db, evict web, pull cp-1, install cp-1"),
+        world.log().contains("unmark cp-1, pull cp-1, cordon cp-1, evict db, evict web, install cp-1"),
         "{}",
         world.log()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn lifts_the_marks_that_a_withdrawal_has_left_before_it_drains_again() {
+    let (world, step) = old_api("w-1");
+    world.node("w-1", |node| (node.state.labelled, node.state.cordoned, node.state.our_cordon) = (true, true, true));
+    world.finishes(&step).await;
+    assert!(world.log().starts_with("unmark w-1, pull w-1, cordon w-1"), "{}", world.log());
 }
 
 #[tokio::test(start_paused = true)]
