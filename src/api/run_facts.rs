@@ -36,6 +36,11 @@ pub enum StepKind {
     Kubelet,
 }
 
+impl StepKind {
+    /// In the order in which passes are tried.
+    pub const ALL: [Self; 3] = [Self::Talos, Self::ControlPlane, Self::Kubelet];
+}
+
 /// Identifies a pass. Its nodes follow from the facts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

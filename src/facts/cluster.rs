@@ -35,8 +35,6 @@ struct Tally<T> {
     absent: usize,
 }
 
-const KINDS: [StepKind; 3] = [StepKind::Talos, StepKind::ControlPlane, StepKind::Kubelet];
-
 /// The version that a step of this kind changes.
 pub fn version_of(node: &Node, kind: StepKind) -> &Fact<Version> {
     match kind {
@@ -56,7 +54,7 @@ impl Cluster {
         let mut cluster = Self {
             control_planes: (0..nodes.len()).filter(|&id| nodes[id].is_control_plane()).collect(),
             nodes,
-            versions: KINDS.map(|_| Tally::new()),
+            versions: StepKind::ALL.map(|_| Tally::new()),
             readiness: Tally::new(),
             revision: fresh_revision(),
             changes: Vec::new(),
@@ -154,7 +152,8 @@ impl Cluster {
 
     fn count(&mut self, id: NodeId, add: bool) {
         let node = &self.nodes[id];
-        for kind in KINDS.into_iter().filter(|&kind| kind != StepKind::ControlPlane || node.is_control_plane()) {
+        for kind in StepKind::ALL.into_iter().filter(|&kind| kind != StepKind::ControlPlane || node.is_control_plane())
+        {
             self.versions[kind as usize].count(id, version_of(node, kind), add);
         }
         self.readiness.count(id, &node.ready, add);

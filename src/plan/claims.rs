@@ -8,8 +8,6 @@ use crate::api::{Fact, Node, RunFacts, StepKind, Version, annotation};
 use crate::facts::{Cluster, NodeId, version_of};
 use crate::policy::{Moves, Program, Upgrade};
 
-pub(super) const KINDS: [StepKind; 3] = [StepKind::Talos, StepKind::ControlPlane, StepKind::Kubelet];
-
 pub(super) struct Claim {
     pub upgrade: usize,
     pub target: Fact<Version>,
@@ -103,7 +101,7 @@ impl Claims {
 
 fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind> {
     let control_plane = node.is_control_plane();
-    KINDS.into_iter().filter(move |kind| match (&upgrade.moves, kind) {
+    StepKind::ALL.into_iter().filter(move |kind| match (&upgrade.moves, kind) {
         (Moves::Talos, kind) => *kind == StepKind::Talos,
         (Moves::Kubernetes { .. }, StepKind::Talos) => false,
         (Moves::Kubernetes { .. }, StepKind::ControlPlane) => control_plane,

@@ -8,8 +8,8 @@ use super::{Options, judge};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact};
 use crate::facts::{Cluster, NodeId, Objects, Step, select};
-use crate::policy::cel::Bindings;
-use crate::policy::{ClauseId, Program};
+use crate::policy::cel::{Bindings, Inputs};
+use crate::policy::{ClauseId, Program, Rule, Shortlist};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
 
@@ -22,8 +22,17 @@ pub(super) struct Context<'a> {
     pub health: Vec<Vec<Note>>,
     /// Nodes that are in flight, whose facts are checked once they answer again.
     pub silent: Vec<NodeId>,
+    pub shortlists: Shortlists<'a>,
     /// For each policy.
     resources: Vec<Resources>,
+}
+
+/// For each list of `Parts` that is matched against every node.
+pub(super) struct Shortlists<'a> {
+    pub windows: Vec<Shortlist<'a>>,
+    pub freezes: Shortlist<'a>,
+    pub stages: Shortlist<'a>,
+    pub budgets: Shortlist<'a>,
 }
 
 /// One step, or for a budget one node, at one moment.
@@ -47,7 +56,19 @@ impl<'a> Context<'a> {
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
         silent.sort_unstable();
         let claims = Claims::new(program, cluster);
-        Self { program, facts, options, claims, health: health.collect(), silent, resources: resources.collect() }
+        let parts = &program.parts;
+        let shortlists = Shortlists {
+            windows: parts
+                .windows
+                .iter()
+                .map(|list| Shortlist::new(program, list.iter().map(|it| it.clause)))
+                .collect(),
+            freezes: Shortlist::new(program, parts.freezes.iter().map(|freeze| freeze.clause)),
+            stages: Shortlist::new(program, parts.stages.iter().map(|stage| stage.clause)),
+            budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
+        };
+        let (health, resources) = (health.collect(), resources.collect());
+        Self { program, facts, options, claims, health, silent, shortlists, resources }
     }
 
     pub fn scene<'s>(&'s self, cluster: &'s Cluster, node: NodeId, step: Option<&'s Step>, now: Time) -> Scene<'s> {
@@ -67,6 +88,16 @@ impl<'a> Scene<'a> {
             step: self.step,
             now: Some(self.now),
         }
+    }
+
+    /// A rule says the same of all steps for which this is equal.
+    pub fn inputs(&self, rule: &Rule) -> Inputs {
+        Inputs::of(self.cx.program.conditions(rule), &self.bindings(rule.clause))
+    }
+
+    /// The places in a list of the only clauses that can match.
+    pub fn candidates(&self, list: &Shortlist<'_>) -> Vec<usize> {
+        list.candidates(|clause| self.bindings(clause))
     }
 
     /// Whether the `match` of a window, freeze, stage or budget holds.

@@ -17,8 +17,8 @@ pub(super) struct Judgement {
     pub notes: Vec<Note>,
     /// What would hold the step, had the plan not supposed that it has cleared.
     pub cleared: Vec<Note>,
-    /// A rule that holds the step reads other nodes, so it may change its mind when they do.
-    pub depends_on_others: bool,
+    /// The first rule that holds the step and reads other nodes, so that it may change its mind when they do.
+    pub fickle_rule: Option<usize>,
 }
 
 impl Judgement {
@@ -87,7 +87,10 @@ pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Jud
             && let Some(note) = ask(index, scene)
         {
             let note = unless_waived(note, rule.clause, scene);
-            judgement.depends_on_others |= rule.reads.other_nodes && matches!(note.effect, Effect::Deny | Effect::Wait);
+            let holds = note.effect == Effect::Deny || (note.effect == Effect::Wait && !cleared.contains(&rule.clause));
+            if holds && rule.reads.other_nodes {
+                judgement.fickle_rule.get_or_insert(index);
+            }
             judgement.notes.push(note);
         }
     }

@@ -1,6 +1,6 @@
 //! Counts unavailable nodes against the budgets, one change at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Effect;
 use super::context::Context;
@@ -30,7 +30,7 @@ pub(super) struct Ledger {
 struct Tally {
     groups: Vec<Group>,
     by_key: HashMap<Option<Key>, usize>,
-    groups_with_unavailable: usize,
+    groups_with_unavailable: BTreeSet<usize>,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ struct Group {
 /// A node's place in one budget.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Seat {
-    budget: usize,
+    pub budget: usize,
     group: usize,
     unavailable: bool,
 }
@@ -76,8 +76,18 @@ impl Ledger {
         ledger
     }
 
-    pub fn seats(&self, node: NodeId) -> &[Seat] {
-        &self.seats[node]
+    /// Those in the budgets with the fewest groups come first.
+    pub fn seats(&self, node: NodeId) -> Vec<Seat> {
+        let mut seats = self.seats[node].clone();
+        seats.sort_by_key(|seat| self.budgets[seat.budget].groups.len());
+        seats
+    }
+
+    /// While one group goes at a time and some node is unavailable, only these seats may have a slot.
+    pub fn seats_whose_turn_it_is(&self, budget: usize) -> Option<[Seat; 2]> {
+        let groups = &self.budgets[budget].groups_with_unavailable;
+        let &group = groups.first().filter(|_| groups.len() == 1)?;
+        Some([false, true].map(|unavailable| Seat { budget, group, unavailable }))
     }
 
     pub fn count_flight(&mut self, state: &State, flight: &Flight, starts: bool) {
@@ -94,7 +104,8 @@ impl Ledger {
     pub fn seat(&mut self, cx: &Context<'_>, state: &State, node: NodeId, flying: bool) -> Result<(), Box<Note>> {
         let scene = cx.scene(&state.cluster, node, None, state.clock);
         let mut keys = Vec::new();
-        for (index, budget) in cx.program.parts.budgets.iter().enumerate() {
+        for index in scene.candidates(&cx.shortlists.budgets) {
+            let budget = &cx.program.parts.budgets[index];
             if scene.matches(budget.clause)? {
                 let key = budget.group_by.as_ref().map(|by| by.key(&scene.bindings(budget.clause))).transpose();
                 keys.push((index, key.map_err(|failure| Note::unknown(budget.clause, &failure))?));
@@ -134,7 +145,7 @@ impl Ledger {
             let (tally, stated) = (&self.budgets[budget], cx.program.parts.budgets.get(budget));
             let own = &tally.groups[group];
             let limit = stated.map_or(parallelism.unwrap_or(1), |stated| stated.limit.of(own.size));
-            let elsewhere = tally.groups_with_unavailable > usize::from(own.unavailable > 0);
+            let elsewhere = tally.groups_with_unavailable.len() > usize::from(own.unavailable > 0);
             if own.unavailable + usize::from(!unavailable) > limit {
                 Some(Full::Group { budget, group, limit })
             } else {
@@ -211,7 +222,7 @@ impl Ledger {
         let selected = |kind| cx.claims.get(node, kind).is_some();
         match selected(self.kind) {
             true => !state.is_skipped(node, self.kind),
-            false => super::claims::KINDS.into_iter().any(selected) && !state.is_ever_skipped(node),
+            false => StepKind::ALL.into_iter().any(selected) && !state.is_ever_skipped(node),
         }
     }
 
@@ -223,9 +234,10 @@ impl Ledger {
             change(&mut group.size);
             if seat.unavailable {
                 change(&mut group.unavailable);
-                if group.unavailable == usize::from(add) {
-                    change(&mut tally.groups_with_unavailable);
-                }
+                match group.unavailable {
+                    0 => tally.groups_with_unavailable.remove(&seat.group),
+                    _ => tally.groups_with_unavailable.insert(seat.group),
+                };
             }
         }
     }

@@ -79,8 +79,8 @@ fn place(cx: &Context<'_>, state: &State, step: &Move) -> Result<(usize, Vec<Key
     let parts = &cx.program.parts;
     let scene = cx.scene(&state.cluster, step.node, Some(&step.step), state.clock);
     let mut stage = built_in_stage(cx.program, state.cluster.node(step.node));
-    for (index, candidate) in parts.stages.iter().enumerate() {
-        if scene.matches(candidate.clause)? {
+    for index in scene.candidates(&cx.shortlists.stages) {
+        if scene.matches(parts.stages[index].clause)? {
             stage = index;
             break;
         }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
-use super::claims::KINDS;
 use super::context::Context;
 use super::findings::Note;
 use super::passes::{Candidate, Doubt, Move, Passes};
@@ -155,7 +154,7 @@ impl Route<'_> {
     fn take_next_pass(&mut self) -> Result<Tried, Stop> {
         self.refused.clear();
         let mut suspended = Vec::new();
-        for kind in KINDS {
+        for kind in StepKind::ALL {
             let candidates = match self.passes().candidates(kind) {
                 Ok(candidates) => candidates,
                 Err(doubts) => return self.settle(doubts).map(|()| Tried::Changed),
@@ -287,7 +286,7 @@ impl Route<'_> {
     /// Names every version that is not known as well, since that is often why a rule could not tell.
     fn end_unknown(&mut self) -> Stop {
         let traces = self.record.traces.len();
-        for kind in KINDS {
+        for kind in StepKind::ALL {
             self.report_unskipped(self.passes().doubts(kind));
         }
         self.record.traces.truncate(traces);
@@ -319,6 +318,6 @@ impl Route<'_> {
                 nodes.filter_map(|node| version_of(self.state.cluster.node(node), kind).known()).collect();
             Some(Reach { kind, version: (*versions.first()?).clone() })
         };
-        KINDS.into_iter().filter_map(oldest).collect()
+        StepKind::ALL.into_iter().filter_map(oldest).collect()
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::claims::KINDS;
 use super::context::Context;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Etcd, Fact, Node, StepInFlight, StepKind, Version};
@@ -135,7 +134,7 @@ impl State {
     }
 
     pub fn is_ever_skipped(&self, node: NodeId) -> bool {
-        KINDS.iter().any(|&kind| self.is_skipped(node, kind))
+        StepKind::ALL.iter().any(|&kind| self.is_skipped(node, kind))
     }
 
     pub fn skip(&mut self, node: NodeId, kind: StepKind) {
@@ -181,7 +180,8 @@ impl State {
     /// The budgets that go on counting this node after a step, and for how long. A match that fails counts it.
     pub fn cooldowns_after(&self, cx: &Context<'_>, node: NodeId) -> Vec<(usize, TimeDelta)> {
         let scene = cx.scene(&self.cluster, node, None, self.clock);
-        let budgets = cx.program.parts.budgets.iter().enumerate();
+        let budgets = scene.candidates(&cx.shortlists.budgets).into_iter();
+        let budgets = budgets.map(|index| (index, &cx.program.parts.budgets[index]));
         let counts = |clause| !matches!(scene.matches(clause), Ok(false));
         budgets
             .filter_map(|(index, budget)| Some((index, budget.cooldown.filter(|_| counts(budget.clause))?)))

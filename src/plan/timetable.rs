@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DurationRound, TimeDelta};
 use chrono_tz::Tz;
 
-use super::context::Scene;
+use super::context::{Context, Scene};
 use super::findings::{Note, Text};
 use super::passes::Move;
 use super::{Effect, judge};
@@ -36,7 +36,7 @@ pub(super) enum Gate {
     /// `inputs` keeps apart the steps of which the rule may say different things.
     Rule {
         index: usize,
-        inputs: Vec<Inputs>,
+        inputs: Inputs,
     },
 }
 
@@ -71,7 +71,8 @@ struct Entry {
     gates: Gates,
     /// A rule reads other nodes, so a search holds only for one revision of the cluster.
     volatile: bool,
-    searched: Option<(Opening, u64)>,
+    /// The last answer, with the time and the revision that it was for.
+    searched: Option<(Opening, Time, u64)>,
 }
 
 impl Timetable {
@@ -83,28 +84,26 @@ impl Timetable {
         soaks: &BTreeMap<usize, Time>,
         cleared: &[ClauseId],
     ) -> Result<usize, Box<Note>> {
-        let program = scene.cx.program;
+        let Context { program, shortlists, .. } = scene.cx;
         let parts = &program.parts;
         let mut gates: Vec<_> = soaks.iter().map(|(&stage, &until)| Gate::Soak { stage, until }).collect();
         for (list, windows) in parts.windows.iter().enumerate() {
             let mut matching = Vec::new();
-            for (index, window) in windows.iter().enumerate() {
-                matching.extend(scene.matches(window.clause)?.then_some(index));
+            for index in scene.candidates(&shortlists.windows[list]) {
+                matching.extend(scene.matches(windows[index].clause)?.then_some(index));
             }
             gates.extend((!matching.is_empty()).then_some(Gate::Windows { list, matching }));
         }
         if !program.upgrades[step.upgrade].maintenance.is_empty() {
             gates.push(Gate::Maintenance { upgrade: step.upgrade });
         }
-        for (index, freeze) in parts.freezes.iter().enumerate() {
-            gates.extend(scene.matches(freeze.clause)?.then_some(Gate::Freeze(index)));
+        for index in scene.candidates(&shortlists.freezes) {
+            gates.extend(scene.matches(parts.freezes[index].clause)?.then_some(Gate::Freeze(index)));
         }
         let mut volatile = false;
         for (index, rule) in parts.rules.iter().enumerate() {
             if rule.otherwise == Otherwise::Wait && rule.reads.now && !cleared.contains(&rule.clause) {
-                let expressions = program[rule.clause].matcher.iter().chain([&rule.require]);
-                let inputs = expressions.map(|expression| expression.inputs(&scene.bindings(rule.clause))).collect();
-                gates.push(Gate::Rule { index, inputs });
+                gates.push(Gate::Rule { index, inputs: scene.inputs(rule) });
                 volatile |= rule.reads.other_nodes;
             }
         }
@@ -118,17 +117,24 @@ impl Timetable {
     /// `next_change` is when a step in flight ends.
     pub fn opening(&mut self, id: usize, scene: &Scene<'_>, next_change: Option<Time>) -> Opening {
         let Entry { gates, volatile, searched } = &mut self.entries[id];
-        if gates.gates.iter().all(|gate| gates.closed(gate, scene, scene.now).is_none()) {
-            return Opening::Now;
-        }
         let revision = if *volatile { scene.cluster.revision() } else { 0 };
-        match searched {
-            Some((Opening::At(time, _), _)) if *time <= scene.now => {}
-            Some((opening, searched_in)) if *searched_in == revision => return opening.clone(),
+        let known = searched.as_ref().filter(|(.., searched_in)| *searched_in == revision);
+        match known {
+            Some((opening, at, _)) if *at == scene.now => return opening.clone(),
+            Some((opening @ (Opening::NoWindow(_) | Opening::NoTime(_)), ..)) if !*volatile => return opening.clone(),
             _ => {}
         }
-        let opening = gates.search(scene, next_change.filter(|_| *volatile));
-        searched.insert((opening, revision)).0.clone()
+        let opening = match known {
+            _ if gates.gates.iter().all(|gate| gates.closed(gate, scene, scene.now).is_none()) => Opening::Now,
+            Some((opening @ Opening::At(time, _), ..)) if *time > scene.now => opening.clone(),
+            _ => gates.search(scene, next_change.filter(|_| *volatile)),
+        };
+        searched.insert((opening, scene.now, revision)).0.clone()
+    }
+
+    /// Whether an opening holds only until other nodes change.
+    pub fn is_volatile(&self, id: usize) -> bool {
+        self.entries[id].volatile
     }
 
     /// The warnings for gates that a waiver opens now.
@@ -183,9 +189,12 @@ impl Gates {
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
                 let rule = &program.parts.rules[index];
-                let holds = judge::passes(rule, &Scene { now: time, ..*scene }) == Ok(false);
-                let tick = if rule.reads.minutes { MINUTE } else { MINUTE * 15 };
-                holds.then(|| Closed(time.duration_trunc(tick).ok().map(|start| start + tick)))
+                let scene = Scene { now: time, ..*scene };
+                (judge::passes(rule, &scene) == Ok(false)).then(|| {
+                    let bindings = scene.bindings(rule.clause);
+                    let steady = program.conditions(rule).map(|condition| condition.steady_for(&bindings)).min();
+                    Closed(time.checked_add_signed(steady.unwrap_or_default().max(TimeDelta::nanoseconds(1))))
+                })
             }
         }
     }

@@ -100,6 +100,11 @@ impl Program {
         })
     }
 
+    /// A rule's `match`, if it has one, and its `require`.
+    pub fn conditions<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = &'a Expression> {
+        self[rule.clause].matcher.iter().chain([&rule.require])
+    }
+
     pub fn message_expression<'a>(&self, rule: &'a Rule) -> Option<&'a Expression> {
         let compile = || {
             let scope = &self.parts.policies[self[rule.clause].policy?].scope;

@@ -1,15 +1,19 @@
 //! The schedule of one pass.
 //!
-//! Waiting steps that budgets and time treat alike share a `Line`, so one instant costs a look at each line and not at
-//! each node. Rules are asked only of a step that has a slot and whose time has come.
+//! An instant looks at `lines` of steps, and not at each node. Rules are asked only of a step that has a slot and whose
+//! time has come.
 
+mod held;
+mod lines;
+mod queue;
 mod start;
 mod stop;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use self::held::Held;
+use self::lines::{Lines, Standing};
 use super::context::{Context, Scene};
 use super::findings::Note;
 use super::judge::{Judgement, judge};
@@ -46,21 +50,12 @@ pub(super) struct Schedule<'a> {
     waiting: BTreeSet<usize>,
     /// The soaks that the stage waits for.
     soaks: BTreeMap<usize, Time>,
-    lines: Vec<Line>,
-    /// Steps that left their line because a rule that reads other nodes holds them, with the line.
-    retry: Vec<(usize, usize)>,
+    lines: Lines,
+    held: Held,
+    /// What windows, freezes or budgets match can change with every step.
+    shifting: bool,
     /// What the next wave will have waited for.
     awaited: BTreeSet<ClauseId>,
-}
-
-struct Line {
-    steps: BTreeSet<usize>,
-    /// Its gates in the timetable, or why they are not known.
-    gates: Result<usize, Box<Note>>,
-    /// The gates of which its steps already have a finding.
-    reported: Vec<Gate>,
-    /// When it opens, and what it waits for until then.
-    awaited: Option<(Time, Vec<ClauseId>)>,
 }
 
 /// Runs a pass to its end, supposing that each step takes its estimate. `resumed`: the controller has begun it.
@@ -88,8 +83,9 @@ pub(super) fn run(
         stage: 0..0,
         waiting: BTreeSet::new(),
         soaks: BTreeMap::new(),
-        lines: Vec::new(),
-        retry: Vec::new(),
+        lines: Lines::default(),
+        held: Held::default(),
+        shifting: cx.program.schedules_by_other_nodes(),
         awaited: BTreeSet::new(),
     };
     schedule.check(faults)?;
@@ -109,51 +105,59 @@ impl Schedule<'_> {
     /// Starts every step that may start at the state's clock. Returns when there will next be something to decide,
     /// or None if only new facts can move the stage.
     fn next(&mut self) -> Result<Option<Time>, Stop> {
-        let heads = self
-            .lines
-            .iter()
-            .enumerate()
-            .filter_map(|(line, Line { steps, .. })| Some(Reverse((*steps.first()?, line))));
-        let mut heads: BinaryHeap<_> = heads.collect();
+        self.lines.begin_instant(self.state.clock);
         let mut started = Vec::new();
         let mut opens: Option<Time> = None;
         let mut lacks_slot = false;
-        while let Some(Reverse((index, line))) = heads.pop() {
-            if self.ledger.full(self.cx, self.state, &self.lineup[index].step).next().is_some() {
+        while let Some(index) = self.lines.first() {
+            let full: Vec<_> = self.ledger.full(self.cx, self.state, &self.lineup[index].step).collect();
+            if !full.is_empty() {
                 lacks_slot = true;
+                self.lines.pass_over_full(index, &full, &self.ledger);
                 continue;
             }
-            match self.opening(index, &self.lines[line].gates.clone()) {
-                Opening::Now => self.consider(index, line, &mut started)?,
-                Opening::At(time, gates) => {
-                    self.wait_for(line, time, gates);
-                    opens = opens.into_iter().chain([time]).min();
+            let gates = self.lines.of(index).gates.clone();
+            let until = match self.opening(index, &gates) {
+                Opening::Now => {
+                    self.consider(index, &mut started)?;
                     continue;
                 }
-                Opening::Later | Opening::NoWindow(_) | Opening::NoTime(_) => continue,
+                Opening::At(time, closed) => {
+                    self.wait_for(index, time, closed);
+                    Some(time)
+                }
+                Opening::Later | Opening::NoWindow(_) | Opening::NoTime(_) => None,
+            };
+            if gates.is_ok_and(|gates| self.timetable.is_volatile(gates)) {
+                self.lines.pass_over(index);
+                opens = opens.into_iter().chain(until).min();
+            } else {
+                self.lines.sleep(index, until);
             }
-            heads.extend(self.lines[line].steps.first().map(|&index| Reverse((index, line))));
         }
         if started.is_empty() && lacks_slot && self.is_present() {
             self.report_missing_slots(self.waiting.clone());
         }
         self.close_wave(started);
         let cooled = self.state.cooldown_ends.first().map(|&(end, ..)| end).filter(|_| lacks_slot);
-        Ok([opens, cooled, self.state.next_landing()].into_iter().flatten().min())
+        Ok([opens, self.lines.next_alarm(), cooled, self.state.next_landing()].into_iter().flatten().min())
     }
 
     /// Asks the rules about the first step of a line, which then starts or steps aside.
-    fn consider(&mut self, index: usize, line: usize, started: &mut Vec<start::Started>) -> Result<(), Stop> {
-        let judgement = self.judge(index, &self.lines[line].gates);
-        self.lines[line].steps.remove(&index);
+    fn consider(&mut self, index: usize, started: &mut Vec<start::Started>) -> Result<(), Stop> {
+        let judgement = self.judge(index, &self.lines.of(index).gates);
+        self.lines.leave(index);
+        let scene = scene(self.cx, self.state, &self.lineup[index].step);
+        let holds = judgement.fickle_rule.filter(|_| !judgement.has(Effect::Skip));
+        let holds = holds.map(|rule| (self.lines.id(index), rule, scene.inputs(&self.cx.program.parts.rules[rule])));
+        self.held.asked(index, holds, &mut self.lines);
         if judgement.has(Effect::Skip) {
             self.skip(index, &judgement);
         } else if judgement.has(Effect::Unknown) && !judgement.has(Effect::Deny) {
             return Err(self.give_up());
-        } else if judgement.has(Effect::Deny) || judgement.has(Effect::Wait) {
-            self.retry.extend(judgement.depends_on_others.then_some((index, line)));
-        } else {
-            started.extend(self.start(index, line, &judgement));
+        } else if !judgement.has(Effect::Deny) && !judgement.has(Effect::Wait) {
+            started.extend(self.start(index, &judgement));
+            self.held.started(index, &mut self.lines);
         }
         Ok(())
     }
@@ -178,12 +182,10 @@ impl Schedule<'_> {
         }
         self.check(faults)?;
         if self.state.cluster.revision() != revision {
-            if self.cx.program.schedules_by_other_nodes() {
+            if self.shifting {
                 return self.recount();
             }
-            for (index, line) in self.retry.drain(..) {
-                self.lines[line].steps.insert(index);
-            }
+            self.held.reconsider(&mut self.lines);
         }
         Ok(())
     }
@@ -208,31 +210,19 @@ impl Schedule<'_> {
     }
 
     fn form_lines(&mut self) {
-        let mut by_key = HashMap::new();
-        let mut lines: Vec<Line> = Vec::new();
+        (self.lines, self.held) = Default::default();
         for index in self.waiting.clone() {
             let gates = self.gates(index);
-            let step = &self.lineup[index].step;
-            let control_plane = self.state.cluster.node(step.node).is_control_plane();
-            let cooling =
-                self.state.cooldowns.range((step.node, 0)..(step.node + 1, 0)).any(|(_, &end)| end > self.state.clock);
-            // The end of its own cooldown sets a node apart from those that it was like.
-            let alone = (gates.is_err() || cooling).then_some(index);
-            let key = (
-                self.ledger.seats(step.node).to_vec(),
-                step.upgrade,
-                control_plane,
-                gates.as_ref().ok().copied(),
-                alone,
-            );
-            let line = *by_key.entry(key).or_insert_with(|| {
-                lines.push(Line { steps: BTreeSet::new(), gates, reported: Vec::new(), awaited: None });
-                lines.len() - 1
-            });
-            lines[line].steps.insert(index);
+            let Move { node, upgrade, .. } = self.lineup[index].step;
+            let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
+            let standing = Standing {
+                upgrade,
+                control_plane: self.state.cluster.node(node).is_control_plane(),
+                cooling: cooldowns.any(|(_, &end)| end > self.state.clock),
+                seats: self.ledger.seats(node),
+            };
+            self.lines.add(index, standing, gates);
         }
-        self.lines = lines;
-        self.retry.clear();
     }
 
     fn gates(&mut self, index: usize) -> Result<usize, Box<Note>> {
@@ -253,22 +243,25 @@ impl Schedule<'_> {
         judgement
     }
 
-    fn wait_for(&mut self, line: usize, until: Time, gates: Vec<Gate>) {
+    /// Reports what closes the line of this step.
+    fn wait_for(&mut self, step: usize, until: Time, gates: Vec<Gate>) {
         let program = self.cx.program;
-        self.lines[line].awaited = Some((until, gates.iter().flat_map(|gate| gate.clauses(program)).collect()));
+        self.lines.of_mut(step).awaited = Some((until, gates.iter().flat_map(|gate| gate.clauses(program)).collect()));
         for gate in gates {
             // A soak is part of the plan, not a hold on it, unless it is why nothing starts now.
-            if self.lines[line].reported.contains(&gate) || (matches!(gate, Gate::Soak { .. }) && !self.is_present()) {
+            if self.lines.of(step).reported.contains(&gate) || (matches!(gate, Gate::Soak { .. }) && !self.is_present())
+            {
                 continue;
             }
+            let steps: BTreeSet<_> = self.lines.company(step).chain(self.held.out_of(self.lines.id(step))).collect();
             for note in gate.notes(program, Effect::Wait, program.estimate(self.pass.kind)) {
                 let note = note.until(self.state.timed.then_some(until));
-                for index in self.lines[line].steps.clone() {
+                for &index in &steps {
                     self.report(index, [&note]);
                     self.trace(index, Moment::Held, [&note]);
                 }
             }
-            self.lines[line].reported.push(gate);
+            self.lines.of_mut(step).reported.push(gate);
         }
     }
 

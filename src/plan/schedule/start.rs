@@ -18,11 +18,11 @@ pub(super) struct Started {
 }
 
 impl Schedule<'_> {
-    pub(super) fn start(&mut self, index: usize, line: usize, judgement: &Judgement) -> Option<Started> {
+    pub(super) fn start(&mut self, index: usize, judgement: &Judgement) -> Option<Started> {
         self.waiting.remove(&index);
         let planned = self.planned(index)?;
         let mut notes = judgement.notes.clone();
-        if let Ok(&gates) = self.lines[line].gates.as_ref() {
+        if let Ok(&gates) = self.lines.of(index).gates.as_ref() {
             notes.extend(self.timetable.waived(gates, &scene(self.cx, self.state, &self.lineup[index].step)));
             self.record.zone = self.record.zone.or_else(|| self.timetable.zone(gates, self.cx.program));
         }
@@ -30,7 +30,9 @@ impl Schedule<'_> {
         notes.extend(self.drain_warnings(index, &planned));
         self.report(index, &notes);
         self.trace(index, Moment::Started, &notes);
-        if let Some((_, clauses)) = self.lines[line].awaited.take().filter(|(opens, _)| *opens == self.state.clock) {
+        if let Some((_, clauses)) =
+            self.lines.of_mut(index).awaited.take().filter(|(opens, _)| *opens == self.state.clock)
+        {
             self.awaited.extend(clauses);
         }
         if self.is_present() {

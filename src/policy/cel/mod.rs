@@ -13,6 +13,7 @@ mod lint;
 mod partial;
 mod paths;
 mod patterns;
+mod pins;
 mod plain;
 mod range;
 mod schema;
@@ -32,6 +33,7 @@ use serde_json::Value;
 
 use self::datum::{Datum, World};
 use self::paths::Path;
+pub use self::pins::Pin;
 use self::plain::{Finish, Program};
 use self::term::{Root, Term};
 use crate::api::time::Time;
@@ -108,9 +110,8 @@ impl Scope {
         Ok(Expression {
             source: source.to_owned(),
             program: Program::new(&term, source),
-            reads: paths::reads(&term, &paths),
+            reads: paths::reads(&paths),
             paths,
-            reads_facts: term.reads_facts(),
             warnings: lint::warnings(&term),
             constant: OnceLock::new(),
             term,
@@ -144,8 +145,6 @@ impl Problem {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reads {
     pub now: bool,
-    /// It may tell apart the minutes of one quarter of an hour.
-    pub minutes: bool,
     /// `nodes`, or a part of `cluster` that steps change.
     pub other_nodes: bool,
 }
@@ -154,11 +153,7 @@ impl std::ops::BitOr for Reads {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        Self {
-            now: self.now | other.now,
-            minutes: self.minutes | other.minutes,
-            other_nodes: self.other_nodes | other.other_nodes,
-        }
+        Self { now: self.now | other.now, other_nodes: self.other_nodes | other.other_nodes }
     }
 }
 
@@ -202,10 +197,27 @@ pub enum Key {
     Duration(TimeDelta),
 }
 
-/// Everything that an expression reads of `node` and `step`. With equal inputs, only the other variables can make its
-/// value differ.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// All that some expressions can tell of `node` and `step`. With equal inputs, only the other variables can make their
+/// values differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Inputs(Vec<u8>);
+
+impl Inputs {
+    pub fn of<'a>(expressions: impl IntoIterator<Item = &'a Expression>, bindings: &Bindings<'_>) -> Self {
+        let (world, mut bytes) = (World::of(bindings), Vec::new());
+        for expression in expressions {
+            let quick = fast::inputs(&expression.term, world);
+            bytes.push(quick.is_some().into());
+            match quick {
+                Some(more) => bytes.extend(more),
+                None => (expression.paths.iter())
+                    .filter(|path| matches!(path.root, Root::Node | Root::Step))
+                    .for_each(|path| path.fingerprint(world, &mut bytes)),
+            }
+        }
+        Self(bytes)
+    }
+}
 
 /// One sub-expression and its value, for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -222,7 +234,6 @@ pub struct Expression {
     program: Program,
     paths: Vec<Path>,
     reads: Reads,
-    reads_facts: bool,
     warnings: Vec<Problem>,
     constant: OnceLock<Option<bool>>,
 }
@@ -267,14 +278,9 @@ impl Expression {
         self.holds(World { bindings: None, object: Some(object) })
     }
 
-    pub fn inputs(&self, bindings: &Bindings<'_>) -> Inputs {
-        let mut bytes = Vec::new();
-        for path in self.paths.iter().filter(|path| matches!(path.root, Root::Node | Root::Step)) {
-            let (hops, reading) = path.follow(World::of(bindings));
-            bytes.push(hops as u8);
-            datum::fingerprint(&reading, &mut bytes);
-        }
-        Inputs(bytes)
+    /// For at least this long, the value stays the same unless the facts change. `TimeDelta::MAX` is for ever.
+    pub fn steady_for(&self, bindings: &Bindings<'_>) -> TimeDelta {
+        fast::steady_for(&self.term, World::of(bindings))
     }
 
     /// The whole expression, then its parts, depth first. Literals and the insides of macros are left out.

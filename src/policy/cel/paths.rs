@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Reads;
-use super::datum::{Datum, Gap, Reading, World};
+use super::datum::{Datum, Gap, Reading, World, fingerprint};
 use super::schema::{self, Field};
 use super::term::{Access, Op, Root, Term};
 use super::types::Type;
@@ -38,7 +38,7 @@ fn collect(term: &Term, found: &mut Vec<Path>) {
 }
 
 /// The path whose value decides the term's, if there is one.
-fn path(term: &Term) -> Option<Path> {
+pub fn path(term: &Term) -> Option<Path> {
     let (owner, hop) = match (&term.op, term.args.as_slice()) {
         (Op::Root(root), _) => return Some(Path { root: root.clone(), hops: Vec::new() }),
         (Op::Field(field, _), [owner]) => (owner, Hop::Field(field)),
@@ -54,10 +54,9 @@ fn path(term: &Term) -> Option<Path> {
     Some(path)
 }
 
-pub fn reads(term: &Term, paths: &[Path]) -> Reads {
+pub fn reads(paths: &[Path]) -> Reads {
     Reads {
         now: paths.iter().any(|path| path.root == Root::Now),
-        minutes: term.reads_minutes(),
         other_nodes: paths.iter().any(|path| match (&path.root, path.hops.first()) {
             (Root::Cluster, Some(Hop::Field(field))) => field.name != "size",
             (root, _) => matches!(root, Root::Nodes | Root::Cluster),
@@ -81,6 +80,13 @@ impl Path {
             taken += 1;
         }
         (taken, reading)
+    }
+
+    /// Appends bytes that stand for what it leads to.
+    pub fn fingerprint(&self, world: World<'_>, bytes: &mut Vec<u8>) {
+        let (hops, reading) = self.follow(world);
+        bytes.push(hops as u8);
+        fingerprint(&reading, bytes);
     }
 
     /// The first hops only, and never a part of a version: people want to see the whole.

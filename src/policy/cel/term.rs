@@ -29,6 +29,21 @@ pub struct Term {
     pub size: usize,
     /// How deep it nests, through variables too.
     pub depth: usize,
+    pub uses: Uses,
+}
+
+/// What a term reads, through variables too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Uses {
+    /// `node` or `step`.
+    pub own: bool,
+    /// `nodes` or `cluster`.
+    pub others: bool,
+    pub now: bool,
+    /// What no step changes: resources, the catalog, a health check's object.
+    pub fixed: bool,
+    /// The variable of a macro, in it or around it.
+    pub local: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -139,7 +154,8 @@ impl Term {
         let depth = own_depth + args.iter().map(|arg| arg.depth).max().unwrap_or(0);
         // A variable can double a type at each mention.
         let ty = if ty.size() > 32 { Type::Dyn } else { ty };
-        Self { size: 1 + args.iter().map(|arg| arg.size).sum::<usize>(), depth, op, args, ty, bytes }
+        let uses = args.iter().fold(Uses::of(&op), |uses, arg| uses.and(arg.uses));
+        Self { size: 1 + args.iter().map(|arg| arg.size).sum::<usize>(), depth, uses, op, args, ty, bytes }
     }
 
     pub fn invalid(bytes: Range<usize>) -> Self {
@@ -167,36 +183,43 @@ impl Term {
         }
     }
 
-    /// Whether this holds for it or for a term in it. Does not look into variables.
-    pub fn any(&self, holds: &impl Fn(&Term) -> bool) -> bool {
-        holds(self) || self.args.iter().any(|arg| arg.any(holds))
+    /// Whether it reads anything but literals.
+    pub fn reads_facts(&self) -> bool {
+        Uses { local: false, ..self.uses } != Uses::default()
     }
+}
 
-    /// Whether it reads `now` other than for the hour or the date in a named zone. Those change only on quarter hours.
-    pub fn reads_minutes(&self) -> bool {
-        const COARSE: [&str; 7] =
-            ["getHours", "getDayOfWeek", "getDate", "getDayOfMonth", "getDayOfYear", "getMonth", "getFullYear"];
-        let is_coarse = self.function().is_some_and(|name| COARSE.contains(&name));
-        match (&self.op, self.args.as_slice()) {
-            (Op::Root(root), _) => *root == Root::Now,
-            (Op::Variable(variable), _) => variable.expression.as_ref().is_none_or(|it| it.reads.minutes),
-            (
-                _,
-                [Term { op: Op::Root(Root::Now), .. }]
-                | [Term { op: Op::Root(Root::Now), .. }, Term { op: Op::Literal(Literal::Zone(_)), .. }],
-            ) if is_coarse => false,
-            (_, args) => args.iter().any(Term::reads_minutes),
+impl Uses {
+    fn of(op: &Op) -> Self {
+        let none = Self::default();
+        let fixed = Self { fixed: true, ..none };
+        match op {
+            Op::Root(Root::Node | Root::Step) => Self { own: true, ..none },
+            Op::Root(Root::Nodes | Root::Cluster) => Self { others: true, ..none },
+            Op::Root(Root::Now) => Self { now: true, ..none },
+            Op::Root(_) | Op::Invalid => fixed,
+            Op::Call(signature) if signature.name.starts_with("catalog.") => fixed,
+            Op::Local(_) => Self { local: true, ..none },
+            Op::Variable(variable) => {
+                variable.expression.as_ref().map_or(fixed, |it| Self { local: false, ..it.term.uses })
+            }
+            _ => none,
         }
     }
 
-    /// Whether it reads anything but literals.
-    pub fn reads_facts(&self) -> bool {
-        self.any(&|term| match &term.op {
-            Op::Root(_) | Op::Invalid => true,
-            Op::Variable(variable) => variable.expression.as_ref().is_none_or(|expression| expression.reads_facts),
-            Op::Call(signature) => signature.name.starts_with("catalog."),
-            _ => false,
-        })
+    fn and(self, other: Self) -> Self {
+        Self {
+            own: self.own || other.own,
+            others: self.others || other.others,
+            now: self.now || other.now,
+            fixed: self.fixed || other.fixed,
+            local: self.local || other.local,
+        }
+    }
+
+    /// Whether the value stays the same for as long as a step waits.
+    pub fn is_settled(self) -> bool {
+        !self.others && !self.now
     }
 }
 

@@ -118,3 +118,34 @@ fn a_clock_rule_finds_the_first_minute_however_it_reads_the_time() {
         workers(1).policy(&policy).is("Waiting").waves(&[start]);
     }
 }
+
+#[test]
+fn steps_that_one_rule_holds_alike_go_as_it_lets_them() {
+    let case = |require: &str| {
+        let case = workers(5).with("parallelism: 9").node("w-3", "labels: {lead: ''}");
+        case.policy(&format!("rules: [{{name: r, require: \"{require}\", otherwise: Wait}}]")).is("Allowed")
+    };
+    case("size(nodes.filter(n, n != node && !n.ready)) < 2").waves(&["12:00 w-1 w-2", "12:10 w-3 w-4", "12:20 w-5"]);
+    // Once w-3 has started, the rule lets through those that come after it, and the first two have missed their turn.
+    let follows = "'lead' in node.labels || cluster.talos.oldest == step.to || cluster.unavailable > 0";
+    case(follows).waves(&["12:00 w-3 w-4 w-5", "? w-1 w-2"]);
+}
+
+#[test]
+fn each_node_keeps_to_its_own_window() {
+    let windows = "windows:
+        - {name: a, match: node.name == 'w-1', start: '0 15 * * *', duration: 1h}
+        - {name: b, match: \"step.reboots && node.name in ['w-2', 'w-3']\", start: '0 14 * * *', duration: 10m}
+        - {name: c, match: \"node.name == 'w-3' || node.name == 'w-4'\", start: '30 14 * * *', duration: 1h}";
+    let waves = ["12:00 w-5", "14:00 w-2", "14:30 w-3", "14:40 w-4", "15:00 w-1"];
+    workers(5).policy(windows).is("Allowed").waves(&waves);
+    let by_label = "windows: [{name: a, match: node.labels.slot == 'a', start: '0 15 * * *', duration: 1h}]";
+    workers(1).policy(by_label).is("Unknown").findings(&["Unknown p/a w-1"]);
+}
+
+#[test]
+fn a_wait_that_ends_within_a_minute_lets_a_step_go_when_a_slot_comes_free() {
+    let policy = "{estimates: {talos: 645s}, freezes: [{name: f, match: node.name == 'w-1', \
+                  from: '2026-03-04T00:00:00Z', until: '2026-03-04T12:10:30Z'}]}";
+    workers(3).policy(policy).is("Allowed").waves(&["12:00 w-2", "12:10 w-1", "12:21 w-3"]);
+}

@@ -1,8 +1,9 @@
 //! The functions that have a shortcut.
 
-use chrono::{Datelike, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 
 use super::{Evaluator, Locals, Quick};
+use crate::api::time::parse_time;
 use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::datum::Datum;
 use crate::policy::cel::term::{Literal, Op, Term};
@@ -45,6 +46,10 @@ impl<'a> Evaluator<'a> {
     fn unary(&self, name: &str, arg: Datum<'a>) -> Option<Datum<'a>> {
         match (name, arg) {
             (_, Datum::Time(time)) => calendar(name, time.naive_utc()),
+            ("timestamp", Datum::Text(text)) => {
+                let time = DateTime::parse_from_rfc3339(text).ok().zip(parse_time(text).ok())?.1;
+                (2..9999).contains(&time.year()).then_some(Datum::Time(time))
+            }
             ("catalog.kubernetesFor", _) => {
                 self.world.bindings?.catalog.talos.get(&arg.version()?.line()).map(Datum::Support)
             }

@@ -3,15 +3,19 @@
 //! It gives what `plain` would, or it gives up. It words no error: on any failure but an absent fact, it gives up.
 
 mod functions;
+mod inputs;
 mod loops;
 mod scan;
+mod steady;
 
 use std::cell::Cell;
 use std::cmp::Ordering;
 
 use cel::common::ast::LiteralValue;
 
+pub use self::inputs::inputs;
 pub use self::scan::Tallies;
+pub use self::steady::steady_for;
 use super::datum::{Datum, Gap, Reading, World};
 use super::term::{Access, Literal, MacroKind, Op, Relation, Term};
 use super::{COST_LIMIT, Failure};
@@ -39,11 +43,13 @@ struct Local<'f, 'a> {
 struct Evaluator<'a> {
     world: World<'a>,
     spent: Cell<usize>,
+    /// It has met something that has no shortcut.
+    stuck: Cell<bool>,
 }
 
 /// None if it gives up.
 pub fn evaluate<'a>(term: &'a Term, world: World<'a>) -> Option<Result<Datum<'a>, Failure>> {
-    let evaluator = Evaluator { world, spent: Cell::new(0) };
+    let evaluator = Evaluator::new(world);
     let outcome = evaluator.value(term, None);
     evaluator.charge(0).ok()?;
     match outcome {
@@ -134,6 +140,19 @@ fn entry<'a>(owner: Datum<'a>, key: Datum<'a>) -> Quick<'a, Option<Datum<'a>>> {
 }
 
 impl<'a> Evaluator<'a> {
+    fn new(world: World<'a>) -> Self {
+        Self { world, spent: Cell::new(0), stuck: Cell::new(false) }
+    }
+
+    /// Evaluates a part on its own. If that gives up, other parts can still be tried.
+    fn probe(&self, term: &'a Term) -> Quick<'a> {
+        self.charge(term.size)?;
+        let outcome = self.value(term, None);
+        let sound = self.charge(0);
+        self.stuck.set(false);
+        sound.and(outcome)
+    }
+
     fn value(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a> {
         match &term.op {
             Op::Literal(value) => literal(value),
@@ -213,14 +232,14 @@ impl<'a> Evaluator<'a> {
 
     /// Gives up for good. What is left unevaluated might be over the cost limit, which `|| true` must not absorb.
     fn unsupported(&self) -> Stop<'a> {
-        self.spent.set(usize::MAX);
+        self.stuck.set(true);
         Stop::GiveUp
     }
 
     /// Past the limit, it is left to `plain` to refuse.
     fn charge(&self, units: usize) -> Quick<'a, ()> {
         self.spent.set(self.spent.get().saturating_add(units));
-        if self.spent.get() > COST_LIMIT { Err(Stop::GiveUp) } else { Ok(()) }
+        if self.spent.get() > COST_LIMIT || self.stuck.get() { Err(Stop::GiveUp) } else { Ok(()) }
     }
 }
 

@@ -84,9 +84,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn scan(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Option<Scanned<'a>> {
         let (Op::Macro(_, tallies), None) = (&term.op, locals) else { return None };
         let (scan, bindings) = (self.stages(term)?, self.world.bindings?);
-        let cluster = bindings.cluster;
-        let mut key = Vec::new();
-        scan.filters.iter().chain([&scan.condition]).try_for_each(|part| self.parameters(part, &mut key))?;
+        let (cluster, key) = (bindings.cluster, self.key(&scan, |_| true)?);
 
         let mut tallies = tallies.0.try_lock().ok()?;
         if tallies.len() * (cluster.nodes().len() + key.len() + size_of::<Tally>()) > KEPT {
@@ -116,7 +114,23 @@ impl<'a> Evaluator<'a> {
         Some(Scanned { counts, stop })
     }
 
+    /// All that `node` and `step` add to a macro's counts: the parameters, and the answers for `node` itself.
+    pub(super) fn part_in_scan(&self, term: &'a Term) -> Option<Vec<u8>> {
+        let part = || {
+            let (scan, node) = (self.stages(term)?, self.world.bindings?.node?);
+            let mut part = self.key(&scan, |parameter| parameter.uses.is_settled())?;
+            let answers = [true, false].map(|is_stranger| self.answer(&scan, node, is_stranger));
+            part.extend(answers.map(|answer| answer as u8));
+            let failed = answers.iter().any(|answer| matches!(answer, Answer::Failed | Answer::Broken));
+            Some(part).filter(|_| !failed && self.charge(0).is_ok())
+        };
+        let part = part();
+        self.stuck.set(false);
+        part
+    }
+
     fn stages(&self, term: &'a Term) -> Option<Scan<'a>> {
+        let Op::Macro(Macro { local: 0, pairs: false, .. }, _) = term.op else { return None };
         let mut scan = Scan { filters: Vec::new(), condition: &term.args[1] };
         let mut range = &term.args[0];
         loop {
@@ -132,17 +146,23 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Appends the values of the parts that do not depend on the node. None if one is not a simple value.
-    fn parameters(&self, term: &'a Term, key: &mut Vec<u8>) -> Option<()> {
+    /// The values of the parts that do not depend on the node. None if one is not a simple value, or not `allowed`.
+    fn key(&self, scan: &Scan<'a>, allowed: fn(&Term) -> bool) -> Option<Vec<u8>> {
+        let mut key = Vec::new();
+        let mut parts = scan.filters.iter().chain([&scan.condition]);
+        parts.try_for_each(|part| self.parameters(part, allowed, &mut key)).map(|()| key)
+    }
+
+    fn parameters(&self, term: &'a Term, allowed: fn(&Term) -> bool, key: &mut Vec<u8>) -> Option<()> {
         if tests_identity(term) {
             return self.world.bindings?.node.map(drop);
         }
-        if term.any(&|part| matches!(part.op, Op::Local(_))) {
+        if term.uses.local {
             let reads_catalog = term.function().is_some_and(|name| name.starts_with("catalog."));
-            return term.args.iter().try_for_each(|arg| self.parameters(arg, key)).filter(|()| !reads_catalog);
+            return term.args.iter().try_for_each(|arg| self.parameters(arg, allowed, key)).filter(|()| !reads_catalog);
         }
         if term.reads_facts() {
-            let reading = match self.value(term, None) {
+            let reading = match allowed(term).then(|| self.value(term, None))? {
                 Ok(datum) if datum.is_simple() => Ok(datum),
                 Err(Stop::Absent(_)) => Err(Gap::Absent),
                 _ => return None,

@@ -1,11 +1,11 @@
-//! The fast path against plain evaluation, on random expressions over a changing cluster.
+//! The shortcuts against plain evaluation, on random expressions over a changing cluster.
 
 use fastrand::Rng;
 
 use super::*;
 
-/// `$B`, `$S`, `$I`, `$V`, `$N` and `$L` stand for a bool, string, int, version, node and list of nodes. `$C` is a bool
-/// that may read `n`.
+/// `$B`, `$S`, `$I`, `$V`, `$T`, `$N` and `$L` stand for a bool, string, int, version, time, node and list of nodes.
+/// `$C` is a bool that may read `n`.
 const BOOLS: &[&str] = &[
     "$N.ready",
     "$N.secureBoot",
@@ -35,6 +35,8 @@ const BOOLS: &[&str] = &[
     "$S.matches('^[ab]')",
     "$V.satisfies('>=1.12, <1.13.0')",
     "(now + step.duration - timestamp('2026-03-08T00:00:00Z') > duration('100h'))",
+    "($T < $T)",
+    "($T - $T >= duration('30h'))",
     "$L.all(n, $C)",
     "$L.exists(n, $C)",
     "$L.exists_one(n, $C)",
@@ -56,6 +58,8 @@ const INTS: &[&str] = &[
     "now.getDayOfWeek()",
     "now.getDayOfYear('Asia/Tokyo')",
     "(now.getMonth() + now.getDate() + now.getDayOfMonth() + now.getMinutes() + now.getFullYear() % 7)",
+    "$T.getDate('America/Havana')",
+    "$T.getHours('Asia/Kathmandu')",
     "$V.minor",
     "$V.minorsBehind($V)",
     "size($S)",
@@ -64,6 +68,14 @@ const INTS: &[&str] = &[
     "($I * $I / $I)",
 ];
 const VERSIONS: &[&str] = &["$N.talos", "step.to", "cluster.talos.oldest", "catalog.kubernetesFor($V).min"];
+const TIMES: &[&str] = &[
+    "now",
+    "now",
+    "(now + step.duration)",
+    "timestamp('2026-03-20T07:03:00Z')",
+    "timestamp($N.annotations.due)",
+    "($T - duration('7h1m'))",
+];
 const LISTS: &[&str] = &["nodes", "nodes", "vars.others", "cluster.controlPlanes", "$L.filter(n, $C)"];
 
 fn write(rng: &mut Rng, template: &str, depth: usize, in_loop: bool) -> String {
@@ -76,6 +88,7 @@ fn write(rng: &mut Rng, template: &str, depth: usize, in_loop: bool) -> String {
             "S" => TEXTS,
             "I" => INTS,
             "V" => VERSIONS,
+            "T" => TIMES,
             "L" => LISTS,
             _ if in_loop => &["n", "n", "n", "node"],
             _ => &["node"],
@@ -106,7 +119,110 @@ fn node(rng: &mut Rng, number: usize) -> Value {
         "etcd": fact(json!([{"healthy": true}, {"healthy": false}, {}])),
         "object": fact(json!([{"spec": {"flag": true}}, {"spec": {"flag": 1}}, {}])),
         "labels": rng.choice([json!({}), json!({"rack": "a"}), zoned]),
+        "annotations": {"due": rng.choice(["2026-03-08T05:00:00+01:00", "2026-03-25T00:00:30Z", "soon"])},
     })
+}
+
+fn cluster(rng: &mut Rng) -> Fixture {
+    with_variables(Fixture::of((0..5).map(|number| node(rng, number)).collect()))
+}
+
+fn with_variables(fixture: Fixture) -> Fixture {
+    fixture.with("gpu", "node.platform == 'a'").with("others", "nodes.filter(n, n.name != node.name)")
+}
+
+/// Which error it is does not matter to the planner's shortcuts.
+fn plainly(expression: &Expression, fixture: &Fixture) -> Option<Value> {
+    expression.program.run(World::of(&fixture.bindings()), plain::json).ok()
+}
+
+#[test]
+fn nodes_with_equal_inputs_get_equal_values() {
+    let mut pairs = 0;
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        // Near twins, since wholly random nodes are seldom alike.
+        let model = node(rng, 4);
+        let twin = |number| {
+            let (mut twin, other) = (model.clone(), node(rng, number));
+            let field = rng.choice(["talos", "secureBoot", "platform", "labels", "role", "annotations"]).unwrap();
+            ["name", field].into_iter().for_each(|field| twin[field] = other[field].clone());
+            twin
+        };
+        let mut fixture = with_variables(Fixture::of((0..5).map(twin).collect()));
+        fixture.cluster.set_ready(rng.usize(..5), false);
+        let template = ["$B", "$L.all(n, n == node || $C)", "size($L.filter(n, $C))"][seed as usize % 3];
+        let source = write(rng, template, 2, false);
+        let expression = fixture.compile(&source);
+        let inputs = [0, 1, 2, 3].map(|node| {
+            fixture.node = node;
+            Inputs::of([&expression], &fixture.bindings())
+        });
+        // Inputs are taken once, and must hold after other nodes and the time have changed.
+        fixture.cluster.set_ready(4, rng.bool());
+        fixture.cluster.set_version(4, StepKind::Talos, Version::new(1, 9, 0));
+        fixture.now += TimeDelta::hours(rng.i64(0..500));
+        let mut seen = BTreeMap::new();
+        for (node, inputs) in inputs.into_iter().enumerate() {
+            fixture.node = node;
+            let value = plainly(&expression, &fixture);
+            if let Some(earlier) = seen.insert(inputs, value.clone()) {
+                assert_eq!(earlier, value, "seed {seed}: {source}");
+                pairs += 1;
+            }
+        }
+    }
+    assert!(pairs > 600, "{pairs}");
+}
+
+#[test]
+fn a_value_is_steady_for_as_long_as_is_promised() {
+    let mut leaps = 0;
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut fixture = cluster(rng);
+        let template = ["$B", "$I", "$T < $T || $B", "$T - $T >= duration('30h') ? $I : $I"][seed as usize % 4];
+        let source = write(rng, template, 2, false);
+        let expression = fixture.compile(&source);
+        // From leap to leap, across Havana's change of clocks at midnight.
+        for _ in 0..8 {
+            let (value, steady) = (plainly(&expression, &fixture), expression.steady_for(&fixture.bindings()));
+            let (start, seconds) = (fixture.now, steady.num_seconds().min(90 * 86_400));
+            leaps += usize::from((61..90 * 86_400).contains(&seconds));
+            for later in [rng.i64(0..seconds.max(1)), (seconds - 1).max(0)] {
+                fixture.now = start + TimeDelta::seconds(later);
+                assert_eq!(plainly(&expression, &fixture), value, "seed {seed} at {start}: {source}");
+            }
+            fixture.now = start + TimeDelta::seconds(seconds.max(60));
+        }
+    }
+    assert!(leaps > 400, "{leaps}");
+}
+
+#[test]
+fn a_wait_for_a_date_takes_one_leap() {
+    let fixture = Fixture::new();
+    let steady = |source| fixture.compile(source).steady_for(&fixture.bindings());
+    assert_eq!(steady("now > timestamp('2026-10-07T23:30:00Z') && now.getMinutes() < 9"), TimeDelta::days(214));
+    assert_eq!(steady("now.getMonth('Europe/Berlin') > 9"), TimeDelta::minutes(23 * 60 + 30));
+    assert_eq!(steady("now < timestamp('2026-01-01T00:00:00Z')"), TimeDelta::MAX);
+}
+
+#[test]
+fn a_pinned_condition_is_false_for_other_values() {
+    let mut excluded = 0;
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let fixture = cluster(rng);
+        let templates = ["$B && $S == 'a'", "'b' == $S || $S in ['a', 'c']", "$S in ['b'] && $B || $S == 'a'"];
+        let source = write(rng, templates[seed as usize % 3], 1, false);
+        let (expression, bindings) = (fixture.compile(&source), fixture.bindings());
+        if expression.pins().iter().any(|pin| pin.read(&bindings).is_some_and(|value| !pin.values.contains(&value))) {
+            assert_eq!(plainly(&expression, &fixture), Some(json!(false)), "seed {seed}: {source}");
+            excluded += 1;
+        }
+    }
+    assert!(excluded > 30, "{excluded}");
 }
 
 #[test]
@@ -114,9 +230,7 @@ fn the_fast_path_equals_plain_evaluation() {
     let (mut asked, mut answered) = (0, 0);
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
-        let mut fixture = Fixture::of((0..5).map(|number| node(rng, number)).collect())
-            .with("gpu", "node.platform == 'a'")
-            .with("others", "nodes.filter(n, n.name != node.name)");
+        let mut fixture = cluster(rng);
         let source = write(rng, ["$B", "$L.all(n, $C)", "$L.filter(n, $C).size()", "$I"][seed as usize % 4], 3, false);
         let expression = fixture.compile(&source);
         let mut earlier = fixture.cluster.clone();

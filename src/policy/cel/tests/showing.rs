@@ -48,7 +48,7 @@ fn inputs_differ_only_with_what_is_read() {
         let expression = fixture.compile(source);
         let [a, b] = [0, 1].map(|node| {
             fixture.node = node;
-            expression.inputs(&fixture.bindings())
+            Inputs::of([&expression], &fixture.bindings())
         });
         a == b
     };

@@ -1,0 +1,141 @@
+//! Steps that budgets and time treat alike share a line, which waits as one.
+
+use std::collections::{BTreeSet, HashMap};
+
+use chrono::TimeDelta;
+
+use super::queue::{ForkId, Queue};
+use crate::api::time::Time;
+use crate::plan::findings::Note;
+use crate::plan::ledger::{Full, Ledger, Seat};
+use crate::plan::timetable::Gate;
+use crate::policy::ClauseId;
+
+#[derive(Default)]
+pub(super) struct Lines {
+    queue: Queue<Trait>,
+    lines: HashMap<ForkId, Line>,
+    /// By step.
+    line_of: HashMap<usize, ForkId>,
+    /// What is put aside until the next instant.
+    passed_over: Vec<ForkId>,
+    /// The lines that are put aside until a time.
+    asleep: BTreeSet<(Time, ForkId)>,
+}
+
+pub(super) struct Line {
+    /// Its gates in the timetable, or why they are not known.
+    pub gates: Result<usize, Box<Note>>,
+    /// The gates of which its steps already have a finding.
+    pub reported: Vec<Gate>,
+    /// When it opens, and what it waits for until then.
+    pub awaited: Option<(Time, Vec<ClauseId>)>,
+}
+
+/// What decides whether a step has a slot.
+pub(super) struct Standing {
+    pub upgrade: usize,
+    pub control_plane: bool,
+    /// The end of its own cooldown will set the node apart from those that it is like.
+    pub cooling: bool,
+    /// The budgets with the fewest groups come first, since one full group there holds the most.
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Trait {
+    Upgrade(usize),
+    ControlPlane(bool),
+    Alone(usize),
+    Budget(usize),
+    Seat(Seat),
+    Gates(Option<usize>),
+}
+
+impl Lines {
+    pub fn add(&mut self, step: usize, standing: Standing, gates: Result<usize, Box<Note>>) {
+        let Standing { upgrade, control_plane, cooling, seats } = standing;
+        let path = [Trait::Upgrade(upgrade), Trait::ControlPlane(control_plane)].into_iter();
+        let path = path
+            .chain((cooling || gates.is_err()).then_some(Trait::Alone(step)))
+            .chain(seats.into_iter().flat_map(|seat| [Trait::Budget(seat.budget), Trait::Seat(seat)]))
+            .chain([Trait::Gates(gates.as_ref().ok().copied())]);
+        let leaf = self.queue.leaf(path);
+        self.lines.entry(leaf).or_insert(Line { gates, reported: Vec::new(), awaited: None });
+        self.line_of.insert(step, leaf);
+        self.queue.insert(leaf, step);
+    }
+
+    /// The first step whose line is not put aside.
+    pub fn first(&self) -> Option<usize> {
+        self.queue.first()
+    }
+
+    pub fn id(&self, step: usize) -> ForkId {
+        self.line_of[&step]
+    }
+
+    pub fn of(&self, step: usize) -> &Line {
+        &self.lines[&self.id(step)]
+    }
+
+    pub fn of_mut(&mut self, step: usize) -> &mut Line {
+        self.lines.get_mut(&self.id(step)).expect("every step has a line")
+    }
+
+    /// The steps that are in this step's line at present.
+    pub fn company(&self, step: usize) -> impl Iterator<Item = usize> {
+        self.queue.steps(self.id(step))
+    }
+
+    pub fn leave(&mut self, step: usize) {
+        self.queue.remove(self.id(step), step);
+    }
+
+    pub fn rejoin(&mut self, step: usize) {
+        self.queue.insert(self.id(step), step);
+    }
+
+    /// Passes over every step that lacks a slot for one of the same reasons. Within an instant, no slot comes free.
+    pub fn pass_over_full(&mut self, step: usize, reasons: &[Full], ledger: &Ledger) {
+        let shares_a_reason = |(_, shared): &(ForkId, Trait)| {
+            reasons.iter().any(|&reason| match (reason, *shared) {
+                (Full::Parallelism(_), Trait::Upgrade(_)) | (Full::ControlPlane, Trait::ControlPlane(_)) => true,
+                (Full::Group { budget, .. }, Trait::Seat(seat)) => seat.budget == budget,
+                (Full::OtherGroup { budget, .. }, Trait::Budget(shared)) => shared == budget,
+                _ => false,
+            })
+        };
+        let widest = self.queue.path(self.id(step)).filter(shares_a_reason).last();
+        let (fork, shared) = widest.expect("every reason is about something on the path");
+        let except = if let Trait::Budget(budget) = shared { ledger.seats_whose_turn_it_is(budget) } else { None };
+        self.queue.put_aside(fork, except.into_iter().flatten().map(Trait::Seat));
+        self.passed_over.push(fork);
+    }
+
+    /// Passes over this step's line for the present instant.
+    pub fn pass_over(&mut self, step: usize) {
+        self.queue.put_aside(self.id(step), []);
+        self.passed_over.push(self.id(step));
+    }
+
+    /// Puts this step's line aside until a whole minute, or for good.
+    pub fn sleep(&mut self, step: usize, until: Option<Time>) {
+        self.queue.put_aside(self.id(step), []);
+        self.asleep.extend(until.map(|until| (until, self.id(step))));
+    }
+
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.asleep.first().map(|&(time, _)| time)
+    }
+
+    pub fn begin_instant(&mut self, now: Time) {
+        self.passed_over.drain(..).for_each(|fork| self.queue.take_back(fork));
+        // What a line waits for may end within the minute before its alarm.
+        while self.next_alarm().is_some_and(|alarm| alarm - now < TimeDelta::minutes(1))
+            && let Some((_, line)) = self.asleep.pop_first()
+        {
+            self.queue.take_back(line);
+        }
+    }
+}
