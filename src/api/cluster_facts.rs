@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::time::Time;
-use super::{Fact, LabelSelector, Minor, RunFacts, StringMap, Version, is_default, selects_objects};
+use super::{
+    Fact, LabelSelector, Labels, Minor, RunFacts, StringMap, Version, annotation_keys, is_default, selects_objects,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -72,10 +74,12 @@ pub struct Node {
     pub cordoned: Fact<bool>,
     /// The Node's labels.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: Arc<StringMap>,
+    #[schemars(with = "StringMap")]
+    pub labels: Arc<Labels>,
     /// The Node's annotations.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub annotations: Arc<StringMap>,
+    #[schemars(with = "StringMap")]
+    pub annotations: Arc<Labels>,
     /// The machine config's installer image, or "" if it names none.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub install_image: Fact<String>,
@@ -191,6 +195,12 @@ impl Node {
 
     /// The zone label's value, or `""`.
     pub fn zone(&self) -> &str {
-        self.labels.get("topology.kubernetes.io/zone").map_or("", String::as_str)
+        self.labels.get("topology.kubernetes.io/zone").unwrap_or("")
+    }
+
+    /// The annotation `name` under our prefix, or else under tuppr's, unless it is empty.
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.keys().next()?;
+        annotation_keys(name).find_map(|key| self.annotations.get(&key)).filter(|value| !value.is_empty())
     }
 }

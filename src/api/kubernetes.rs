@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{ClusterFacts, Collected, Fact, Minor, Node, Role, StringMap, Version};
+use super::{ClusterFacts, Collected, Fact, Labels, Minor, Node, Role, Version};
 
 const ROLE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 const EXTENSION_PREFIX: &str = "extensions.talos.dev/";
@@ -40,7 +40,7 @@ pub fn node_from_object(object: &Arc<Value>) -> Node {
     let mut extensions: Vec<_> = marks.filter_map(|key| key.strip_prefix(EXTENSION_PREFIX)).map(String::from).collect();
     extensions.sort();
     extensions.dedup();
-    let schematic = annotations.get(&format!("{EXTENSION_PREFIX}schematic")).cloned().unwrap_or_default();
+    let schematic = annotations.get(&format!("{EXTENSION_PREFIX}schematic")).unwrap_or_default().to_owned();
     let lists_extensions =
         !extensions.is_empty() || talos.known().is_some_and(|talos| talos.line() >= FIRST_WITH_EXTENSION_LABELS);
     Node {
@@ -115,13 +115,13 @@ fn without_build(version: &str) -> &str {
 }
 
 /// Kubernetes stores only strings here, but a file written by hand may leave out the quotes.
-fn strings(map: &Value) -> StringMap {
+fn strings(map: &Value) -> Labels {
     let text = |value: &Value| match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
         other => other.to_string(),
     };
-    map.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect()
+    map.as_object().into_iter().flatten().map(|(key, value)| (key, text(value))).collect()
 }
 
 #[cfg(test)]

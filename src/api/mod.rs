@@ -9,6 +9,7 @@ mod diagnostic;
 mod document;
 mod fact;
 pub mod kubernetes;
+mod labels;
 mod policy;
 mod policy_test;
 mod progress;
@@ -28,6 +29,7 @@ pub use cluster_facts::*;
 pub use diagnostic::*;
 pub use document::*;
 pub use fact::*;
+pub use labels::Labels;
 pub use policy::*;
 pub use policy_test::*;
 pub use progress::*;
@@ -50,10 +52,11 @@ pub type StringMap = std::collections::BTreeMap<String, String>;
 
 /// The annotation `name` under our prefix, or else under tuppr's.
 pub fn annotation<'a>(annotations: &'a StringMap, name: &str) -> Option<&'a str> {
-    if annotations.is_empty() {
-        return None;
-    }
-    [GROUP, TUPPR_GROUP].iter().find_map(|group| annotations.get(&format!("{group}/{name}"))).map(String::as_str)
+    annotation_keys(name).find_map(|key| annotations.get(&key)).map(String::as_str)
+}
+
+fn annotation_keys(name: &str) -> impl Iterator<Item = String> {
+    [GROUP, TUPPR_GROUP].into_iter().map(move |group| [group, "/", name].concat())
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,6 +1,7 @@
 //! The arguments that say where facts come from.
 
 use std::path::PathBuf;
+use std::thread;
 use std::time::Duration;
 
 use chrono::{SubsecRound, Utc};
@@ -88,6 +89,17 @@ impl FactsArgs {
         let Some(path) = &self.facts else { return self.cluster.gather(selections) };
         let (facts, source) = load_facts(path).map_err(GatherError::Invalid)?;
         Ok(Gathered { notes: doubtful_roles(&facts).into_iter().collect(), facts, source })
+    }
+
+    /// Reads the facts on another core while `work` runs, if they are in a plain file.
+    pub fn gather_beside<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Result<Gathered, GatherError>>) {
+        let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
+        thread::scope(|threads| {
+            let reader = is_file.then(|| thread::Builder::new().spawn_scoped(threads, || self.gather(&[])));
+            // With no thread to be had, the caller reads them afterwards.
+            let (reader, done) = (reader.and_then(Result::ok), work());
+            (done, reader.map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        })
     }
 }
 

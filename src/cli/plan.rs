@@ -9,6 +9,7 @@ use super::facts::{FactsArgs, GatherError};
 use super::formats::FormatArgs;
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
+use crate::api::Selection;
 use crate::api::time::parse_duration;
 use crate::plan::compare::{Comparison, Side};
 use crate::plan::{self, Calendar, Options, Verdict};
@@ -40,10 +41,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Exit {
-    let Compiled { documents, program, mut found } = args.inputs.compile();
+    let (Compiled { documents, program, mut found }, read) = args.facts.gather_beside(|| args.inputs.compile());
+    let gather = |selections: &[Selection]| read.unwrap_or_else(|| args.facts.gather(selections));
     let Some(program) = program else {
         // A file's mistakes belong in the same list, but a cluster is not asked for a plan that cannot be made.
-        if let Some(Err(GatherError::Invalid(more))) = args.facts.facts.as_ref().map(|_| args.facts.gather(&[])) {
+        if let Some(Err(GatherError::Invalid(more))) = args.facts.facts.as_ref().map(|_| gather(&[])) {
             found.extend(more);
         }
         return args.formats.fail(&found);
@@ -55,7 +57,7 @@ pub fn run(args: &Args) -> Exit {
     let mut selections: Vec<_> = programs.flat_map(Program::selections).collect();
     selections.sort();
     selections.dedup();
-    let (facts, summary) = match args.facts.gather(&selections) {
+    let (facts, summary) = match gather(&selections) {
         Ok(gathered) => {
             let summary = gathered.summary();
             (Ok(gathered.facts), summary)

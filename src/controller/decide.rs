@@ -6,9 +6,7 @@ use super::notice::Notice;
 use super::ports::View;
 use super::{rests, transitions};
 use crate::api::time::Time;
-use crate::api::{
-    Entry, Fact, FailedEntry, FailureReason, Node, Run, RunPhase, StepInFlight, StepKind, Version, annotation,
-};
+use crate::api::{Entry, Fact, FailedEntry, FailureReason, Node, Run, RunPhase, StepInFlight, StepKind, Version};
 use crate::execute::Outcome;
 use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
@@ -148,11 +146,12 @@ pub(super) fn is_retried(failed: &FailedEntry, view: &View) -> bool {
 
 fn present_target(entry: &Entry, node: &Node, program: &Program) -> Option<Version> {
     let talos = entry.step.kind == StepKind::Talos;
-    let upgrade = program.upgrades.iter().find(|upgrade| {
-        upgrade.is_talos() == talos && upgrade.selector.matches(|key| node.labels.get(key).map(String::as_str))
-    });
+    let upgrade = program
+        .upgrades
+        .iter()
+        .find(|upgrade| upgrade.is_talos() == talos && upgrade.selector.matches(|key| node.labels.get(key)));
     upgrade.and_then(|upgrade| {
-        let own = annotation(&node.annotations, "version").filter(|text| talos && !text.is_empty());
+        let own = node.annotation("version").filter(|_| talos);
         own.map_or(Some(upgrade.target.clone()), |text| text.parse().ok())
     })
 }

@@ -1,6 +1,6 @@
 //! Chooses the installer image of a Talos step.
 
-use crate::api::{Fact, Minor, Node, Version, annotation};
+use crate::api::{Fact, Minor, Node, Version};
 
 const STOCK_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 const FACTORY: &str = "factory.talos.dev";
@@ -20,7 +20,7 @@ pub fn repository(image: &str) -> &str {
 
 fn installer_repository(node: &Node, to: &Version) -> Fact<String> {
     let custom_schematic = node.schematic.map(|id| Some(id.as_str()).filter(|id| !["", EMPTY_SCHEMATIC].contains(id)));
-    let stated = |name| annotation(&node.annotations, name).filter(|value| !value.is_empty());
+    let stated = |name| node.annotation(name);
     if let Some(url) = stated("factory-url") {
         let schematic = stated("schematic").map_or(custom_schematic, |id| Fact::Known(Some(id)));
         return schematic.map(|id| format!("{}/{}", url.trim_end_matches('/'), id.unwrap_or(EMPTY_SCHEMATIC)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::findings::{Findings, Note};
 use super::{Effect, UpgradeSummary};
-use crate::api::{Fact, Node, RunFacts, StepKind, Version, annotation};
+use crate::api::{Fact, Node, RunFacts, StepKind, Version};
 use crate::facts::{Cluster, NodeId, version_of};
 use crate::policy::{Moves, Program, Upgrade};
 
@@ -29,7 +29,7 @@ impl Claims {
         for (index, upgrade) in program.upgrades.iter().enumerate() {
             let mut selected = Vec::new();
             for (id, node) in cluster.nodes().iter().enumerate() {
-                if !upgrade.selector.matches(|key| node.labels.get(key).map(String::as_str)) {
+                if !upgrade.selector.matches(|key| node.labels.get(key)) {
                     continue;
                 }
                 selected.extend(kinds_moved(upgrade, node).next().map(|_| id));
@@ -112,7 +112,7 @@ fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind>
 }
 
 fn target(upgrade: &Upgrade, node: &Node) -> Fact<Version> {
-    match annotation(&node.annotations, "version").filter(|text| upgrade.is_talos() && !text.is_empty()) {
+    match node.annotation("version").filter(|_| upgrade.is_talos()) {
         Some(text) => text.parse().map_err(|cause: String| format!("in the Node's version annotation, {cause}")).into(),
         None => Fact::Known(upgrade.target.clone()),
     }
@@ -123,7 +123,7 @@ fn why_none(upgrade: &Upgrade, cluster: &Cluster) -> String {
     let mut message = format!("{} {} selects nothing that it may move: the facts have ", upgrade.kind(), upgrade.name);
     message += &if left.len() == 1 { "1 node".to_owned() } else { format!("{} nodes", left.len()) };
     for requirement in upgrade.selector.requirements() {
-        left.retain(|node| requirement.matches(node.labels.get(&requirement.key).map(String::as_str)));
+        left.retain(|node| requirement.matches(node.labels.get(&requirement.key)));
         message += &format!(", `{requirement}` leaves {}", left.len());
     }
     match upgrade.moves {

@@ -19,7 +19,7 @@ pub struct Relation {
 
 pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
     let relations = program.upgrades.iter().map(|upgrade| {
-        let selected = upgrade.selector.matches(|key| node.labels.get(key).map(String::as_str));
+        let selected = upgrade.selector.matches(|key| node.labels.get(key));
         let target = if selected { Ok(upgrade.target.clone()) } else { Err(upgrade.selector_location.position()) };
         Relation { kind: upgrade.kind(), name: upgrade.name.clone(), target }
     });

@@ -98,7 +98,7 @@ fn one_pool_is_ready_while_another_runs_and_a_third_waits_its_turn() {
     let mut rig = Rig::new(3);
     rig.objects.clear();
     for (node, version) in [("w-1", "v1.12.5"), ("w-2", "v1.12.6"), ("w-3", "v1.12.6")] {
-        rig.node(node).labels = Arc::new([("pool".to_owned(), node.to_owned())].into());
+        rig.node(node).labels = Arc::new([("pool", node)].into_iter().collect());
         let spec = json!({"talos": {"version": version}, "nodeSelector": {"matchLabels": {"pool": node}}});
         rig.apply("TalosUpgrade", node, spec);
     }

@@ -37,8 +37,8 @@ pub fn node(object: Value) -> NodeState {
         boot_id: text(&object["status"]["nodeInfo"]["bootID"]).into(),
         kubelet: facts.kubelet.known().cloned(),
         cordoned: object["spec"]["unschedulable"] == true,
-        our_cordon: facts.annotations.contains_key(OUR_CORDON),
-        labelled: facts.labels.contains_key(LABEL),
+        our_cordon: facts.annotations.get(OUR_CORDON).is_some(),
+        labelled: facts.labels.get(LABEL).is_some(),
         reserved: items(&object["spec"]["taints"]).iter().any(reserves),
         name: facts.name,
     }

@@ -10,7 +10,7 @@ use super::schema::{self, Record};
 use super::term::Root;
 use super::{Bindings, Failure};
 use crate::api::time::Time;
-use crate::api::{Etcd, Minor, Node, Removal, StringMap, Version};
+use crate::api::{Etcd, Labels, Minor, Node, Removal, Version};
 use crate::facts::{Cluster, Step, TalosLine};
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,7 @@ pub enum Datum<'a> {
     Cluster(&'a Cluster),
     Span((&'a Version, &'a Version)),
     Support(&'a TalosLine),
-    Labels(&'a StringMap),
+    Labels(&'a Labels),
     Object(&'a Map<String, Value>),
     Texts(&'a [String]),
     Removals(&'a [Removal]),
@@ -141,7 +141,7 @@ impl<'a> Datum<'a> {
     /// None unless this is a map.
     pub fn map_size(self) -> Option<usize> {
         match self {
-            Self::Labels(entries) => Some(entries.len()),
+            Self::Labels(entries) => Some(entries.iter().len()),
             Self::Object(entries) => Some(entries.len()),
             _ => None,
         }
@@ -149,7 +149,7 @@ impl<'a> Datum<'a> {
 
     pub fn entry(self, key: &str) -> Option<Self> {
         match self {
-            Self::Labels(entries) => entries.get(key).map(|text| Self::Text(text)),
+            Self::Labels(entries) => entries.get(key).map(Self::Text),
             Self::Object(entries) => entries.get(key).map(Self::json),
             _ => None,
         }
@@ -158,7 +158,7 @@ impl<'a> Datum<'a> {
     /// A map's keys, or a record's fields.
     pub fn keys(self) -> Vec<&'a str> {
         match self {
-            Self::Labels(entries) => entries.keys().map(String::as_str).collect(),
+            Self::Labels(entries) => entries.keys().collect(),
             Self::Object(entries) => entries.keys().map(String::as_str).collect(),
             _ => self.record().iter().flat_map(|record| record.fields).map(|field| field.name).collect(),
         }
