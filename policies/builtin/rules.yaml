@@ -103,8 +103,10 @@ spec:
     - name: keeps-extensions
       match: >-
         step.kind == "Talos" &&
-        !(("talgate.dev/factory-url" in node.annotations || "tuppr.home-operations.com/factory-url" in node.annotations) &&
-          ("talgate.dev/schematic" in node.annotations || "tuppr.home-operations.com/schematic" in node.annotations))
+        (node.annotations[?"talgate.dev/factory-url"]
+           .orValue(node.annotations[?"tuppr.home-operations.com/factory-url"].orValue("")) == "" ||
+         node.annotations[?"talgate.dev/schematic"]
+           .orValue(node.annotations[?"tuppr.home-operations.com/schematic"].orValue("")) == "")
       require: >-
         vars.keepsSchematic &&
         (!(step.image.startsWith("ghcr.io/siderolabs/installer:") || step.image.contains(vars.emptySchematic)) ||

@@ -54,6 +54,23 @@ fn the_running_schematic_outranks_a_generic_image() {
 }
 
 #[test]
+fn empty_annotations_choose_no_image() {
+    let case = |annotations: &str| {
+        let node = "{installImage: 'ghcr.io/siderolabs/installer:v1.12.2', schematic: '', extensions: [zfs], secureBoot: false}";
+        workers(1).node("w-1", node).node("w-1", &format!("annotations: {{{annotations}}}"))
+    };
+    let tuppr = "tuppr.home-operations.com/factory-url: f.example/installer, tuppr.home-operations.com/schematic: abc";
+    assert_eq!(case(tuppr).is("Allowed").image(), "f.example/installer/abc:v1.12.6");
+    for annotations in [
+        "talgate.dev/factory-url: '', talgate.dev/schematic: ''",
+        "talgate.dev/factory-url: f.example/installer, talgate.dev/schematic: ''",
+        &format!("{tuppr}, talgate.dev/factory-url: ''"),
+    ] {
+        case(annotations).is("Denied").findings(&["Deny builtin/keeps-extensions w-1"]);
+    }
+}
+
+#[test]
 fn a_mirror_keeps_its_port_and_loses_its_digest() {
     let node = "{installImage: 'mirror.example:5000/installer:v1.12.2@sha256:00ff', schematic: '', extensions: []}";
     assert_eq!(workers(1).node("w-1", node).is("Allowed").image(), "mirror.example:5000/installer:v1.12.6");
