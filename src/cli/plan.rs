@@ -93,5 +93,9 @@ pub fn run(args: &Args) -> Exit {
         Verdict::Unknown => Exit::Unknown,
     };
     let (calendar, comparison) = (Calendar(&program), comparison.as_ref());
-    args.formats.print(&Report { plan: &plan, calendar, facts: summary, warnings: &found, comparison }, exit)
+    let exit =
+        args.formats.print(&Report { plan: &plan, calendar, facts: summary, warnings: &found, comparison }, exit);
+    // The process is about to end, which frees thousands of nodes sooner.
+    std::mem::forget((plan, facts, program, documents));
+    exit
 }

@@ -59,7 +59,10 @@ impl Cluster {
             revision: fresh_revision(),
             changes: Vec::new(),
         };
-        (0..cluster.nodes.len()).for_each(|id| cluster.count(id, true));
+        for id in 0..cluster.nodes.len() {
+            StepKind::ALL.into_iter().for_each(|kind| cluster.count_version(id, kind, true));
+            cluster.readiness.count(id, &cluster.nodes[id].ready, true);
+        }
         cluster
     }
 
@@ -128,21 +131,23 @@ impl Cluster {
     }
 
     pub fn set_ready(&mut self, id: NodeId, ready: bool) {
+        self.readiness.count(id, &self.nodes[id].ready, false);
+        self.readiness.count(id, &Fact::Known(ready), true);
         self.change(id, |node| node.ready = Fact::Known(ready));
     }
 
     pub fn set_version(&mut self, id: NodeId, kind: StepKind, version: Version) {
+        self.count_version(id, kind, false);
         self.change(id, |node| match kind {
             StepKind::Talos => node.talos = Fact::Known(version),
             StepKind::ControlPlane => node.api_server = Fact::Known(version),
             StepKind::Kubelet => node.kubelet = Fact::Known(version),
         });
+        self.count_version(id, kind, true);
     }
 
     fn change(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
-        self.count(id, false);
         change(Arc::make_mut(&mut self.nodes[id]));
-        self.count(id, true);
         if self.changes.len() >= 2 * self.nodes.len() {
             self.changes.drain(..self.nodes.len());
         }
@@ -150,13 +155,11 @@ impl Cluster {
         self.revision = fresh_revision();
     }
 
-    fn count(&mut self, id: NodeId, add: bool) {
+    fn count_version(&mut self, id: NodeId, kind: StepKind, add: bool) {
         let node = &self.nodes[id];
-        for kind in StepKind::ALL.into_iter().filter(|&kind| kind != StepKind::ControlPlane || node.is_control_plane())
-        {
+        if kind != StepKind::ControlPlane || node.is_control_plane() {
             self.versions[kind as usize].count(id, version_of(node, kind), add);
         }
-        self.readiness.count(id, &node.ready, add);
     }
 
     fn complete<'a, T>(&self, tally: &'a Tally<T>) -> Fact<&'a BTreeMap<T, usize>> {

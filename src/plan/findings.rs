@@ -7,7 +7,7 @@ use super::{Effect, Finding, Seen};
 use crate::api::Location;
 use crate::api::time::{Time, format_time};
 use crate::facts::{Cluster, NodeId};
-use crate::policy::cel::Failure;
+use crate::policy::cel::{Failure, Inputs};
 use crate::policy::{ClauseId, Program, Rule, Waiver};
 
 /// What one clause says of one step.
@@ -76,6 +76,8 @@ pub(super) fn cannot_tell(failure: &Failure) -> String {
 #[derive(Default)]
 pub(super) struct Findings {
     entries: BTreeMap<(Effect, ClauseId, String), Entry>,
+    /// The messages of rules, by the rule's place and by what the message reads. Wording one takes long.
+    worded: BTreeMap<(usize, Inputs), String>,
 }
 
 struct Entry {
@@ -103,7 +105,12 @@ impl Findings {
             let node = scene.cluster.node(scene.node).name.clone();
             (!values.is_empty()).then(|| Seen { node, values: values.into_iter().collect() })
         };
-        self.entry(note, message(rule, scene) + &ended_waiver(rule, scene), seen).nodes.push(scene.node);
+        let settled = scene.cx.program.message_expression(rule).filter(|it| !it.reads().now && !it.reads().other_nodes);
+        let message = match settled.map(|expression| Inputs::read_by(expression, &scene.bindings(rule.clause))) {
+            Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, scene)).clone(),
+            None => message(rule, scene),
+        };
+        self.entry(note, message + &ended_waiver(rule, scene), seen).nodes.push(scene.node);
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -82,7 +82,9 @@ pub(super) fn unless_waived(note: Note, clause: ClauseId, scene: &Scene<'_>) -> 
 pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = scene.cx;
     let mut judgement = Judgement::default();
-    for (index, rule) in cx.program.parts.rules.iter().enumerate() {
+    let every = 0..if step.rules_to_ask.is_some() { 0 } else { cx.program.parts.rules.len() };
+    for index in step.rules_to_ask.iter().flatten().copied().chain(every) {
+        let rule = &cx.program.parts.rules[index];
         if rule.otherwise != Otherwise::Skip
             && let Some(note) = ask(index, scene)
         {

@@ -19,6 +19,7 @@ mod record;
 mod route;
 mod schedule;
 mod state;
+mod survey;
 mod timetable;
 mod trace;
 

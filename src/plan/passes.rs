@@ -20,6 +20,8 @@ pub(super) struct Move {
     pub followers_only: bool,
     /// What Skip rules said that did not skip the node: deferred, or waived when the pass began.
     pub skip_notes: Vec<Note>,
+    /// What `survey` has left of the rules. None: all of them.
+    pub rules_to_ask: Option<Vec<usize>>,
 }
 
 pub(super) struct Candidate {
@@ -224,7 +226,14 @@ impl<'a> Passes<'a> {
             duration: program.estimate(kind),
             upgrade: upgrade.name.clone(),
         };
-        Move { node: id, upgrade: claim.upgrade, step, followers_only: false, skip_notes: Vec::new() }
+        Move {
+            node: id,
+            upgrade: claim.upgrade,
+            step,
+            followers_only: false,
+            skip_notes: Vec::new(),
+            rules_to_ask: None,
+        }
     }
 }
 

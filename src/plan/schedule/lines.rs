@@ -1,6 +1,6 @@
 //! Steps that budgets and time treat alike share a line, which waits as one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
@@ -14,9 +14,11 @@ use crate::policy::ClauseId;
 #[derive(Default)]
 pub(super) struct Lines {
     queue: Queue<Trait>,
-    lines: HashMap<ForkId, Line>,
-    /// By step.
-    line_of: HashMap<usize, ForkId>,
+    /// By fork. Only a leaf is a line.
+    lines: Vec<Option<Line>>,
+    /// By step, from `first_step`.
+    line_of: Vec<ForkId>,
+    first_step: usize,
     /// What is put aside until the next instant.
     passed_over: Vec<ForkId>,
     /// The lines that are put aside until a time.
@@ -53,6 +55,7 @@ enum Trait {
 }
 
 impl Lines {
+    /// Steps are added in their order.
     pub fn add(&mut self, step: usize, standing: Standing, gates: Result<usize, Box<Note>>) {
         let Standing { upgrade, control_plane, cooling, seats } = standing;
         let path = [Trait::Upgrade(upgrade), Trait::ControlPlane(control_plane)].into_iter();
@@ -61,8 +64,12 @@ impl Lines {
             .chain(seats.into_iter().flat_map(|seat| [Trait::Budget(seat.budget), Trait::Seat(seat)]))
             .chain([Trait::Gates(gates.as_ref().ok().copied())]);
         let leaf = self.queue.leaf(path);
-        self.lines.entry(leaf).or_insert(Line { gates, reported: Vec::new(), awaited: None });
-        self.line_of.insert(step, leaf);
+        self.lines.resize_with(self.lines.len().max(leaf + 1), || None);
+        self.lines[leaf].get_or_insert(Line { gates, reported: Vec::new(), awaited: None });
+        if self.line_of.is_empty() {
+            self.first_step = step;
+        }
+        self.line_of.resize(step + 1 - self.first_step, leaf);
         self.queue.insert(leaf, step);
     }
 
@@ -72,15 +79,16 @@ impl Lines {
     }
 
     pub fn id(&self, step: usize) -> ForkId {
-        self.line_of[&step]
+        self.line_of[step - self.first_step]
     }
 
     pub fn of(&self, step: usize) -> &Line {
-        &self.lines[&self.id(step)]
+        self.lines[self.id(step)].as_ref().expect("every step has a line")
     }
 
     pub fn of_mut(&mut self, step: usize) -> &mut Line {
-        self.lines.get_mut(&self.id(step)).expect("every step has a line")
+        let id = self.id(step);
+        self.lines[id].as_mut().expect("every step has a line")
     }
 
     /// The steps that are in this step's line at present.

@@ -23,7 +23,7 @@ use super::passes::Move;
 use super::record::Record;
 use super::state::State;
 use super::timetable::{Gate, Opening, Timetable};
-use super::{Effect, Moment};
+use super::{Effect, Moment, survey};
 use crate::api::OpenPass;
 use crate::api::time::Time;
 use crate::policy::ClauseId;
@@ -139,8 +139,12 @@ impl Schedule<'_> {
             self.report_missing_slots(self.waiting.clone());
         }
         self.close_wave(started);
-        let cooled = self.state.cooldown_ends.first().map(|&(end, ..)| end).filter(|_| lacks_slot);
-        Ok([opens, self.lines.next_alarm(), cooled, self.state.next_landing()].into_iter().flatten().min())
+        let next = [opens, self.lines.next_alarm(), self.state.next_landing()].into_iter().flatten().min();
+        // A cooldown is waited out, so that it is not reported among what only new facts can clear.
+        let is_full = |&index: &usize| self.ledger.full(self.cx, self.state, &self.lineup[index].step).next().is_some();
+        let cooled = self.state.cooldown_ends.first().map(|&(end, ..)| end);
+        let cooled = cooled.filter(|_| lacks_slot || (next.is_none() && self.waiting.iter().any(is_full)));
+        Ok(next.into_iter().chain(cooled).min())
     }
 
     /// Asks the rules about the first step of a line, which then starts or steps aside.
@@ -198,8 +202,17 @@ impl Schedule<'_> {
         self.soaks = self.state.soaks.clone();
         // A stage that the controller is in the middle of does not wait for its own soak.
         self.soaks.retain(|&soaking, until| *until > self.state.clock && !(resumed && first == 0 && soaking == stage));
+        self.survey();
         self.form_lines();
         true
+    }
+
+    /// Holds until a waiting node changes.
+    fn survey(&mut self) {
+        let scenes = self.waiting.iter().map(|&index| scene(self.cx, self.state, &self.lineup[index].step));
+        for (&index, rules) in self.waiting.iter().zip(survey::rules_to_ask(&scenes.collect::<Vec<_>>())) {
+            self.lineup[index].step.rules_to_ask = Some(rules);
+        }
     }
 
     fn recount(&mut self) -> Result<(), Stop> {

@@ -48,6 +48,7 @@ impl Schedule<'_> {
         self.state.timed = false;
         self.state.cleared.extend(&cleared);
         self.awaited.extend(cleared);
+        self.survey();
         self.recount()
     }
 

@@ -13,7 +13,9 @@ use crate::api::time::Time;
 use crate::api::{Etcd, Labels, Minor, Node, Removal, Version};
 use crate::facts::{Cluster, Step, TalosLine};
 
+/// The wide tag aligns every payload, so that copying one is three whole words.
 #[derive(Clone, Copy, Debug)]
+#[repr(u64)]
 pub enum Datum<'a> {
     Null,
     Bool(bool),
@@ -179,6 +181,9 @@ pub fn fingerprint(reading: &Reading<'_>, bytes: &mut Vec<u8>) {
         Err(Gap::Unknown(cause)) => return put(b'?', cause.as_bytes()),
     };
     match datum {
+        Datum::Version(version) if version.prerelease.is_none() => {
+            put(b'v', [version.major, version.minor, version.patch].map(u32::to_le_bytes).as_flattened());
+        }
         Datum::Bool(value) => put(b'b', &[value.into()]),
         Datum::Int(value) => put(b'i', &value.to_le_bytes()),
         Datum::Text(text) => put(b's', text.as_bytes()),
@@ -216,6 +221,7 @@ impl<'a> World<'a> {
         Self { bindings: Some(bindings), object: None }
     }
 
+    #[inline]
     pub fn read(self, root: &Root) -> Reading<'a> {
         static NO_STATUS: LazyLock<Map<String, Value>> = LazyLock::new(Map::new);
         let bindings = self.bindings.ok_or(Gap::Missing);

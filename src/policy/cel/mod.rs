@@ -204,17 +204,20 @@ pub struct Inputs(Vec<u8>);
 
 impl Inputs {
     pub fn of<'a>(expressions: impl IntoIterator<Item = &'a Expression>, bindings: &Bindings<'_>) -> Self {
-        let (world, mut bytes) = (World::of(bindings), Vec::new());
+        let mut bytes = Vec::new();
         for expression in expressions {
-            let quick = fast::inputs(&expression.term, world);
+            let quick = fast::inputs(&expression.term, World::of(bindings));
             bytes.push(quick.is_some().into());
-            match quick {
-                Some(more) => bytes.extend(more),
-                None => (expression.paths.iter())
-                    .filter(|path| matches!(path.root, Root::Node | Root::Step))
-                    .for_each(|path| path.fingerprint(world, &mut bytes)),
-            }
+            bytes.extend(quick.unwrap_or_else(|| Self::read_by(expression, bindings).0));
         }
+        Self(bytes)
+    }
+
+    /// The facts themselves, which tell more steps apart, and also decide the wording of a failure.
+    pub fn read_by(expression: &Expression, bindings: &Bindings<'_>) -> Self {
+        let mut bytes = Vec::new();
+        let own = expression.paths.iter().filter(|path| matches!(path.root, Root::Node | Root::Step));
+        own.for_each(|path| path.fingerprint(World::of(bindings), &mut bytes));
         Self(bytes)
     }
 }

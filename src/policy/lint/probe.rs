@@ -33,7 +33,7 @@ impl<'a> Probe<'a> {
     }
 
     fn new(program: &'a Program, kind: StepKind, role: Role) -> Self {
-        let label = (role == Role::ControlPlane).then(|| ("node-role.kubernetes.io/control-plane".into(), "".into()));
+        let label = (role == Role::ControlPlane).then_some(("node-role.kubernetes.io/control-plane", ""));
         let node = Node { role, labels: Arc::new(label.into_iter().collect()), ..Node::default() };
         let length = program.estimate(kind);
         let (from, to, target, image) = (Fact::Absent, Fact::Absent, Fact::Absent, Fact::Absent);

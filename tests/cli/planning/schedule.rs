@@ -149,3 +149,13 @@ fn a_wait_that_ends_within_a_minute_lets_a_step_go_when_a_slot_comes_free() {
                   from: '2026-03-04T00:00:00Z', until: '2026-03-04T12:10:30Z'}]}";
     workers(3).policy(policy).is("Allowed").waves(&["12:00 w-2", "12:10 w-1", "12:21 w-3"]);
 }
+
+#[test]
+fn a_stage_that_is_surveyed_on_two_cores_keeps_each_answer_with_its_node() {
+    let rules: Vec<_> =
+        (0..60).map(|n| format!("{{name: r{n}, require: node.name != 'w-{n}9', otherwise: Warn}}")).collect();
+    let planned = workers(400).with("parallelism: 400").policy(&format!("rules: [{}]", rules.join(","))).is("Allowed");
+    let mut expected: Vec<_> = (1..40).map(|n| format!("Warn p/r{n} w-{n}9")).collect();
+    expected.sort();
+    planned.findings(&expected.iter().map(String::as_str).collect::<Vec<_>>());
+}

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 
-use super::{Evaluator, Locals, Quick};
+use super::{Evaluator, Locals, Quick, both};
 use crate::api::time::parse_time;
 use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::datum::Datum;
@@ -15,6 +15,12 @@ impl<'a> Evaluator<'a> {
             ("hasValue", [optional]) => Some(Datum::Bool(self.optional(optional, locals)?.is_some())),
             ("orValue", [optional, fallback]) => {
                 return self.optional(optional, locals)?.map_or_else(|| self.value(fallback, locals), Ok);
+            }
+            ("contains" | "startsWith" | "endsWith", [text, part]) if part.function() == Some("_+_") => {
+                let mut joined = String::new();
+                let (text, ()) = both(self.value(text, locals), self.join(part, locals, &mut joined))?;
+                let found = binary(name, self.scanned(text)?, Datum::Text(&joined));
+                found.map(|found| Datum::Bool(matches!(found, Datum::Bool(true))))
             }
             (_, [arg]) => self.unary(name, self.value(arg, locals)?),
             (
@@ -33,6 +39,16 @@ impl<'a> Evaluator<'a> {
             _ => None,
         };
         result.ok_or_else(|| self.unsupported())
+    }
+
+    /// Appends a sum of strings, which no datum can own.
+    fn join(&self, term: &'a Term, locals: Locals<'_, 'a>, joined: &mut String) -> Quick<'a, ()> {
+        if let (Some("_+_"), [left, right]) = (term.function(), term.args.as_slice()) {
+            return both(self.join(left, locals, joined), self.join(right, locals, joined)).map(drop);
+        }
+        let Datum::Text(text) = self.scanned(self.value(term, locals)?)? else { return Err(self.unsupported()) };
+        joined.push_str(text);
+        Ok(())
     }
 
     /// Pays for reading a string.

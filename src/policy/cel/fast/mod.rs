@@ -17,8 +17,9 @@ pub use self::inputs::inputs;
 pub use self::scan::Tallies;
 pub use self::steady::steady_for;
 use super::datum::{Datum, Gap, Reading, World};
-use super::term::{Access, Literal, MacroKind, Op, Relation, Term};
-use super::{COST_LIMIT, Failure};
+use super::schema::Field;
+use super::term::{Access, Literal, MacroKind, Op, Relation, Root, Term};
+use super::{Bindings, COST_LIMIT, Failure};
 
 #[derive(Clone, Copy)]
 enum Stop<'a> {
@@ -60,13 +61,18 @@ pub fn evaluate<'a>(term: &'a Term, world: World<'a>) -> Option<Result<Datum<'a>
     }
 }
 
-impl Stop<'_> {
+impl<'a> Stop<'a> {
+    fn at(gap: &Gap, reader: &'a Term) -> Self {
+        if matches!(gap, Gap::Absent) { Self::Absent(reader) } else { Self::GiveUp }
+    }
+
     /// An absent fact counts only if nothing else went wrong.
     fn and(self, later: Self) -> Self {
         if matches!(later, Self::GiveUp) { later } else { self }
     }
 }
 
+#[inline(always)]
 fn both<'a, A, B>(first: Quick<'a, A>, second: Quick<'a, B>) -> Quick<'a, (A, B)> {
     match (first, second) {
         (Ok(first), Ok(second)) => Ok((first, second)),
@@ -76,6 +82,7 @@ fn both<'a, A, B>(first: Quick<'a, A>, second: Quick<'a, B>) -> Quick<'a, (A, B)
 }
 
 /// `||` if `decisive` is true, and `&&` if it is false.
+#[inline(always)]
 fn connect<'a>(decisive: bool, operands: impl Iterator<Item = Quick<'a, bool>>) -> Quick<'a, bool> {
     let mut outcome = Ok(!decisive);
     for operand in operands {
@@ -87,6 +94,7 @@ fn connect<'a>(decisive: bool, operands: impl Iterator<Item = Quick<'a, bool>>) 
     outcome
 }
 
+#[inline(always)]
 fn equal<'a>(left: Datum<'_>, right: Datum<'_>) -> Quick<'a, bool> {
     match (left, right) {
         (Datum::Text(left), Datum::Text(right)) => Ok(left == right),
@@ -107,6 +115,7 @@ fn order<'a>(left: Datum<'_>, right: Datum<'_>) -> Quick<'a, Ordering> {
     })
 }
 
+#[inline(always)]
 fn literal(literal: &Literal) -> Quick<'_> {
     Ok(match literal {
         Literal::Plain(LiteralValue::String(text)) => Datum::Text(text.inner()),
@@ -124,11 +133,11 @@ fn found<'a>(reading: Reading<'a>, reader: &'a Term) -> Quick<'a, Option<Datum<'
     match reading {
         Ok(datum) => Ok(Some(datum)),
         Err(Gap::Missing) => Ok(None),
-        Err(Gap::Absent) => Err(Stop::Absent(reader)),
-        Err(Gap::Unknown(_)) => Err(Stop::GiveUp),
+        Err(gap) => Err(Stop::at(&gap, reader)),
     }
 }
 
+#[inline(always)]
 fn entry<'a>(owner: Datum<'a>, key: Datum<'a>) -> Quick<'a, Option<Datum<'a>>> {
     match (owner, key) {
         (Datum::Labels(_) | Datum::Object(_), Datum::Text(key)) => Ok(owner.entry(key)),
@@ -153,10 +162,25 @@ impl<'a> Evaluator<'a> {
         sound.and(outcome)
     }
 
+    /// Most terms are leaves, which are not worth a call.
+    #[inline(always)]
     fn value(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a> {
+        match (&term.op, self.world.bindings) {
+            (Op::Literal(value), _) => literal(value),
+            (Op::Root(Root::Node), Some(Bindings { node: Some(node), .. })) => Ok(Datum::Node(node)),
+            (Op::Root(Root::Step), Some(Bindings { step: Some(step), .. })) => Ok(Datum::Step(step)),
+            (Op::Field(field, Access::Get), _) => self.field(field, term, locals),
+            _ => self.compound(term, locals),
+        }
+    }
+
+    fn field(&self, field: &Field, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a> {
+        (field.read)(self.value(&term.args[0], locals)?).map_err(|gap| Stop::at(&gap, term))
+    }
+
+    fn compound(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a> {
         match &term.op {
-            Op::Literal(value) => literal(value),
-            Op::Root(root) => found(self.world.read(root), term)?.ok_or(Stop::GiveUp),
+            Op::Root(root) => self.world.read(root).map_err(|gap| Stop::at(&gap, term)),
             Op::Local(number) => local(locals, *number).map(|local| local.value).ok_or(Stop::GiveUp),
             Op::Variable(_) => self.value(self.definition(term)?, None),
             Op::Field(_, access) | Op::Index(access) => match access {
@@ -164,13 +188,8 @@ impl<'a> Evaluator<'a> {
                 Access::Has => Ok(Datum::Bool(self.lookup(term, locals)?.is_some())),
                 Access::Try => Err(self.unsupported()),
             },
-            Op::And | Op::Or => {
-                connect(matches!(term.op, Op::Or), term.args.iter().map(|arg| self.test(arg, locals))).map(Datum::Bool)
-            }
-            Op::Not => Ok(Datum::Bool(!self.test(&term.args[0], locals)?)),
+            Op::And | Op::Or | Op::Not | Op::Compare(_) | Op::In => self.test(term, locals).map(Datum::Bool),
             Op::Conditional => self.value(self.branch(term, locals)?, locals),
-            Op::Compare(relation) => self.compare(term, *relation, locals).map(Datum::Bool),
-            Op::In => self.contains(&term.args[1], &term.args[0], locals).map(Datum::Bool),
             Op::Call(signature) => self.call(signature.name, &term.args, locals),
             Op::Macro(form, _) if !form.pairs => match form.kind {
                 MacroKind::All | MacroKind::Exists => self.quantify(term, form, locals).map(Datum::Bool),
@@ -182,12 +201,19 @@ impl<'a> Evaluator<'a> {
     }
 
     fn test(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a, bool> {
-        match self.value(term, locals)? {
-            Datum::Bool(holds) => Ok(holds),
-            _ => Err(Stop::GiveUp),
+        match &term.op {
+            Op::And | Op::Or => connect(matches!(term.op, Op::Or), term.args.iter().map(|arg| self.test(arg, locals))),
+            Op::Not => Ok(!self.test(&term.args[0], locals)?),
+            Op::Compare(relation) => self.compare(term, *relation, locals),
+            Op::In => self.contains(&term.args[1], &term.args[0], locals),
+            _ => match self.value(term, locals)? {
+                Datum::Bool(holds) => Ok(holds),
+                _ => Err(Stop::GiveUp),
+            },
         }
     }
 
+    #[inline(always)]
     fn pair(&self, args: &'a [Term], locals: Locals<'_, 'a>) -> Quick<'a, (Datum<'a>, Datum<'a>)> {
         both(self.value(&args[0], locals), self.value(&args[1], locals))
     }
@@ -203,6 +229,7 @@ impl<'a> Evaluator<'a> {
         Ok(&conditional.args[if self.test(&conditional.args[0], locals)? { 1 } else { 2 }])
     }
 
+    #[inline]
     fn lookup(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a, Option<Datum<'a>>> {
         match term.op {
             Op::Field(field, _) => found((field.read)(self.value(&term.args[0], locals)?), term),

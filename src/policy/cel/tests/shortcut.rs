@@ -32,6 +32,7 @@ const BOOLS: &[&str] = &[
     "($S in $N.extensions)",
     "($V in ['1.12.2', '1.13.0'])",
     "$S.startsWith($S)",
+    "$S.contains($S + '' + $S)",
     "$S.matches('^[ab]')",
     "$V.satisfies('>=1.12, <1.13.0')",
     "(now + step.duration - timestamp('2026-03-08T00:00:00Z') > duration('100h'))",
