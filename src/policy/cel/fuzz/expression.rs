@@ -12,7 +12,7 @@ use crate::api::{Fact, StepKind, Version};
 use crate::facts::{Catalog, Cluster, Step};
 use crate::policy::cel::datum::World;
 use crate::policy::cel::types::Type;
-use crate::policy::cel::{Bindings, Expect, Expression, Failure, Place, Problem, Scope, plain};
+use crate::policy::cel::{Bindings, Expect, Expression, Failure, Inputs, Place, Problem, Scope, plain};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
 
@@ -70,13 +70,15 @@ fn evaluate(expression: &Expression) {
     };
     let (mut cluster, now) = (cluster(), parse_time("2026-03-29T00:59:30Z").ok());
     for changed in [false, true] {
-        let mut by_inputs = HashMap::new();
+        let (mut by_inputs, mut by_likeness) = (HashMap::new(), HashMap::new());
         for node in cluster.nodes() {
             let (catalog, node, step) = (&*CATALOG, Some(node), Some(&step));
             let bindings = Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now };
             let Some(value) = agreed_value(expression, &bindings) else { return };
-            let earlier = by_inputs.entry(expression.inputs(&bindings)).or_insert_with(|| value.clone());
+            let earlier = by_inputs.entry(Inputs::read_by(expression, &bindings)).or_insert_with(|| value.clone());
             assert_eq!(*earlier, value, "equal inputs, different values: {}", expression.source());
+            let alike = by_likeness.entry(Inputs::of([expression], &bindings)).or_insert_with(|| value.clone().ok());
+            assert_eq!(*alike, value.ok(), "nodes that look alike differ: {}", expression.source());
             if changed && by_inputs.len() == 1 {
                 assert!(!expression.explain(&bindings).is_empty());
                 expression.seen(&bindings);
