@@ -118,7 +118,7 @@ fn listed(world: &State, node: &Node) -> Listed {
         api_server_ready: api_server.map(|(_, ready)| Fact::Known(*ready)),
         ready: Fact::Known(state.ready),
         cordoned: Fact::Known(state.cordoned),
-        labels: Arc::new([("topology.kubernetes.io/zone".into(), zone(&state.name).into())].into()),
+        labels: Arc::new([("topology.kubernetes.io/zone", zone(&state.name))].into_iter().collect()),
         ..api::Node::default()
     };
     Listed { facts, sign: (state.boot_id.clone(), state.ready), ready_since: world.now() - node.ready_since.elapsed() }
