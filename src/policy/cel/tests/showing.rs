@@ -53,8 +53,9 @@ fn inputs_differ_only_with_what_is_read() {
         a == b
     };
     assert!(same("node.labels['pool'] == 'x' && now.getHours() < 6 && step.reboots"));
+    assert!(same("node.name.startsWith('db') || nodes.all(n, n == node || n.labels.pool != node.labels.pool)"));
     for source in
-        ["vars.rack", "node.labels[string(now)]", "[node].all(n, n.ready)", "node.?labels.rack", "dyn(node).name"]
+        ["vars.rack", "node.labels[string(now)]", "[node].all(n, n.name == 'a')", "node.?labels.rack", "dyn(node).name"]
     {
         assert!(!same(source), "{source}");
     }
