@@ -22,7 +22,7 @@ pub(super) struct Lines {
     /// What is put aside until the next instant.
     passed_over: Vec<ForkId>,
     /// The lines that are put aside until a time.
-    asleep: BTreeSet<(Time, ForkId)>,
+    parked: BTreeSet<(Time, ForkId)>,
 }
 
 pub(super) struct Line {
@@ -128,20 +128,20 @@ impl Lines {
     }
 
     /// Puts this step's line aside until a whole minute, or for good.
-    pub fn sleep(&mut self, step: usize, until: Option<Time>) {
+    pub fn park(&mut self, step: usize, until: Option<Time>) {
         self.queue.put_aside(self.id(step), []);
-        self.asleep.extend(until.map(|until| (until, self.id(step))));
+        self.parked.extend(until.map(|until| (until, self.id(step))));
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
-        self.asleep.first().map(|&(time, _)| time)
+        self.parked.first().map(|&(time, _)| time)
     }
 
     pub fn begin_instant(&mut self, now: Time) {
         self.passed_over.drain(..).for_each(|fork| self.queue.take_back(fork));
         // What a line waits for may end within the minute before its alarm.
         while self.next_alarm().is_some_and(|alarm| alarm - now < TimeDelta::minutes(1))
-            && let Some((_, line)) = self.asleep.pop_first()
+            && let Some((_, line)) = self.parked.pop_first()
         {
             self.queue.take_back(line);
         }

@@ -132,7 +132,7 @@ impl Schedule<'_> {
                 self.lines.pass_over(index);
                 opens = opens.into_iter().chain(until).min();
             } else {
-                self.lines.sleep(index, until);
+                self.lines.park(index, until);
             }
         }
         if started.is_empty() && lacks_slot && self.is_present() {
