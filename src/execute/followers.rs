@@ -32,6 +32,7 @@ impl Step<'_> {
             let sign = format!("a sign of the patch that was sent to {}", node.name);
             if self.memory.patch_unanswered {
                 self.after(GRACE, &sign)?;
+                self.memory.patch_unanswered = false;
             }
             let checked_at = self.now();
             self.require_api_servers(all).await?;

@@ -99,6 +99,7 @@ pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
 impl Step<'_> {
     async fn look(&mut self) -> Look {
         self.may_act().await;
+        self.look_began = self.now();
         self.flush().await?;
         let node = &self.ports.kubernetes.node(&self.flight.node).await?.ok_or_else(|| self.node_gone())?;
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.

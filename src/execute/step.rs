@@ -95,6 +95,8 @@ pub struct Step<'a> {
     /// As `spent`, for all the timeouts of this process together.
     worked: TimeDelta,
     counted_until: Time,
+    /// All that the present look reads is at least this new.
+    pub look_began: Time,
     /// What the last look waited for, and since when.
     waiting: Option<(String, Time)>,
     /// How long the next wait lasts, after a call that was not carried out, and how many such calls this phase has had.
@@ -133,6 +135,7 @@ impl<'a> Step<'a> {
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
             worked: TimeDelta::zero(),
             counted_until: now,
+            look_began: now,
             memory: Memory { patch_unanswered: progress.phase == Phase::MovingFollowers, ..Memory::default() },
             progress,
             waiting: None,
@@ -261,10 +264,10 @@ impl<'a> Step<'a> {
         tokio::time::timeout(left, call).await.map_err(late)?
     }
 
-    /// Waits until every look has come here for so long.
+    /// Waits until every look has come here for so long. Time that passes within a look proves nothing.
     pub fn after(&self, time: TimeDelta, what: &str) -> Look {
         match &self.waiting {
-            Some((waited_for, since)) if waited_for == what && self.now() - *since >= time => Ok(()),
+            Some((waited_for, since)) if waited_for == what && self.look_began - *since >= time => Ok(()),
             _ => Err(Snag::wait(what)),
         }
     }

@@ -101,6 +101,15 @@ fn a_share_of_the_seeds_has_no_violation() {
     sweep(0..40, 400, COMMON);
 }
 
+/// A pause in the middle of a look let a step be withdrawn under its upgrade call, and the wait for a follower's lost
+/// patch hid the control plane that was down. Other changes move what a seed plays, so a sweep is the lasting guard.
+#[test]
+fn seeds_that_once_had_a_violation_have_none() {
+    for seed in [1002, 1145, 1197, 1850] {
+        assert!(simulate(seed, None, false).violation.is_none(), "{}", replay(seed));
+    }
+}
+
 #[test]
 #[ignore = "takes minutes, even optimised"]
 fn ten_thousand_seeds_have_no_violation() {
