@@ -90,6 +90,8 @@ impl Locked<'_> {
         let revision = state.revision.as_deref().filter(|_| run.number == state.run.number);
         state.doubtful = true;
         let written = self.journal.store.write_run(state.attempted.insert(run.clone()), revision).await;
+        // Another leader may have written the very same, and has then made the call that it announces.
+        state.attempted.take_if(|_| matches!(written, Err(StoreError::Conflict)));
         let revision = Some(written.map_err(|error| format!("cannot write UpgradeRun {}: {error}", run.name()))?);
         *state = State { run, revision, loaded: true, ..State::default() };
         Ok(())

@@ -34,8 +34,10 @@ impl Step<'_> {
     pub async fn pull_image_of(&mut self, node: &NodeState, component: Component) -> Look<bool> {
         let patch = self.prepare(node, component).await?;
         // kube-proxy's pods pull for themselves, and there may be none.
-        if patch.config.is_some() && component != Component::Proxy {
+        let pull = (node.name.clone(), patch.image.clone());
+        if patch.config.is_some() && component != Component::Proxy && !self.memory.pulled.contains(&pull) {
             self.pull(node, component.store(), &patch.image).await?;
+            self.memory.pulled.insert(pull);
         }
         Ok(patch.config.is_some())
     }

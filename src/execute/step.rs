@@ -113,6 +113,8 @@ pub struct Memory {
     pub drain: Drain,
     /// The name under which the node stores the installer.
     pub installer: Option<String>,
+    /// Nodes and their components' images. Pulled at every look, one would take the blame for another wait's timeout.
+    pub pulled: std::collections::BTreeSet<(String, String)>,
     /// The node has been seen under a new boot id.
     pub rebooted: bool,
     /// The followers that have been seen at the new version, or the manifests that have been applied.

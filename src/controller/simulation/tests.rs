@@ -101,11 +101,11 @@ fn a_share_of_the_seeds_has_no_violation() {
     sweep(0..40, 400, COMMON);
 }
 
-/// A pause in the middle of a look let a step be withdrawn under its upgrade call, and the wait for a follower's lost
-/// patch hid the control plane that was down. Other changes move what a seed plays, so a sweep is the lasting guard.
+/// 1002: a pause within a look let a step be withdrawn under its upgrade call. 7181: a leader took another's write for
+/// its own. The rest: a failure did not name the control plane that was down.
 #[test]
 fn seeds_that_once_had_a_violation_have_none() {
-    for seed in [1002, 1145, 1197, 1850] {
+    for seed in [1002, 1145, 1197, 1850, 4230, 5823, 7181, 8092, 8131] {
         assert!(simulate(seed, None, false).violation.is_none(), "{}", replay(seed));
     }
 }
