@@ -7,13 +7,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::at;
 use super::convert::{ANY, Converter};
 use super::files::{MAX_FACTS_SIZE, read_text};
 use super::tree::{self, Tree};
+use super::{at, json};
 use crate::api::kubernetes::{drop_volatile, facts_from_nodes};
 use crate::api::{API_VERSION, ClusterFacts, Diagnostic, SourceFile, schema};
 
+const MAX_JSON_VALUES: usize = 20_000_000;
 const FORMATS: &str = "--facts takes the output of `talgate snapshot` or of `kubectl get nodes -o json` (or -o yaml)";
 
 /// The facts, and the file's name.
@@ -23,11 +24,28 @@ pub fn load_facts(path: &Path) -> Result<(ClusterFacts, String), Vec<Diagnostic>
 }
 
 pub(super) fn parse_facts(file: &Arc<SourceFile>) -> Result<ClusterFacts, Vec<Diagnostic>> {
-    from_json(&file.text).filter(|facts| problems(facts).is_empty()).map_or_else(|| with_positions(file), Ok)
+    if !file.text.trim_start().starts_with('{') {
+        return with_positions(file);
+    }
+    let refuse = |message: String, offset| Diagnostic::error(message).at(at(file, &(offset..offset)));
+    let past = |most| json::value_after(&file.text, most);
+    if let Some(offset) = past(MAX_JSON_VALUES) {
+        let message = format!("this file has more than the limit of {MAX_JSON_VALUES} values");
+        return Err(vec![refuse(message, offset).help("`talgate snapshot` writes only what a plan reads")]);
+    }
+    let fault = match from_json(&file.text) {
+        Ok(facts) => match problems(&facts).into_iter().next() {
+            None => return Ok(facts),
+            Some((_, problem)) => problem,
+        },
+        Err(fault) => fault,
+    };
+    // The reader that knows positions would only say that the file is too large for it.
+    if past(tree::MAX_VALUES).is_some() { Err(vec![refuse(fault, 0).help(FORMATS)]) } else { with_positions(file) }
 }
 
 /// The quick way, for JSON with no mistake in it.
-fn from_json(text: &str) -> Option<ClusterFacts> {
+fn from_json(text: &str) -> Result<ClusterFacts, String> {
     #[derive(Deserialize)]
     struct List {
         kind: String,
@@ -44,14 +62,15 @@ fn from_json(text: &str) -> Option<ClusterFacts> {
             Ok(Self(object))
         }
     }
-    if !text.trim_start().starts_with('{') {
-        return None;
-    }
-    serde_json::from_str(text).ok().or_else(|| {
-        let List { kind, metadata, items } = serde_json::from_str(text).ok()?;
+    serde_json::from_str(text).or_else(|as_facts| {
+        let List { kind, metadata, items } = serde_json::from_str(text).map_err(|as_list| {
+            let as_facts = as_facts.to_string();
+            if as_facts.starts_with("unknown field `items`") { as_list.to_string() } else { as_facts }
+        })?;
         let whole = metadata["continue"].as_str().is_none_or(str::is_empty);
         let sound = whole && is_list(&kind) && items.iter().all(|Item(object)| is_node(object, kind == "NodeList"));
-        sound.then(|| facts_from_nodes(items.into_iter().map(|Item(object)| object)))
+        let facts = sound.then(|| facts_from_nodes(items.into_iter().map(|Item(object)| object)));
+        facts.ok_or_else(|| "this is not a whole list of Nodes".to_owned())
     })
 }
 

@@ -9,6 +9,7 @@ mod facts;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod json;
 mod leniency;
 mod limits;
 mod migrate;

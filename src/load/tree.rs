@@ -7,13 +7,13 @@ use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, Span, Tag};
 
 use super::at;
 use crate::api::{Diagnostic, SourceFile};
 
 const MAX_DEPTH: usize = 100;
-const MAX_VALUES: usize = 20_000_000;
+pub const MAX_VALUES: usize = 5_000_000;
 /// How much aliases may add to a file, in `Measure::size`.
 const MAX_ALIASED: usize = 64 << 20;
 /// What a value costs besides its text.
@@ -107,7 +107,10 @@ pub fn parse_text(text: &str) -> (Vec<Tree<'_>>, Option<Fault>) {
     let mut builder = Builder::default();
     let fault = Parser::new_from_str(text).try_for_each(|event| {
         let (event, span) = event.map_err(|error| Fault {
-            message: format!("this is not valid YAML or JSON: {}", error.info()),
+            message: match error.kind() {
+                ErrorKind::RecursionLimitExceeded => too_deep(),
+                _ => format!("this is not valid YAML or JSON: {}", error.info()),
+            },
             offset: error.marker().byte_offset().unwrap_or(0),
         })?;
         builder.take(event, span).map_err(|message| Fault { message, offset: span.start.byte_offset().unwrap_or(0) })
@@ -240,13 +243,12 @@ impl<'a> Builder<'a> {
     }
 
     fn check_depth(&self, below: usize) -> Result<(), String> {
-        match self.open.len() + below > MAX_DEPTH {
-            true => Err(format!(
-                "values are nested deeper than the limit of {MAX_DEPTH} levels; look for a bracket that is not closed"
-            )),
-            false => Ok(()),
-        }
+        if self.open.len() + below > MAX_DEPTH { Err(too_deep()) } else { Ok(()) }
     }
+}
+
+fn too_deep() -> String {
+    format!("values are nested deeper than the limit of {MAX_DEPTH} levels; look for a bracket that is not closed")
 }
 
 fn place(span: Span, tag: Option<&Tag>) -> (Range<usize>, bool) {
@@ -299,6 +301,6 @@ mod tests {
         let value = parse_text("a").0.remove(0);
         let mut add = || builder.add(value.clone(), 0, Measure { size: 0, depth: 0 });
         assert_eq!(add(), Ok(()));
-        assert!(add().unwrap_err().contains("limit of 20000000 values"));
+        assert!(add().unwrap_err().contains("limit of 5000000 values"));
     }
 }
