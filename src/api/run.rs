@@ -19,12 +19,15 @@ pub struct Run {
     /// Counts the runs of this cluster from 1. The highest is the journal.
     pub number: u32,
     pub phase: RunPhase,
+    /// The replica that last wrote this, and a mark of its time as the leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub writer: String,
     /// When the first step got its permit.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_at: Time,
     /// When nothing was left to do.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub ended_at: Option<Time>,
     /// The id of the plan with which the run began, as `talgate plan` prints it.
     pub plan: String,
@@ -89,7 +92,7 @@ pub struct PassRecord {
     /// A hash of the policies that allowed it.
     pub policies: String,
     /// When its first step got its permit.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_at: Time,
     /// How many of its steps are done.
     #[serde(default)]
@@ -160,7 +163,7 @@ pub struct Rest {
     /// How long it lasts.
     pub duration: Span,
     /// When it last started.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Time,
     pub state: RestState,
 }
@@ -185,10 +188,10 @@ pub struct StepRecord {
     /// The version that it was to reach.
     pub to: Version,
     /// When it got its permit.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_at: Time,
     /// When it ended.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub ended_at: Time,
     pub result: StepResult,
     /// Why it is not done, in short.

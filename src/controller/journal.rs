@@ -14,6 +14,8 @@ use crate::api::{Progress, Run, StepInFlight};
 pub struct Journal {
     store: Arc<dyn Store>,
     term: Term,
+    /// In every write. Without it, another leader's write of the same intent would pass for one of ours that was lost.
+    writer: String,
     state: Mutex<State>,
     /// Progress that waits for the lock. Whoever writes next takes all of it, so many steps share one write.
     unsaved: watch::Sender<BTreeMap<String, (StepInFlight, Progress)>>,
@@ -41,7 +43,8 @@ pub struct Locked<'a> {
 impl Journal {
     pub fn new(store: Arc<dyn Store>, term: Term) -> Self {
         let (state, unsaved, superseded, saved) = Default::default();
-        Self { store, term, state, unsaved, superseded, saved }
+        let writer = format!("{}/{:016x}", term.holder(), fastrand::u64(..));
+        Self { store, term, writer, state, unsaved, superseded, saved }
     }
 
     pub async fn lock(&self) -> Result<Locked<'_>, String> {
@@ -86,12 +89,10 @@ impl Locked<'_> {
         if !self.journal.term.may_act() {
             return Err("the Lease has not been renewed".to_owned());
         }
-        let state = &mut *self.state;
+        let (run, state) = (Run { writer: self.journal.writer.clone(), ..run }, &mut *self.state);
         let revision = state.revision.as_deref().filter(|_| run.number == state.run.number);
         state.doubtful = true;
         let written = self.journal.store.write_run(state.attempted.insert(run.clone()), revision).await;
-        // Another leader may have written the very same, and has then made the call that it announces.
-        state.attempted.take_if(|_| matches!(written, Err(StoreError::Conflict)));
         let revision = Some(written.map_err(|error| format!("cannot write UpgradeRun {}: {error}", run.name()))?);
         *state = State { run, revision, loaded: true, ..State::default() };
         Ok(())
@@ -116,5 +117,74 @@ impl Locked<'_> {
         }
         *state = State { run, revision, loaded: true, ..State::default() };
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Status;
+    use crate::controller::lease::tests::term;
+    use crate::controller::notice::Notice;
+    use crate::controller::ports::Subject;
+
+    #[derive(Clone, Copy, PartialEq)]
+    enum Loss {
+        Request,
+        Reply,
+    }
+
+    #[derive(Default)]
+    struct Memory {
+        runs: Mutex<Vec<Run>>,
+        next_loss: Mutex<Option<Loss>>,
+    }
+
+    #[tonic::async_trait]
+    impl Store for Memory {
+        async fn latest_run(&self) -> Result<Option<(Run, String)>, StoreError> {
+            let runs = self.runs.lock().await;
+            Ok(runs.last().map(|run| (run.clone(), runs.len().to_string())))
+        }
+
+        async fn write_run(&self, run: &Run, _: Option<&str>) -> Result<String, StoreError> {
+            let (mut runs, loss) = (self.runs.lock().await, self.next_loss.lock().await.take());
+            runs.extend((loss != Some(Loss::Request)).then(|| run.clone()));
+            loss.map_or(Ok(runs.len().to_string()), |_| Err(StoreError::Other("timed out".into())))
+        }
+
+        async fn delete_run(&self, _: u32) -> Result<(), StoreError> {
+            unreachable!()
+        }
+
+        async fn write_status(&self, _: &Subject, _: &Status) -> Result<(), StoreError> {
+            unreachable!()
+        }
+
+        fn announce(&self, _: &Notice, _: &[&Subject]) {}
+    }
+
+    async fn begin_run(journal: &Journal) -> Result<(), String> {
+        journal.lock().await?.write(Run { number: 1, ..Run::default() }).await
+    }
+
+    async fn after_loss(loss: Loss) -> Journal {
+        let store = Memory { next_loss: Some(loss).into(), ..Memory::default() };
+        let journal = Journal::new(Arc::new(store), term("a").await);
+        begin_run(&journal).await.unwrap_err();
+        journal
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_whose_reply_was_lost_is_ours() {
+        assert_eq!(after_loss(Loss::Reply).await.lock().await.unwrap().run().number, 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_same_write_by_another_leader_is_not_ours_even_under_our_name() {
+        let journal = after_loss(Loss::Request).await;
+        begin_run(&Journal::new(journal.store.clone(), term("a").await)).await.unwrap();
+        assert_eq!(journal.lock().await.err().unwrap(), "someone else has written the journal");
+        assert!(journal.superseded.is_cancelled());
     }
 }

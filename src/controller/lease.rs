@@ -33,6 +33,7 @@ struct Tenure {
 /// Tells whether this replica leads.
 #[derive(Clone)]
 pub struct Leadership {
+    identity: Arc<str>,
     tenure: watch::Receiver<Option<Tenure>>,
     /// Wakes those who wait for a renewal in the order that they came. `tenure` would wake them in a random one.
     renewals: Arc<Notify>,
@@ -49,7 +50,8 @@ impl<S: LeaseStore> Election<S> {
     pub fn new(store: S, identity: String, duration: Duration) -> (Self, Leadership) {
         let (tenure, receiver) = watch::channel(None);
         let renewals = Arc::<Notify>::default();
-        let leadership = Leadership { tenure: receiver, renewals: renewals.clone() };
+        let leadership =
+            Leadership { identity: identity.as_str().into(), tenure: receiver, renewals: renewals.clone() };
         (Self { store, identity, duration, seen: None, tenure, renewals, terms: 0 }, leadership)
     }
 
@@ -137,6 +139,10 @@ impl Leadership {
 }
 
 impl Term {
+    pub fn holder(&self) -> &str {
+        &self.of.identity
+    }
+
     pub fn may_act(&self) -> bool {
         self.of.tenure.borrow().is_some_and(|tenure| tenure.term == self.number && Instant::now() < tenure.acts_until)
     }
@@ -160,7 +166,7 @@ impl Term {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
     use std::sync::{Arc, Mutex};
 
@@ -202,6 +208,11 @@ mod tests {
         let (election, leadership) = Election::new(store, name.into(), DURATION);
         tokio::spawn(election.run(stop.clone().cancelled_owned()));
         (leadership, cut_off, stop)
+    }
+
+    /// A term with a Lease of its own.
+    pub async fn term(name: &str) -> Term {
+        replica(&Memory::default(), name).0.next_term().await.unwrap()
     }
 
     #[tokio::test(start_paused = true)]
