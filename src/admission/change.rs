@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{GROUP, StringMap, TUPPR_GROUP, Version, annotation};
+use crate::api::{GROUP, TUPPR_GROUP, Version, annotation, our_annotations};
 
 /// With the value `Warn` on one of our upgrades, a denied plan is a warning. The controller still refuses it.
 pub const WARN_ONLY: &str = "talgate.dev/admission";
@@ -25,7 +25,7 @@ impl Change {
             && request["subResource"].as_str().is_none_or(str::is_empty)
             && object.is_object()
             && object["metadata"]["deletionTimestamp"].is_null()
-            && old.is_none_or(|old| old["spec"] != object["spec"] || annotations(old) != annotations(object));
+            && old.is_none_or(|old| old["spec"] != object["spec"] || our_annotations(old) != our_annotations(object));
         let object = if tuppr { only_target(object) } else { object.clone() };
         reviewed.then(|| Self { object, old: old.cloned(), tuppr })
     }
@@ -59,16 +59,8 @@ pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-/// Those under our prefix or tuppr's.
-pub fn annotations(object: &Value) -> StringMap {
-    let all = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let ours =
-        all.filter(|(key, _)| key.split_once('/').is_some_and(|(prefix, _)| [GROUP, TUPPR_GROUP].contains(&prefix)));
-    ours.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
-}
-
 fn is_suspended(object: &Value) -> bool {
-    object["spec"]["suspend"] == true || annotation(&annotations(object), "suspend").is_some()
+    object["spec"]["suspend"] == true || annotation(&our_annotations(object), "suspend").is_some()
 }
 
 fn target_field(object: &Value) -> &'static str {

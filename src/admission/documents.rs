@@ -1,10 +1,9 @@
 //! Compiles objects of the cluster, some of which may be waiting for others from the same commit.
 
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::change::{annotations, id, name};
-use crate::api::{Diagnostic, Document, Documents, Location, Origin, Severity};
+use super::change::name;
+use crate::api::{Diagnostic, Documents, Location, Severity, our_annotations};
 use crate::policy::{self, Program};
 
 /// The program, unless a document has an error. A waiver whose id may be yet to come is left out, with a warning.
@@ -12,13 +11,8 @@ pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Prog
     let mut documents = Documents::default();
     let mut unreadable = Vec::new();
     for object in objects {
-        let read = match object["kind"].as_str() {
-            Some("TalosUpgrade") => read(object, &mut documents.talos_upgrades),
-            Some("KubernetesUpgrade") => read(object, &mut documents.kubernetes_upgrades),
-            Some("UpgradePolicy") => read(object, &mut documents.policies),
-            Some("ReleaseCatalog") => read(object, &mut documents.catalogs),
-            _ => Ok(()),
-        };
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let read = documents.add_object(kind, name(object), our_annotations(object), &object["spec"]);
         unreadable.extend(read.err());
     }
     let (mut program, mut diagnostics) = policy::compile(&documents);
@@ -51,14 +45,6 @@ pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Prog
 /// Whether the diagnostic is about the document `Kind/name`.
 pub fn is_about(diagnostic: &Diagnostic, document: &str) -> bool {
     matches!(&diagnostic.location, Some(Location::Object { object, .. }) if **object == *document)
-}
-
-fn read<Spec: DeserializeOwned>(object: &Value, list: &mut Vec<Document<Spec>>) -> Result<(), Diagnostic> {
-    let origin = Origin::Object(id(object).into());
-    let spec = Spec::deserialize(&object["spec"]);
-    let spec = spec.map_err(|error| Diagnostic::error(error.to_string()).at(origin.locate("spec")))?;
-    list.push(Document { name: name(object).to_owned(), annotations: annotations(object), spec, origin });
-    Ok(())
 }
 
 /// No other document can supply a built-in rule or one of this policy's own, but an upgrade may share its name.

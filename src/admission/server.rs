@@ -9,14 +9,15 @@ use chrono::{SubsecRound, Utc};
 use futures::future::try_join_all;
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 
 use super::FactSource;
@@ -24,12 +25,13 @@ use super::answer::Answer;
 use super::change::{Change, id};
 use super::review::{Cluster, review};
 use super::trust::Served;
-use crate::api::API_VERSION;
+use crate::api::{API_VERSION, DOCUMENT_KINDS};
 
 const PATH: &str = "/validate";
-const PLURALS: [&str; 4] = ["talosupgrades", "kubernetesupgrades", "upgradepolicies", "releasecatalogs"];
 /// The object and the old one, each up to the API server's 3 MiB.
 const LARGEST_REQUEST: usize = 7 << 20;
+/// For the requests that have been read and not answered.
+const WAITING_BYTES: usize = 4 * LARGEST_REQUEST;
 /// The chart gives the webhook 5 seconds, after which the API server admits without a word.
 const DEADLINE: Duration = Duration::from_secs(4);
 /// Without the cluster, there is still time to compile the document.
@@ -44,11 +46,24 @@ pub struct Server {
     client: kube::Client,
     facts: Arc<dyn FactSource>,
     reviews: Arc<Semaphore>,
+    waiting_bytes: Semaphore,
+}
+
+/// All that is parsed of a request before its turn, since the whole can take 16 times its size.
+#[derive(Deserialize)]
+struct Envelope {
+    request: Label,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    uid: String,
 }
 
 impl Server {
     pub fn new(client: kube::Client, facts: Arc<dyn FactSource>) -> Self {
-        Self { client, facts, reviews: Arc::new(Semaphore::new(REVIEWS_AT_ONCE)) }
+        let (reviews, waiting_bytes) = (Arc::new(Semaphore::new(REVIEWS_AT_ONCE)), Semaphore::new(WAITING_BYTES));
+        Self { client, facts, reviews, waiting_bytes }
     }
 
     /// Never ends.
@@ -100,29 +115,30 @@ impl Server {
         if request.method() != Method::POST || request.uri().path() != PATH {
             return Err(StatusCode::NOT_FOUND);
         }
-        let deadline = tokio::time::Instant::now() + DEADLINE;
-        let reading = tokio::time::timeout_at(deadline, Limited::new(request.into_body(), LARGEST_REQUEST).collect());
+        let deadline = Instant::now() + DEADLINE;
+        let size = request.body().size_hint().upper().unwrap_or(u64::MAX).min(LARGEST_REQUEST as u64);
+        let room = timeout_at(deadline, self.waiting_bytes.acquire_many(size as u32)).await;
+        let _room = room.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
+        let reading = timeout_at(deadline, Limited::new(request.into_body(), LARGEST_REQUEST).collect());
         let body =
             reading.await.map_err(|_| StatusCode::REQUEST_TIMEOUT)?.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
-        let asked: Value = serde_json::from_slice(&body.to_bytes()).map_err(|_| StatusCode::BAD_REQUEST)?;
-        let uid = asked["request"]["uid"].as_str().ok_or(StatusCode::BAD_REQUEST)?;
-        let answer = match Change::of(&asked["request"]) {
-            Some(change) => {
-                let document = id(&change.object);
-                let answer = tokio::time::timeout_at(deadline, self.answer(change)).await;
-                let answer = answer.unwrap_or_else(|_| Answer::unchecked(&format!("it took over {DEADLINE:?}")));
-                let dry_run = asked["request"]["dryRun"] == true;
-                tracing::info!(document, dry_run, admitted = answer.refusal.is_empty(), "reviewed a change");
-                answer
-            }
-            None => Answer::default(),
-        };
+        let body = body.to_bytes();
+        let Envelope { request: Label { uid } } = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let answer = timeout_at(deadline, self.answer(&body)).await;
+        let answer = answer.unwrap_or_else(|_| {
+            tracing::warn!(uid, "admitted a change that could not be reviewed in time");
+            Ok(Answer::unchecked(&format!("it took over {DEADLINE:?}")))
+        })?;
         let response = Response::builder().header(header::CONTENT_TYPE, "application/json");
-        response.body(answer.to_review(uid).to_string().into()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+        response.body(answer.to_review(&uid).to_string().into()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
     }
 
-    async fn answer(&self, change: Change) -> Answer {
+    async fn answer(&self, body: &[u8]) -> Result<Answer, StatusCode> {
         let turn = self.reviews.clone().acquire_owned().await;
+        let asked: Value = serde_json::from_slice(body).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let Some(change) = Change::of(&asked["request"]) else { return Ok(Answer::default()) };
+        let (document, dry_run) = (id(&change.object), asked["request"]["dryRun"] == true);
+        drop(asked);
         let (documents, facts) =
             tokio::join!(timeout(GATHERING, self.documents()), timeout(GATHERING, self.facts.facts()));
         let cluster = Cluster {
@@ -134,12 +150,14 @@ impl Server {
             let _turn = turn;
             review(&change, &cluster)
         });
-        reviewing.await.unwrap_or_else(|_| Answer::unchecked("the review failed; see talgate's log"))
+        let answer = reviewing.await.unwrap_or_else(|_| Answer::unchecked("the review failed; see talgate's log"));
+        tracing::info!(document, dry_run, admitted = answer.refusal.is_empty(), "reviewed a change");
+        Ok(answer)
     }
 
     /// Not from a cache: the waiver that this upgrade needs may have been stored a moment ago.
     async fn documents(&self) -> Result<Vec<Value>, String> {
-        let lists = try_join_all(PLURALS.map(|plural| async move {
+        let lists = try_join_all(DOCUMENT_KINDS.map(|(_, plural)| async move {
             let failed = |error: &dyn std::fmt::Display| format!("cannot list {plural}: {error}");
             let request = Request::get(format!("/apis/{API_VERSION}/{plural}")).body(Vec::new());
             let list = self.client.request::<Value>(request.map_err(|error| failed(&error))?).await;

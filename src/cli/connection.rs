@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::stop::Stop;
-use crate::api::{Diagnostic, GROUP, Run};
+use crate::api::{DOCUMENT_KINDS, Diagnostic, GROUP, Run};
 use crate::collect::Kubernetes;
 use crate::controller::cluster::{Requests, Source, connect, latest_run};
-use crate::controller::documents::{KINDS, Stored};
+use crate::controller::documents::Stored;
 use crate::controller::ports::StoreError;
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ pub async fn journal(requests: &Requests) -> Result<Option<Run>, Trouble> {
 
 pub async fn documents(requests: &Requests) -> Result<Vec<Stored>, Trouble> {
     let mut all = Vec::new();
-    for (kind, plural) in KINDS {
+    for (kind, plural) in DOCUMENT_KINDS {
         let list = requests.get(&Source::ours(plural).path()).await.map_err(|error| unreadable(plural, &error))?;
         let items = list["items"].as_array();
         let items = items.ok_or_else(|| Trouble::Cluster(format!("cannot read {plural}: the reply is no list")))?;

@@ -17,9 +17,9 @@ use super::node::CachedNode;
 use super::reach::Reach;
 use super::source::{Locator, Source};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Node, Removal, Run};
+use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
 use crate::collect::{Component, Kubernetes, Observed, add_removed_apis, assemble, find_removed_apis};
-use crate::controller::documents::{self, KINDS, Stored};
+use crate::controller::documents::{self, Stored};
 use crate::controller::ports::{Observer, View};
 use crate::facts::Objects;
 use crate::policy::Program;
@@ -54,7 +54,7 @@ impl Watcher {
     pub fn start(requests: Requests, talos: talos::Client, observing: bool) -> Self {
         let changed = Arc::new(Notify::new());
         let (followers, reach) = (Followers::default(), watch::Sender::default());
-        let documents = KINDS.map(|(kind, plural)| {
+        let documents = DOCUMENT_KINDS.map(|(kind, plural)| {
             let shape = move |object| Some(Arc::new(Stored::new(kind, &object)));
             (kind, Cache::start(&requests, Locator::Known(Source::ours(plural)), wake(&changed), shape))
         });

@@ -12,8 +12,7 @@ use super::client::{Requests, revision_of, text};
 use super::observer::Watcher;
 use super::source::Source;
 use crate::api::time::format_time;
-use crate::api::{API_VERSION, Run, Status};
-use crate::controller::documents::KINDS;
+use crate::api::{API_VERSION, DOCUMENT_KINDS, Run, Status};
 use crate::controller::notice::{Notice, clip};
 use crate::controller::ports::{Store, StoreError, Subject};
 
@@ -39,7 +38,7 @@ pub async fn latest_run(requests: &Requests) -> Result<Option<(Run, String)>, St
 }
 
 pub fn path_of(subject: &Subject) -> String {
-    let plural = KINDS.iter().find(|(kind, _)| *kind == subject.kind).map_or("", |(_, plural)| plural);
+    let plural = DOCUMENT_KINDS.iter().find(|(kind, _)| *kind == subject.kind).map_or("", |(_, plural)| plural);
     format!("{}/{}", Source::ours(plural).path(), subject.name)
 }
 

@@ -12,12 +12,12 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::decide::{Decision, decide};
-use super::documents::{self, KINDS, Stored};
+use super::documents::{self, Stored};
 use super::operations::Surroundings;
 use super::ports::View;
 use super::status;
 use crate::api::time::{Time, parse_time};
-use crate::api::{ClusterFacts, Fact, Failure, FailureReason, Node, Run, Status, StepInFlight};
+use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Failure, FailureReason, Node, Run, Status, StepInFlight};
 use crate::execute::Outcome;
 
 struct Rig {
@@ -76,7 +76,7 @@ impl Rig {
     }
 
     fn view(&self) -> View {
-        let kind = |object: &Value| KINDS.iter().find(|(kind, _)| object["kind"] == *kind).unwrap().0;
+        let kind = |object: &Value| DOCUMENT_KINDS.iter().find(|(kind, _)| object["kind"] == *kind).unwrap().0;
         let stored: Vec<_> = self.objects.values().map(|object| Arc::new(Stored::new(kind(object), object))).collect();
         View {
             subjects: stored.iter().map(|stored| stored.subject.clone()).collect(),
