@@ -31,8 +31,10 @@ mod talos {
     mod credentials;
     mod endpoints;
     pub mod fuzz;
+    mod machine_config;
 
     use config::Talosconfig;
+    pub use machine_config::MachineConfig;
 
     pub use crate::stand_ins::*;
 }

@@ -10,16 +10,3 @@ pub enum ImageStore {
     System,
     Cri,
 }
-
-#[derive(Clone, Debug)]
-pub struct MachineConfig(String);
-
-impl MachineConfig {
-    pub fn new(text: String) -> Self {
-        Self(text)
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}

@@ -1,7 +1,5 @@
 //! Reads of a node's version, boot id, machine config and kubeconfig.
 
-use std::fmt;
-
 use futures::TryStreamExt;
 use prost::Message;
 
@@ -9,7 +7,7 @@ use super::client::only;
 use super::proto::common::Empty;
 use super::proto::cosi::resource::MachineConfigSpec;
 use super::proto::machine::ReadRequest;
-use super::{Client, Error, ResourceType};
+use super::{Client, Error, MachineConfig, ResourceType};
 
 const BOOT_ID_FILE: &str = "/proc/sys/kernel/random/boot_id";
 const MACHINE_CONFIGS: ResourceType = ResourceType { namespace: "config", name: "MachineConfigs.config.talos.dev" };
@@ -27,27 +25,6 @@ pub enum ConfigSlot {
     Running,
     /// What the next boot will use. Before Talos 1.10 it is `NotFound`.
     Persistent,
-}
-
-/// Every document of a machine config. It holds the cluster's keys, so it cannot be printed by accident.
-#[derive(Clone, PartialEq, Eq)]
-pub struct MachineConfig(String);
-
-impl MachineConfig {
-    pub fn new(text: String) -> Self {
-        Self(text)
-    }
-
-    /// Never let this, or a parser's complaint about it, into a log, an error or a status.
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for MachineConfig {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("MachineConfig(..)")
-    }
 }
 
 /// Cluster-admin's credential, so it has no `Debug`.
@@ -94,6 +71,6 @@ impl Client {
         })?;
         let spec = resource.spec.and_then(|spec| MachineConfigSpec::decode(&*spec.proto_spec).ok());
         let text = spec.and_then(|spec| String::from_utf8(spec.yaml_marshalled).ok()).filter(|text| !text.is_empty());
-        text.map(MachineConfig).ok_or_else(|| Error::missing("machine config"))
+        text.map(MachineConfig::new).ok_or_else(|| Error::missing("machine config"))
     }
 }

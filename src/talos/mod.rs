@@ -13,6 +13,7 @@ mod etcd;
 #[cfg(test)]
 pub mod fuzz;
 mod machine;
+mod machine_config;
 mod resources;
 
 mod proto {
@@ -25,5 +26,6 @@ pub use config::Talosconfig;
 pub use credentials::Identity;
 pub use error::Error;
 pub use etcd::{EtcdAlarm, EtcdMember, EtcdStatus};
-pub use machine::{AdminKubeconfig, ConfigSlot, MachineConfig};
+pub use machine::{AdminKubeconfig, ConfigSlot};
+pub use machine_config::MachineConfig;
 pub use resources::{Resource, ResourceType};
