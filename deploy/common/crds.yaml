@@ -449,6 +449,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
+                      format: date-time
                       type: string
                     message:
                       description: What is going on, and the way out.
@@ -499,18 +500,30 @@ spec:
                       description: The rule's id.
                       type: string
                     seen:
-                      additionalProperties:
-                        type: string
                       description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
                       type: object
                     since:
                       description: Since when it has held the upgrade.
+                      format: date-time
                       type: string
                     source:
                       description: The object and field that state the rule.
                       type: string
                     until:
                       description: When it lets go, if that is known.
+                      format: date-time
                       type: string
                   required:
                   - rule
@@ -540,6 +553,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version after the step.
@@ -688,6 +702,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
+                      format: date-time
                       type: string
                     message:
                       description: What is going on, and the way out.
@@ -738,18 +753,30 @@ spec:
                       description: The rule's id.
                       type: string
                     seen:
-                      additionalProperties:
-                        type: string
                       description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
                       type: object
                     since:
                       description: Since when it has held the upgrade.
+                      format: date-time
                       type: string
                     source:
                       description: The object and field that state the rule.
                       type: string
                     until:
                       description: When it lets go, if that is known.
+                      format: date-time
                       type: string
                   required:
                   - rule
@@ -779,6 +806,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version after the step.
@@ -1274,6 +1302,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
+                      format: date-time
                       type: string
                     message:
                       description: What is going on, and the way out.
@@ -1324,18 +1353,30 @@ spec:
                       description: The rule's id.
                       type: string
                     seen:
-                      additionalProperties:
-                        type: string
                       description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
                       type: object
                     since:
                       description: Since when it has held the upgrade.
+                      format: date-time
                       type: string
                     source:
                       description: The object and field that state the rule.
                       type: string
                     until:
                       description: When it lets go, if that is known.
+                      format: date-time
                       type: string
                   required:
                   - rule
@@ -1365,6 +1406,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version after the step.
@@ -1753,6 +1795,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
+                      format: date-time
                       type: string
                     message:
                       description: What is going on, and the way out.
@@ -1803,18 +1846,30 @@ spec:
                       description: The rule's id.
                       type: string
                     seen:
-                      additionalProperties:
-                        type: string
                       description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
                       type: object
                     since:
                       description: Since when it has held the upgrade.
+                      format: date-time
                       type: string
                     source:
                       description: The object and field that state the rule.
                       type: string
                     until:
                       description: When it lets go, if that is known.
+                      format: date-time
                       type: string
                   required:
                   - rule
@@ -1844,6 +1899,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version after the step.
@@ -1952,6 +2008,7 @@ spec:
                 type: integer
               endedAt:
                 description: When nothing was left to do.
+                format: date-time
                 type: string
               etcdLeader:
                 description: etcd's leader when the run began. It goes last in every
@@ -2097,6 +2154,7 @@ spec:
                               type: string
                             startedAt:
                               description: When the step got its permit.
+                              format: date-time
                               type: string
                             to:
                               description: The version after it.
@@ -2139,6 +2197,7 @@ spec:
                       properties:
                         endedAt:
                           description: When it ended.
+                          format: date-time
                           type: string
                         failure:
                           description: Why it failed, if it did.
@@ -2572,6 +2631,7 @@ spec:
                           type: string
                         startedAt:
                           description: When the step got its permit.
+                          format: date-time
                           type: string
                         to:
                           description: The version after it.
@@ -2652,6 +2712,7 @@ spec:
                       type: string
                     startedAt:
                       description: When its first step got its permit.
+                      format: date-time
                       type: string
                     waivers:
                       additionalProperties:
@@ -2929,6 +2990,7 @@ spec:
                       type: string
                     since:
                       description: When it last started.
+                      format: date-time
                       type: string
                     state:
                       description: 'Interrupted: one of its nodes is not ready, and
@@ -2955,6 +3017,7 @@ spec:
                     idleSince:
                       description: When its upgrade was last seen to stop working.
                         Left out while a step or hook runs.
+                      format: date-time
                       type: string
                     key:
                       description: Ends the silence's comment in Alertmanager, by
@@ -2984,10 +3047,12 @@ spec:
                       type: array
                     releasedAt:
                       description: When it was let go. Left out while it is held.
+                      format: date-time
                       type: string
                     until:
                       description: When its maxDuration is used up. Time for which
                         it was released is added when it is held again.
+                      format: date-time
                       type: string
                     upgrade:
                       description: The upgrade, as Kind/name.
@@ -3001,6 +3066,7 @@ spec:
                 type: array
               startedAt:
                 description: When the first step got its permit.
+                format: date-time
                 type: string
               steps:
                 description: The latest steps that ended, oldest first. The controller's
@@ -3009,6 +3075,7 @@ spec:
                   properties:
                     endedAt:
                       description: When it ended.
+                      format: date-time
                       type: string
                     from:
                       description: The version before the step.
@@ -3036,6 +3103,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version that it was to reach.
@@ -3067,6 +3135,10 @@ spec:
                 items:
                   type: string
                 type: array
+              writer:
+                description: The replica that last wrote this, and a mark of its time
+                  as the leader.
+                type: string
             required:
             - number
             - phase

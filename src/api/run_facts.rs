@@ -79,7 +79,7 @@ pub struct StepInFlight {
     #[serde(default, skip_serializing_if = "is_default")]
     pub stage: Option<String>,
     /// When the step got its permit.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_at: Time,
 }
 
@@ -101,7 +101,7 @@ pub struct Soak {
     /// The stage's id.
     pub stage: String,
     /// When the soak ends.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Time,
 }
 
@@ -113,7 +113,7 @@ pub struct Cooldown {
     /// The node's name.
     pub node: String,
     /// When the cooldown ends.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Time,
 }
 

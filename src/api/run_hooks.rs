@@ -89,7 +89,7 @@ pub struct HookRecord {
     /// Its Job's name.
     pub job: String,
     /// When it ended.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub ended_at: Time,
     /// Why it failed, if it did.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -106,15 +106,15 @@ pub struct HeldSilence {
     /// The alerts to silence: all must match.
     pub matchers: Vec<SilenceMatcher>,
     /// When its maxDuration is used up. Time for which it was released is added when it is held again.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Time,
     /// When its upgrade was last seen to stop working. Left out while a step or hook runs.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub idle_since: Option<Time>,
     /// When it was let go. Left out while it is held.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub released_at: Option<Time>,
     /// Why it could not be held, the first time that happened.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{StepKind, Version, is_default};
+use super::{StepKind, StringMap, Version, is_default};
 
 /// What the controller last saw. Policies and catalogs have only `observedGeneration` and `conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +44,7 @@ pub struct Condition {
     /// The generation that this describes.
     pub observed_generation: i64,
     /// When `status` last changed.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub last_transition_time: Time,
 }
 
@@ -74,7 +74,7 @@ pub struct ActiveStep {
     /// What it is doing, or waiting for.
     pub doing: String,
     /// When it got its permit.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub started_at: Time,
 }
 
@@ -96,14 +96,22 @@ pub struct Hold {
     pub node_count: u32,
     /// The values that the rule read, for one of the nodes.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub seen: super::StringMap,
+    pub seen: Option<Seen>,
     /// Since when it has held the upgrade.
-    #[schemars(with = "String")]
+    #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Time,
     /// When it lets go, if that is known.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub until: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Seen {
+    /// The node's name.
+    pub node: String,
+    /// Each value, by the expression that reads it.
+    pub values: StringMap,
 }
 
 /// The `reason` of the conditions.

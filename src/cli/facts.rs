@@ -1,7 +1,6 @@
 //! The arguments that say where facts come from.
 
 use std::path::PathBuf;
-use std::thread;
 use std::time::Duration;
 
 use chrono::{SubsecRound, Utc};
@@ -13,6 +12,7 @@ use crate::api::{ClusterFacts, Diagnostic, Selection};
 use crate::collect::{Collection, Kubernetes, collect};
 use crate::controller::{self, ports::StoreError};
 use crate::load::load_facts;
+use crate::plan::beside;
 use crate::report::FactsSummary;
 use crate::report::words::fold;
 use crate::talos::{self, Talosconfig};
@@ -69,7 +69,7 @@ impl Gathered {
     pub fn summary(&self) -> FactsSummary {
         let Self { facts, source, notes } = self;
         let (source, notes) = (source.clone(), notes.clone());
-        FactsSummary { source, observed_at: facts.observed_at, nodes: facts.nodes.len(), notes }
+        FactsSummary { source, observed_at: facts.observed_at, node_count: facts.nodes.len(), notes }
     }
 }
 
@@ -94,12 +94,7 @@ impl FactsArgs {
     /// Reads the facts on another core while `work` runs, if they are in a plain file.
     pub fn gather_beside<T>(&self, work: impl FnOnce() -> T) -> (T, Option<Result<Gathered, GatherError>>) {
         let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
-        thread::scope(|threads| {
-            let reader = is_file.then(|| thread::Builder::new().spawn_scoped(threads, || self.gather(&[])));
-            // With no thread to be had, the caller reads them afterwards.
-            let (reader, done) = (reader.and_then(Result::ok), work());
-            (done, reader.map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-        })
+        if is_file { beside(work, || Some(self.gather(&[]))) } else { (work(), None) }
     }
 }
 

@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Exit {
             (Ok(gathered.facts), summary)
         }
         Err(GatherError::Unreachable { source, cause }) => {
-            (Err(cause), FactsSummary { source, observed_at: None, nodes: 0, notes: Vec::new() })
+            (Err(cause), FactsSummary { source, observed_at: None, node_count: 0, notes: Vec::new() })
         }
         Err(GatherError::Invalid(more)) => {
             found.extend(more);

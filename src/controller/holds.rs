@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::notice::clip;
 use super::rests;
 use super::status::Planned;
-use crate::api::{Fact, Hold, RestState};
+use crate::api::{Fact, Hold, RestState, Seen, StringMap};
 use crate::plan::{Effect, Finding};
 
 const LISTED_NODES: usize = 10;
@@ -52,7 +52,6 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
 
 fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
     let before = planned.subject.status.holds.iter().find(|hold| hold.rule == finding.rule);
-    let seen = finding.seen.iter().flat_map(|seen| &seen.values);
     Hold {
         rule: finding.rule.clone(),
         effect: format!("{:?}", finding.effect),
@@ -60,11 +59,17 @@ fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
         source: finding.source.to_string(),
         nodes: finding.nodes.iter().take(LISTED_NODES).cloned().collect(),
         node_count: finding.nodes.len() as u32,
-        // `now` would make every status differ from the last.
-        seen: seen.filter(|(read, _)| !reads_now(read)).map(|(read, value)| (read.clone(), clip(value, 200))).collect(),
+        seen: finding.seen.as_ref().and_then(steady_part),
         since: before.map_or(planned.now, |hold| hold.since),
         until: finding.until,
     }
+}
+
+/// `now` would make every status differ from the last.
+fn steady_part(Seen { node, values }: &Seen) -> Option<Seen> {
+    let steady = values.iter().filter(|(read, _)| !reads_now(read));
+    let values: StringMap = steady.map(|(read, value)| (read.clone(), clip(value, 200))).collect();
+    (!values.is_empty()).then(|| Seen { node: node.clone(), values })
 }
 
 fn reads_now(expression: &str) -> bool {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::context::Scene;
-use super::{Effect, Finding, Seen};
-use crate::api::Location;
+use super::{Effect, Finding};
 use crate::api::time::{Time, format_time};
+use crate::api::{Location, Seen};
 use crate::facts::{Cluster, NodeId};
 use crate::policy::cel::{Failure, Inputs};
 use crate::policy::{ClauseId, Program, Rule, Waiver};
@@ -105,7 +105,7 @@ impl Findings {
             let node = scene.cluster.node(scene.node).name.clone();
             (!values.is_empty()).then(|| Seen { node, values: values.into_iter().collect() })
         };
-        let settled = scene.cx.program.message_expression(rule).filter(|it| !it.reads().now && !it.reads().other_nodes);
+        let settled = scene.cx.program.message_expression(rule).filter(|it| it.reads().is_settled());
         let message = match settled.map(|expression| Inputs::read_by(expression, &scene.bindings(rule.clause))) {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, scene)).clone(),
             None => message(rule, scene),
@@ -156,7 +156,9 @@ impl Findings {
 
     fn entry(&mut self, note: &Note, message: String, seen: impl FnOnce() -> Option<Seen>) -> &mut Entry {
         let new = || Entry { nodes: Vec::new(), location: note.location.clone(), until: note.until, seen: seen() };
-        self.entries.entry((note.effect, note.clause, message)).or_insert_with(new)
+        let entry = self.entries.entry((note.effect, note.clause, message)).or_insert_with(new);
+        entry.until = entry.until.map(|until| note.until.map_or(until, |other| other.min(until)));
+        entry
     }
 }
 

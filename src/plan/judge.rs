@@ -31,10 +31,12 @@ impl Judgement {
     }
 }
 
-/// Whether the rule's `match` is false or its `require` is true.
-pub(super) fn passes(rule: &Rule, scene: &Scene<'_>) -> Result<bool, Failure> {
+/// Whether the rule's `match` is false or its `require` is true. The cost is added to `spent`.
+pub(super) fn passes(rule: &Rule, scene: &Scene<'_>, spent: &mut usize) -> Result<bool, Failure> {
     let bindings = scene.bindings(rule.clause);
-    Ok(!scene.cx.program[rule.clause].matches(&bindings)? || rule.require.test(&bindings)?)
+    let matcher = scene.cx.program[rule.clause].matcher.as_ref();
+    let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
+    Ok(!matches || rule.require.test_metered(&bindings, spent)?)
 }
 
 /// What one rule says, before any waiver. None if it has no objection.
@@ -48,7 +50,7 @@ pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
         Otherwise::Warn => Effect::Warn,
     };
     let deferrable = rule.built_in || matches!(effect, Effect::Wait | Effect::Warn);
-    Some(match passes(rule, scene).map_err(|failure| name_selection(failure, rule, scene)) {
+    Some(match passes(rule, scene, &mut 0).map_err(|failure| name_selection(failure, rule, scene)) {
         Ok(true) => return None,
         Ok(false) => Note::with(rule.clause, effect, Text::FailedRule(index)),
         Err(Failure::Absent { fact })
@@ -82,10 +84,9 @@ pub(super) fn unless_waived(note: Note, clause: ClauseId, scene: &Scene<'_>) -> 
 pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = scene.cx;
     let mut judgement = Judgement::default();
-    let every = 0..if step.rules_to_ask.is_some() { 0 } else { cx.program.parts.rules.len() };
-    for index in step.rules_to_ask.iter().flatten().copied().chain(every) {
-        let rule = &cx.program.parts.rules[index];
+    for (index, rule) in cx.program.parts.rules.iter().enumerate() {
         if rule.otherwise != Otherwise::Skip
+            && step.passed.get(index) != Some(&true)
             && let Some(note) = ask(index, scene)
         {
             let note = unless_waived(note, rule.clause, scene);

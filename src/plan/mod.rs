@@ -3,6 +3,7 @@
 //! `route` chooses passes, and tries each by running its `schedule` forward on estimates. The controller plans the
 //! same way at every decision, and carries out only what `Schedule::next` started at the present instant.
 
+mod beside;
 mod calendar;
 mod claims;
 pub mod compare;
@@ -23,6 +24,7 @@ mod survey;
 mod timetable;
 mod trace;
 
+pub use beside::beside;
 pub use calendar::*;
 pub use inquiry::*;
 pub use outcome::*;

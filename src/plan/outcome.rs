@@ -1,6 +1,5 @@
 //! A plan, as reports and the JSON output give it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
@@ -8,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Trace;
 use crate::api::time::Time;
-use crate::api::{Position, StepInFlight, StepKind, Version};
+use crate::api::{Position, Seen, StepInFlight, StepKind, Version};
 use crate::facts::image;
 use crate::policy::BUILT_IN_FILE;
 
@@ -66,7 +65,7 @@ pub struct Pass {
     pub kind: StepKind,
     /// The highest version that it moves a node to.
     pub to: Version,
-    pub nodes: usize,
+    pub node_count: usize,
     /// Why it goes to this version.
     pub reason: String,
     /// The passes that would have come first.
@@ -134,12 +133,6 @@ pub struct Finding {
     pub until: Option<Time>,
     /// The values that the rule read, for one of the nodes.
     pub seen: Option<Seen>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Seen {
-    pub node: String,
-    pub values: BTreeMap<String, String>,
 }
 
 /// The oldest version among the selected nodes, after every pass that is allowed.

@@ -20,8 +20,8 @@ pub(super) struct Move {
     pub followers_only: bool,
     /// What Skip rules said that did not skip the node: deferred, or waived when the pass began.
     pub skip_notes: Vec<Note>,
-    /// What `survey` has left of the rules. None: all of them.
-    pub rules_to_ask: Option<Vec<usize>>,
+    /// For each rule, whether `survey` has found that it need not be asked again. Empty before that.
+    pub passed: Vec<bool>,
 }
 
 pub(super) struct Candidate {
@@ -232,7 +232,7 @@ impl<'a> Passes<'a> {
             step,
             followers_only: false,
             skip_notes: Vec::new(),
-            rules_to_ask: None,
+            passed: Vec::new(),
         }
     }
 }

@@ -196,12 +196,12 @@ impl Route<'_> {
         match schedule::run(self.cx, &mut state, &mut record, (&candidate.pass, resumed), moves) {
             Ok(()) => {
                 record.waves.iter_mut().for_each(|wave| wave.pass = self.passes.len());
-                let nodes = record.waves.iter().map(|wave| wave.steps.len()).sum();
+                let node_count = record.waves.iter().map(|wave| wave.steps.len()).sum();
                 let instead_of = self.refused.drain(..).map(|(refusal, _)| refusal).collect();
-                self.passes.extend((nodes > 0).then(|| Pass {
+                self.passes.extend((node_count > 0).then(|| Pass {
                     kind,
                     to,
-                    nodes,
+                    node_count,
                     reason: candidate.reason.clone(),
                     instead_of,
                 }));

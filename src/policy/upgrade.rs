@@ -177,7 +177,7 @@ fn compile<Spec>(
 
 /// A misspelt `suspend` would hold nothing.
 fn check_annotations(compiler: &mut Compiler, field: &Field<'_>, annotations: &api::StringMap) {
-    const KNOWN: [&str; 3] = ["approved", "suspend", "reset"];
+    const KNOWN: [&str; 4] = ["approved", "suspend", "reset", "admission"];
     for key in annotations.keys() {
         let Some((GROUP | api::TUPPR_GROUP, name)) = key.split_once('/') else { continue };
         if let Some(meant) = api::closest(name, KNOWN).filter(|_| !KNOWN.contains(&name)) {

@@ -34,7 +34,7 @@ pub struct Report<'a> {
 pub struct FactsSummary {
     pub source: String,
     pub observed_at: Option<Time>,
-    pub nodes: usize,
+    pub node_count: usize,
     /// What this source could not supply.
     pub notes: Vec<String>,
 }

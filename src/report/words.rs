@@ -122,7 +122,7 @@ pub fn facts(facts: &FactsSummary, now: Time) -> String {
         age if age.num_minutes() < 0 => format!(", observed {} after the time of this plan", roughly(age)),
         age => format!(", observed {} ago", roughly(age)),
     });
-    format!("{} from {}{age}", count(facts.nodes, "node"), facts.source)
+    format!("{} from {}{age}", count(facts.node_count, "node"), facts.source)
 }
 
 /// The waves of one of the plan's passes.

@@ -84,7 +84,8 @@ fn the_nesting_of_yaml() {
     let nested = |levels| check(&foreign(&format!("{}{}", "[".repeat(levels), "]".repeat(levels))));
     nested(100).exits(0);
     nested(101).exits(2).says("limit of 100 levels");
-    check(&foreign(&"- ".repeat(100_000))).exits(2).says("limit");
+    nested(100_000).exits(2).says("limit of 100 levels");
+    check(&foreign(&"- ".repeat(100_000))).exits(2).says("limit of 100 levels");
     let through_aliases = numbered(101, |n| format!("a{0}: &a{0} [*a{n}]\n", n + 1));
     check(&foreign(&format!("a0: &a0 x\n{through_aliases}"))).exits(2).says("limit of 100 levels");
 }
@@ -215,6 +216,32 @@ fn the_size_of_patterns() {
 fn plan(spec: &str, now: &str) -> Output {
     let workspace = workspace().file("policy.yaml", policy(spec));
     capped(&workspace, &format!("plan talos.yaml policy.yaml --facts facts.json --now {now}"))
+}
+
+/// Reading this annotation costs 100,000 units.
+fn plan_with_long_annotation(otherwise: &str, require: &str) -> Output {
+    let mut facts = workers(["a"]);
+    facts["nodes"][0]["annotations"] = serde_json::json!({"long": "x".repeat(800_000)});
+    let spec = format!("{{rules: [{{name: r, otherwise: {otherwise}, require: {require:?}}}]}}");
+    let workspace = workspace().file("facts.json", facts.to_string()).file("policy.yaml", policy(&spec));
+    capped(&workspace, &format!("plan talos.yaml policy.yaml --facts facts.json --now {NOW}"))
+}
+
+#[test]
+fn the_search_for_a_time() {
+    let until = |minute| {
+        let clock = format!("now.getHours() * 60 + now.getMinutes() == {minute}");
+        plan_with_long_annotation("Wait", &format!("node.annotations.long.startsWith('y') || {clock}"))
+    };
+    until(480).exits(0).says("08:00");
+    until(520).exits(3).says("/r").says("limit of 100020000 operations").says("a window");
+}
+
+#[test]
+fn a_search_by_a_wide_pattern() {
+    let matches = |width| plan_with_long_annotation("Deny", &format!("node.annotations.long.matches('^x{{{width}}}')"));
+    matches(1500).exits(0);
+    matches(1700).exits(3).says("cost limit");
 }
 
 #[test]

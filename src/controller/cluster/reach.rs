@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 use cel::{Env, IdedExpr};
 use serde_json::Value;
 
@@ -15,6 +15,7 @@ use crate::collect::is_of_nodes;
 use crate::controller::documents::Stored;
 use crate::facts::selects;
 use crate::policy::Program;
+use crate::policy::cel::children;
 
 /// The fields of a policy that hold CEL.
 const EXPRESSIONS: [&str; 6] = ["expression", "match", "require", "messageExpression", "by", "groupBy"];
@@ -131,15 +132,9 @@ impl Parts {
                 (lookup, _) if place == Place::Policy && (lookup.is_some() || binds_keys_and_values(call)) => {
                     return self.add(&[]);
                 }
-                _ => call.target.as_deref().into_iter().chain(&call.args).collect(),
+                _ => children(tree),
             },
-            Expr::List(list) => list.elements.iter().collect(),
-            Expr::Map(map) => (map.entries.iter())
-                .flat_map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                    EntryExpr::StructField(field) => vec![&field.value],
-                })
-                .collect(),
+            Expr::List(_) | Expr::Map(_) => children(tree),
             _ => return self.add(&[]),
         };
         operands.into_iter().for_each(|operand| self.add_reads(operand, &[], place));

@@ -13,7 +13,6 @@ use crate::api::{RunPhase, StepInFlight, StepKind};
 use crate::controller::notice::Notice;
 use crate::controller::ports::Subject;
 
-const STEP_KINDS: [StepKind; 3] = [StepKind::Talos, StepKind::ControlPlane, StepKind::Kubelet];
 const STEP_SECONDS: [f64; 9] = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0];
 
 type Labels = Vec<(&'static str, String)>;
@@ -54,10 +53,10 @@ impl Counters {
             all.iter().for_each(|labels| drop(family.get_or_create(labels)));
             family
         };
-        let steps = STEP_KINDS.iter().flat_map(|&kind| ["done", "withdrawn", "failed"].map(|it| step(kind, it)));
+        let steps = StepKind::ALL.iter().flat_map(|&kind| ["done", "withdrawn", "failed"].map(|it| step(kind, it)));
         let step_seconds: Family<Labels, Histogram, fn() -> Histogram> =
             Family::new_with_constructor(|| Histogram::new(STEP_SECONDS));
-        STEP_KINDS.iter().for_each(|kind| drop(step_seconds.get_or_create(&vec![("kind", kind.to_string())])));
+        StepKind::ALL.iter().for_each(|kind| drop(step_seconds.get_or_create(&vec![("kind", kind.to_string())])));
         Self {
             steps: zeros(steps.collect()),
             step_seconds,

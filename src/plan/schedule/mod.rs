@@ -78,7 +78,7 @@ pub(super) fn run(
         state,
         record,
         ledger,
-        timetable: Timetable::default(),
+        timetable: Timetable::new(lineup.len()),
         lineup,
         stage: 0..0,
         waiting: BTreeSet::new(),
@@ -127,6 +127,7 @@ impl Schedule<'_> {
                     Some(time)
                 }
                 Opening::Later | Opening::NoWindow(_) | Opening::NoTime(_) => None,
+                Opening::Unknown(note) => return Err(self.fail(vec![(self.lineup[index].step.node, *note)])),
             };
             if gates.is_ok_and(|gates| self.timetable.is_volatile(gates)) {
                 self.lines.pass_over(index);
@@ -210,8 +211,8 @@ impl Schedule<'_> {
     /// Holds until a waiting node changes.
     fn survey(&mut self) {
         let scenes = self.waiting.iter().map(|&index| scene(self.cx, self.state, &self.lineup[index].step));
-        for (&index, rules) in self.waiting.iter().zip(survey::rules_to_ask(&scenes.collect::<Vec<_>>())) {
-            self.lineup[index].step.rules_to_ask = Some(rules);
+        for (&index, passed) in self.waiting.iter().zip(survey::passed(&scenes.collect::<Vec<_>>())) {
+            self.lineup[index].step.passed = passed;
         }
     }
 

@@ -23,6 +23,7 @@ impl Schedule<'_> {
                 continue;
             }
             if judgement.has(Effect::Unknown) {
+                self.report(index, judgement.with(Effect::Unknown));
                 return Err(self.give_up());
             }
             held.insert(index);
@@ -69,9 +70,11 @@ impl Schedule<'_> {
 
     /// An expression of a stage, an order or a budget has failed, if there are any faults.
     pub(super) fn check(&mut self, faults: Vec<Fault>) -> Result<(), Stop> {
-        if faults.is_empty() {
-            return Ok(());
-        }
+        if faults.is_empty() { Ok(()) } else { Err(self.fail(faults)) }
+    }
+
+    /// The pass is unknown for these faults, unless their steps are denied anyway.
+    pub(super) fn fail(&mut self, faults: Vec<Fault>) -> Stop {
         let remaining = self.remaining();
         let denied =
             remaining.iter().copied().filter(|&index| self.judge_whole(index).has(Effect::Deny)).collect::<Vec<_>>();
@@ -79,12 +82,12 @@ impl Schedule<'_> {
         if !denied.is_empty()
             && (denied.len() == remaining.len() || faults.iter().all(|(node, _)| nodes.contains(node)))
         {
-            return Err(self.refuse());
+            return self.refuse();
         }
         for (node, note) in faults {
             self.record.findings.add(&note, [node]);
         }
-        Err(self.give_up())
+        self.give_up()
     }
 
     /// Reports what is unknown of every step that is left, so that one run shows all there is to mend.
@@ -127,6 +130,10 @@ impl Schedule<'_> {
         let (effect, closed) = match self.opening(index, &gates) {
             Opening::NoWindow(closed) => (Effect::Deny, closed),
             Opening::NoTime(closed) => (Effect::Wait, closed),
+            Opening::Unknown(note) => {
+                judgement.notes.push(*note);
+                return judgement;
+            }
             Opening::Now | Opening::At(..) | Opening::Later => return judgement,
         };
         let length = program.estimate(self.pass.kind);

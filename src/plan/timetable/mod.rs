@@ -1,44 +1,21 @@
 //! When time lets a step start: windows, freezes, soaks, and Wait rules that read `now`.
 
+mod gate;
+mod search;
+
 use std::collections::{BTreeMap, HashMap};
 
-use chrono::{DurationRound, TimeDelta};
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 
+pub(super) use self::gate::Gate;
+use self::search::{Effort, Search};
 use super::context::{Context, Scene};
-use super::findings::{Note, Text};
+use super::findings::Note;
 use super::passes::Move;
-use super::{Effect, judge};
-use crate::api::time::{Time, format_duration, format_time};
+use crate::api::time::Time;
 use crate::api::{Fact, Otherwise, Version};
-use crate::policy::cel::Inputs;
-use crate::policy::{ClauseId, Fit, Program, Window, fit};
-
-/// How far ahead a start is looked for.
-const HORIZON: TimeDelta = TimeDelta::days(366);
-const MINUTE: TimeDelta = TimeDelta::minutes(1);
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Gate {
-    /// Those of one policy's windows that match the step.
-    Windows {
-        list: usize,
-        matching: Vec<usize>,
-    },
-    Maintenance {
-        upgrade: usize,
-    },
-    Freeze(usize),
-    Soak {
-        stage: usize,
-        until: Time,
-    },
-    /// `inputs` keeps apart the steps of which the rule may say different things.
-    Rule {
-        index: usize,
-        inputs: Inputs,
-    },
-}
+use crate::policy::{ClauseId, Program};
 
 /// All that decides when a step may start. Steps with equal gates share one search.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,12 +36,14 @@ pub(super) enum Opening {
     NoWindow(Vec<Gate>),
     /// These gates leave no time, and one is a rule, so the step waits for facts.
     NoTime(Vec<Gate>),
+    /// The search was given up, for a rule's cost.
+    Unknown(Box<Note>),
 }
 
-#[derive(Default)]
 pub(super) struct Timetable {
     ids: HashMap<Gates, usize>,
     entries: Vec<Entry>,
+    effort: Effort,
 }
 
 struct Entry {
@@ -76,6 +55,11 @@ struct Entry {
 }
 
 impl Timetable {
+    /// For a pass of so many steps.
+    pub fn new(steps: usize) -> Self {
+        Self { ids: HashMap::new(), entries: Vec::new(), effort: Effort::new(steps) }
+    }
+
     /// An id that all steps with the same gates share.
     pub fn enter(
         &mut self,
@@ -124,10 +108,11 @@ impl Timetable {
             Some((opening @ (Opening::NoWindow(_) | Opening::NoTime(_)), ..)) if !*volatile => return opening.clone(),
             _ => {}
         }
+        let search = Search { gates, scene };
         let opening = match known {
-            _ if gates.gates.iter().all(|gate| gates.closed(gate, scene, scene.now).is_none()) => Opening::Now,
+            _ if search.closed_now().next().is_none() => Opening::Now,
             Some((opening @ Opening::At(time, _), ..)) if *time > scene.now => opening.clone(),
-            _ => gates.search(scene, next_change.filter(|_| *volatile)),
+            _ => search.run(next_change.filter(|_| *volatile), &mut self.effort),
         };
         searched.insert((opening, scene.now, revision)).0.clone()
     }
@@ -146,7 +131,7 @@ impl Timetable {
             let waived = clauses
                 .into_iter()
                 .find_map(|clause| Some((clause, program[clause].waiver(&gates.target, scene.now)?)))?;
-            gates.closed_unwaived(gate, scene, scene.now).map(|_| Note::waived(waived.0, waived.1))
+            Search { gates, scene }.would_be_closed(gate).then(|| Note::waived(waived.0, waived.1))
         });
         lifted.collect()
     }
@@ -157,157 +142,5 @@ impl Timetable {
 
     pub fn zone(&self, id: usize, program: &Program) -> Option<Tz> {
         self.gates(id).iter().find_map(|gate| Some(gate.windows(program).first()?.zone))
-    }
-}
-
-/// A gate is closed at least until this time, or for ever.
-struct Closed(Option<Time>);
-
-impl Gates {
-    fn closed(&self, gate: &Gate, scene: &Scene<'_>, time: Time) -> Option<Closed> {
-        let program = scene.cx.program;
-        let waived =
-            || gate.clauses(program).iter().any(|&clause| program[clause].waiver(&self.target, time).is_some());
-        self.closed_unwaived(gate, scene, time).filter(|_| !waived())
-    }
-
-    fn closed_unwaived(&self, gate: &Gate, scene: &Scene<'_>, time: Time) -> Option<Closed> {
-        let program = scene.cx.program;
-        match *gate {
-            Gate::Windows { .. } | Gate::Maintenance { .. } => {
-                let length = if matches!(gate, Gate::Windows { .. }) { self.length } else { TimeDelta::zero() };
-                match fit(gate.windows(program).iter().copied(), time, length) {
-                    Fit::Open(_) => None,
-                    Fit::Closed(next) => Some(Closed(next)),
-                }
-            }
-            Gate::Freeze(index) => {
-                let freeze = &program.parts.freezes[index];
-                (time < freeze.until && time + self.length > freeze.from).then_some(Closed(Some(freeze.until)))
-            }
-            Gate::Soak { until, .. } => (time < until).then_some(Closed(Some(until))),
-            // A rule that fails to evaluate ends the search, and is then judged at that time.
-            Gate::Rule { index, .. } => {
-                let rule = &program.parts.rules[index];
-                let scene = Scene { now: time, ..*scene };
-                (judge::passes(rule, &scene) == Ok(false)).then(|| {
-                    let bindings = scene.bindings(rule.clause);
-                    let steady = program.conditions(rule).map(|condition| condition.steady_for(&bindings)).min();
-                    Closed(time.checked_add_signed(steady.unwrap_or_default().max(TimeDelta::nanoseconds(1))))
-                })
-            }
-        }
-    }
-
-    /// Lets each gate in turn push the time forward, until none does.
-    fn search(&self, scene: &Scene<'_>, give_up_at: Option<Time>) -> Opening {
-        let is_rule = |gate: &&Gate| matches!(gate, Gate::Rule { .. });
-        let calendar: Vec<_> = self.gates.iter().filter(|gate| !is_rule(gate)).collect();
-        let mut passed = Vec::new();
-        if self.first_open(&calendar, scene, None, &mut passed).is_none() {
-            passed.retain(|gate| matches!(gate, Gate::Windows { .. } | Gate::Maintenance { .. }));
-            return Opening::NoWindow(passed);
-        }
-        let all: Vec<_> = calendar.into_iter().chain(self.gates.iter().filter(is_rule)).collect();
-        // Gates that are closed now are named, even if another's wait would have covered them.
-        let mut passed: Vec<_> =
-            all.iter().filter(|gate| self.closed(gate, scene, scene.now).is_some()).map(|&gate| gate.clone()).collect();
-        match self.first_open(&all, scene, give_up_at, &mut passed) {
-            Some(time) => Opening::At(time, passed),
-            None if give_up_at.is_some() => Opening::Later,
-            None => Opening::NoTime(passed),
-        }
-    }
-
-    fn first_open(
-        &self,
-        gates: &[&Gate],
-        scene: &Scene<'_>,
-        give_up_at: Option<Time>,
-        passed: &mut Vec<Gate>,
-    ) -> Option<Time> {
-        let mut time = scene.now;
-        let mut horizon = time + HORIZON;
-        let mut open_in_a_row = 0;
-        for &gate in gates.iter().cycle() {
-            if open_in_a_row == gates.len() {
-                break;
-            }
-            while let Some(Closed(until)) = self.closed(gate, scene, time) {
-                if !passed.contains(gate) {
-                    passed.push(gate.clone());
-                }
-                open_in_a_row = 0;
-                time = match gate {
-                    Gate::Soak { .. } => until?,
-                    _ => until?.duration_round_up(MINUTE).ok()?,
-                };
-                // A freeze or soak has a stated end, so it takes nothing from the time that windows are given.
-                if matches!(gate, Gate::Freeze(_) | Gate::Soak { .. }) {
-                    horizon = time + HORIZON;
-                }
-                if time > give_up_at.unwrap_or(horizon) {
-                    return None;
-                }
-            }
-            open_in_a_row += 1;
-        }
-        Some(time)
-    }
-}
-
-impl Gate {
-    fn windows<'a>(&self, program: &'a Program) -> Vec<&'a Window> {
-        match self {
-            Self::Windows { list, matching } => {
-                matching.iter().map(|&index| &program.parts.windows[*list][index]).collect()
-            }
-            Self::Maintenance { upgrade } => program.upgrades[*upgrade].maintenance.iter().collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    pub fn clauses(&self, program: &Program) -> Vec<ClauseId> {
-        let parts = &program.parts;
-        match *self {
-            Self::Windows { .. } => self.windows(program).iter().map(|window| window.clause).collect(),
-            Self::Maintenance { upgrade } => vec![program.upgrades[upgrade].maintenance[0].clause],
-            Self::Freeze(index) => vec![parts.freezes[index].clause],
-            Self::Soak { stage, .. } => vec![parts.stages[stage].clause],
-            Self::Rule { index, .. } => vec![parts.rules[index].clause],
-        }
-    }
-
-    /// What to say of a step of this length that the gate holds or, with `Effect::Deny`, leaves no time for.
-    pub fn notes(&self, program: &Program, effect: Effect, length: TimeDelta) -> Vec<Note> {
-        let windows = self.windows(program);
-        let outside = |opens: String, need: String| match effect {
-            Effect::Deny => format!(
-                "The window {opens} leaves no time{need} in the next 366 days that every policy agrees to. \
-                 Lengthen it, or make the windows overlap."
-            ),
-            _ => format!("Waiting for the window {opens}. To go sooner, add a waiver."),
-        };
-        let clauses = self.clauses(program);
-        let texts: Vec<Text> = match *self {
-            Self::Windows { .. } => {
-                let need = || format!(" for a step of {}", format_duration(length));
-                windows.iter().map(|window| Text::Plain(outside(window.to_string(), need()))).collect()
-            }
-            Self::Maintenance { .. } => {
-                let opens: Vec<_> = windows.iter().map(|window| window.to_string()).collect();
-                vec![Text::Plain(outside(opens.join(" or "), String::new()))]
-            }
-            Self::Freeze(index) => {
-                let freeze = &program.parts.freezes[index];
-                let (from, until) = (format_time(freeze.from), format_time(freeze.until));
-                vec![Text::Plain(format!("Frozen from {from} until {until}. To go sooner, add a waiver."))]
-            }
-            Self::Soak { .. } => {
-                vec![Text::Plain("The stage's nodes are soaking. To go sooner, add a waiver.".to_owned())]
-            }
-            Self::Rule { index, .. } => vec![Text::FailedRule(index)],
-        };
-        clauses.into_iter().zip(texts).map(|(clause, text)| Note::with(clause, effect, text)).collect()
     }
 }

@@ -31,10 +31,11 @@ use std::sync::{Arc, OnceLock};
 use chrono::TimeDelta;
 use serde_json::Value;
 
-use self::datum::{Datum, World};
+use self::datum::World;
 use self::paths::Path;
 pub use self::pins::Pin;
 use self::plain::{Finish, Program};
+pub use self::syntax::children;
 use self::term::{Root, Term};
 use crate::api::time::Time;
 use crate::api::{Fact, Node, Version};
@@ -45,6 +46,8 @@ const MAX_LENGTH: usize = 16 * 1024;
 const MAX_DEPTH: usize = 64;
 /// Of one evaluation. A unit is about one operator.
 const COST_LIMIT: usize = 10_000_000;
+/// What plain evaluation takes to start, in those units.
+const PLAIN_OVERHEAD: usize = 20;
 const BYTES_PER_UNIT: usize = 8;
 
 /// The field that an expression stands in, which decides what it may read.
@@ -147,6 +150,13 @@ pub struct Reads {
     pub now: bool,
     /// `nodes`, or a part of `cluster` that steps change.
     pub other_nodes: bool,
+}
+
+impl Reads {
+    /// Whether the value stays the same for as long as a step waits.
+    pub fn is_settled(self) -> bool {
+        !self.now && !self.other_nodes
+    }
 }
 
 impl std::ops::BitOr for Reads {
@@ -261,7 +271,12 @@ impl Expression {
     }
 
     pub fn test(&self, bindings: &Bindings<'_>) -> Result<bool, Failure> {
-        self.holds(World::of(bindings))
+        self.test_metered(bindings, &mut 0)
+    }
+
+    /// Adds the cost to `spent`.
+    pub fn test_metered(&self, bindings: &Bindings<'_>, spent: &mut usize) -> Result<bool, Failure> {
+        self.holds(World::of(bindings), spent)
     }
 
     pub fn text(&self, bindings: &Bindings<'_>) -> Result<String, Failure> {
@@ -278,12 +293,12 @@ impl Expression {
 
     /// Evaluates a health check on one object.
     pub fn test_object(&self, object: &Arc<Value>) -> Result<bool, Failure> {
-        self.holds(World { bindings: None, object: Some(object) })
+        self.holds(World { bindings: None, object: Some(object) }, &mut 0)
     }
 
     /// For at least this long, the value stays the same unless the facts change. `TimeDelta::MAX` is for ever.
-    pub fn steady_for(&self, bindings: &Bindings<'_>) -> TimeDelta {
-        fast::steady_for(&self.term, World::of(bindings))
+    pub fn steady_for(&self, bindings: &Bindings<'_>, spent: &mut usize) -> TimeDelta {
+        fast::steady_for(&self.term, World::of(bindings), spent)
     }
 
     /// The whole expression, then its parts, depth first. Literals and the insides of macros are left out.
@@ -296,12 +311,12 @@ impl Expression {
         explain::seen(self, World::of(bindings))
     }
 
-    fn holds(&self, world: World<'_>) -> Result<bool, Failure> {
-        match fast::evaluate(&self.term, world) {
-            Some(Ok(Datum::Bool(holds))) => Ok(holds),
-            Some(Err(absent)) => Err(absent),
-            _ => self.program.run(world, plain::boolean),
-        }
+    fn holds(&self, world: World<'_>, spent: &mut usize) -> Result<bool, Failure> {
+        fast::test(&self.term, world, spent).unwrap_or_else(|| {
+            let outcome = self.program.run(world, plain::boolean);
+            *spent += PLAIN_OVERHEAD + plain::last_cost().min(COST_LIMIT);
+            outcome
+        })
     }
 
     fn evaluate<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {

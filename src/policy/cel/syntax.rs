@@ -76,7 +76,8 @@ fn reword(source: &str, error: &ParseError) -> Problem {
     }
 }
 
-fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
+/// The operands of a call, a selection, a list or a map.
+pub fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
     match &tree.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::Select(select) => vec![&select.operand],

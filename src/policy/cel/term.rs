@@ -8,10 +8,10 @@ use std::sync::Arc;
 use cel::common::ast::LiteralValue;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
-use regex::Regex;
 
 use super::Variable;
 use super::fast::Tallies;
+use super::patterns::Pattern;
 use super::range::VersionRange;
 use super::schema::Field;
 use super::signatures::Signature;
@@ -81,7 +81,7 @@ pub enum Literal {
     Version(Version),
     Time(Time),
     Duration(TimeDelta),
-    Regex(Arc<Regex>),
+    Regex(Arc<Pattern>),
     Range(Arc<VersionRange>),
     Zone(Tz),
 }

@@ -310,6 +310,7 @@ spec:
                   properties:
                     lastTransitionTime:
                       description: When `status` last changed.
+                      format: date-time
                       type: string
                     message:
                       description: What is going on, and the way out.
@@ -360,18 +361,30 @@ spec:
                       description: The rule's id.
                       type: string
                     seen:
-                      additionalProperties:
-                        type: string
                       description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
                       type: object
                     since:
                       description: Since when it has held the upgrade.
+                      format: date-time
                       type: string
                     source:
                       description: The object and field that state the rule.
                       type: string
                     until:
                       description: When it lets go, if that is known.
+                      format: date-time
                       type: string
                   required:
                   - rule
@@ -401,6 +414,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version after the step.

@@ -46,6 +46,7 @@ spec:
                 type: integer
               endedAt:
                 description: When nothing was left to do.
+                format: date-time
                 type: string
               etcdLeader:
                 description: >-
@@ -187,6 +188,7 @@ spec:
                               type: string
                             startedAt:
                               description: When the step got its permit.
+                              format: date-time
                               type: string
                             to:
                               description: The version after it.
@@ -228,6 +230,7 @@ spec:
                       properties:
                         endedAt:
                           description: When it ended.
+                          format: date-time
                           type: string
                         failure:
                           description: Why it failed, if it did.
@@ -650,6 +653,7 @@ spec:
                           type: string
                         startedAt:
                           description: When the step got its permit.
+                          format: date-time
                           type: string
                         to:
                           description: The version after it.
@@ -730,6 +734,7 @@ spec:
                       type: string
                     startedAt:
                       description: When its first step got its permit.
+                      format: date-time
                       type: string
                     waivers:
                       additionalProperties:
@@ -999,6 +1004,7 @@ spec:
                       type: string
                     since:
                       description: When it last started.
+                      format: date-time
                       type: string
                     state:
                       description: "Interrupted: one of its nodes is not ready, and it starts over when that is."
@@ -1025,6 +1031,7 @@ spec:
                       description: >-
                         When its upgrade was last seen to stop working. Left out while a step or hook
                         runs.
+                      format: date-time
                       type: string
                     key:
                       description: Ends the silence's comment in Alertmanager, by which it is found again.
@@ -1053,11 +1060,13 @@ spec:
                       type: array
                     releasedAt:
                       description: When it was let go. Left out while it is held.
+                      format: date-time
                       type: string
                     until:
                       description: >-
                         When its maxDuration is used up. Time for which it was released is added when
                         it is held again.
+                      format: date-time
                       type: string
                     upgrade:
                       description: The upgrade, as Kind/name.
@@ -1071,6 +1080,7 @@ spec:
                 type: array
               startedAt:
                 description: When the first step got its permit.
+                format: date-time
                 type: string
               steps:
                 description: The latest steps that ended, oldest first. The controller's log has them all.
@@ -1078,6 +1088,7 @@ spec:
                   properties:
                     endedAt:
                       description: When it ended.
+                      format: date-time
                       type: string
                     from:
                       description: The version before the step.
@@ -1104,6 +1115,7 @@ spec:
                       type: string
                     startedAt:
                       description: When it got its permit.
+                      format: date-time
                       type: string
                     to:
                       description: The version that it was to reach.
@@ -1135,6 +1147,9 @@ spec:
                 items:
                   type: string
                 type: array
+              writer:
+                description: The replica that last wrote this, and a mark of its time as the leader.
+                type: string
             required:
             - number
             - phase

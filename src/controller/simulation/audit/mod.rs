@@ -117,7 +117,7 @@ impl Auditor {
             history.unready_since = (!node.state.ready).then(|| history.unready_since.unwrap_or(now));
             history.etcd_down_since = (!node.runs_etcd()).then(|| history.etcd_down_since.unwrap_or(now));
             history.installed_in.take_if(|_| node.exit_code.is_some_and(|code| code != 0));
-            for kind in [StepKind::Talos, StepKind::ControlPlane, StepKind::Kubelet] {
+            for kind in StepKind::ALL {
                 if let Some(version) = healthy_version(node, kind) {
                     history.arrivals.entry((kind, version.clone())).or_insert(now);
                 }

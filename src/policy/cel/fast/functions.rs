@@ -31,7 +31,7 @@ impl<'a> Evaluator<'a> {
                         op: Op::Literal(parsed @ (Literal::Regex(_) | Literal::Range(_) | Literal::Zone(_))), ..
                     },
                 ],
-            ) => with_parsed(name, self.scanned(self.value(arg, locals)?)?, parsed),
+            ) => self.with_parsed(name, self.scanned(self.value(arg, locals)?)?, parsed),
             (_, [_, _]) => {
                 let (left, right) = self.pair(args, locals)?;
                 binary(name, self.scanned(left)?, right)
@@ -72,14 +72,18 @@ impl<'a> Evaluator<'a> {
             _ => None,
         }
     }
-}
 
-fn with_parsed<'a>(name: &str, arg: Datum<'a>, parsed: &Literal) -> Option<Datum<'a>> {
-    match (name, arg, parsed) {
-        ("matches", Datum::Text(text), Literal::Regex(regex)) => Some(Datum::Bool(regex.is_match(text))),
-        ("satisfies", Datum::Version(version), Literal::Range(range)) => range.contains(version).ok().map(Datum::Bool),
-        (_, Datum::Time(time), Literal::Zone(zone)) => calendar(name, time.with_timezone(zone).naive_local()),
-        _ => None,
+    fn with_parsed(&self, name: &str, arg: Datum<'a>, parsed: &Literal) -> Option<Datum<'a>> {
+        match (name, arg, parsed) {
+            ("matches", Datum::Text(text), Literal::Regex(pattern)) => {
+                self.charge(pattern.cost(text)).ok().map(|()| Datum::Bool(pattern.regex.is_match(text)))
+            }
+            ("satisfies", Datum::Version(version), Literal::Range(range)) => {
+                range.contains(version).ok().map(Datum::Bool)
+            }
+            (_, Datum::Time(time), Literal::Zone(zone)) => calendar(name, time.with_timezone(zone).naive_local()),
+            _ => None,
+        }
     }
 }
 

@@ -51,14 +51,15 @@ struct Evaluator<'a> {
 /// None if it gives up.
 pub fn evaluate<'a>(term: &'a Term, world: World<'a>) -> Option<Result<Datum<'a>, Failure>> {
     let evaluator = Evaluator::new(world);
-    let outcome = evaluator.value(term, None);
-    evaluator.charge(0).ok()?;
-    match outcome {
-        Ok(datum) => Some(Ok(datum)),
-        Err(Stop::Absent(Term { op: Op::Field(field, _), .. })) => Some(Err(Gap::Absent.failure(field.fact))),
-        Err(Stop::Absent(Term { op: Op::Root(root), .. })) => Some(Err(Gap::Absent.failure(&root.to_string()))),
-        Err(_) => None,
-    }
+    evaluator.conclude(evaluator.value(term, None))
+}
+
+/// The same for a condition. Its cost is added to `spent`.
+pub fn test(term: &Term, world: World<'_>, spent: &mut usize) -> Option<Result<bool, Failure>> {
+    let evaluator = Evaluator::new(world);
+    let outcome = evaluator.conclude(evaluator.test(term, None));
+    *spent += term.size + evaluator.spent.get().min(COST_LIMIT);
+    outcome
 }
 
 impl<'a> Stop<'a> {
@@ -151,6 +152,17 @@ fn entry<'a>(owner: Datum<'a>, key: Datum<'a>) -> Quick<'a, Option<Datum<'a>>> {
 impl<'a> Evaluator<'a> {
     fn new(world: World<'a>) -> Self {
         Self { world, spent: Cell::new(0), stuck: Cell::new(false) }
+    }
+
+    #[inline]
+    fn conclude<T>(&self, outcome: Quick<'a, T>) -> Option<Result<T, Failure>> {
+        self.charge(0).ok()?;
+        match outcome {
+            Ok(value) => Some(Ok(value)),
+            Err(Stop::Absent(Term { op: Op::Field(field, _), .. })) => Some(Err(Gap::Absent.failure(field.fact))),
+            Err(Stop::Absent(Term { op: Op::Root(root), .. })) => Some(Err(Gap::Absent.failure(&root.to_string()))),
+            Err(_) => None,
+        }
     }
 
     /// Evaluates a part on its own. If that gives up, other parts can still be tried.

@@ -5,6 +5,7 @@ use chrono_tz::Tz;
 
 use super::Evaluator;
 use crate::api::time::Time;
+use crate::policy::cel::COST_LIMIT;
 use crate::policy::cel::datum::{Datum, World};
 use crate::policy::cel::term::{Literal, Op, Root, Term};
 
@@ -13,8 +14,11 @@ const QUARTER: TimeDelta = TimeDelta::minutes(15);
 const DATE_PARTS: [&str; 6] = ["getDayOfWeek", "getDate", "getDayOfMonth", "getDayOfYear", "getMonth", "getFullYear"];
 
 /// The term has the same value from `now` until just before this much later. `TimeDelta::MAX` is for ever.
-pub fn steady_for(term: &Term, world: World<'_>) -> TimeDelta {
-    Evaluator::new(world).steady(term)
+pub fn steady_for(term: &Term, world: World<'_>, spent: &mut usize) -> TimeDelta {
+    let evaluator = Evaluator::new(world);
+    let steady = evaluator.steady(term);
+    *spent += evaluator.spent.get().min(COST_LIMIT);
+    steady
 }
 
 impl<'a> Evaluator<'a> {

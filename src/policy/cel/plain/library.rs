@@ -9,7 +9,6 @@ use cel::common::functions::Function;
 use cel::common::types::{CelBool, CelInt, CelString, CelTimestamp, DYN_TYPE, Kind};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, IdedExpr, extensions};
-use regex::Regex;
 
 use super::cost::{self, VALUE};
 use super::errors::{Outcome, error};
@@ -17,6 +16,7 @@ use super::values::{Boxed, Parsed, as_version, boolean, int, items, kind, text, 
 use super::{lists, operators};
 use crate::api::Version;
 use crate::api::time::parse_time;
+use crate::policy::cel::patterns::Pattern;
 use crate::policy::cel::range::VersionRange;
 use crate::policy::cel::term::Literal;
 use crate::policy::cel::{BYTES_PER_UNIT, patterns};
@@ -61,8 +61,10 @@ const OURS: &[(&str, Function)] = &[
     ("duration", duration),
     ("timestamp", timestamp),
     // Strings
-    ("matches", |args| truth(regex(&*args[1])?.is_match(text(&*args[0])?))),
-    ("find", |args| string(regex(&*args[1])?.find(text(&*args[0])?).map_or("", |found| found.as_str()).to_owned())),
+    ("matches", |args| truth(searching(&args)?.regex.is_match(text(&*args[0])?))),
+    ("find", |args| {
+        string(searching(&args)?.regex.find(text(&*args[0])?).map_or("", |found| found.as_str()).to_owned())
+    }),
     ("findAll", find_all),
     ("replace", replace),
     ("split", |args| {
@@ -185,31 +187,38 @@ fn timestamp<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
 }
 
-fn regex(value: &dyn Val) -> Outcome<Arc<Regex>> {
+/// The pattern in the second argument, once a search of the first is paid for.
+fn searching(args: &Args<'_, '_>) -> Outcome<Arc<Pattern>> {
+    let pattern = pattern(&*args[1])?;
+    cost::charge(pattern.cost(text(&*args[0])?))?;
+    Ok(pattern)
+}
+
+fn pattern(value: &dyn Val) -> Outcome<Arc<Pattern>> {
     const COMPILING: usize = 10_000;
     thread_local! {
         /// A loop tends to ask for one pattern again and again.
-        static LAST: RefCell<Option<Arc<Regex>>> = const { RefCell::new(None) };
+        static LAST: RefCell<Option<Arc<Pattern>>> = const { RefCell::new(None) };
     }
-    if let Some(Parsed(Literal::Regex(regex))) = value.downcast_ref() {
-        return Ok(regex.clone());
+    if let Some(Parsed(Literal::Regex(pattern))) = value.downcast_ref() {
+        return Ok(pattern.clone());
     }
-    let pattern = text(value)?;
+    let source = text(value)?;
     LAST.with_borrow_mut(|last| match last {
-        Some(regex) if regex.as_str() == pattern => Ok(regex.clone()),
+        Some(pattern) if pattern.regex.as_str() == source => Ok(pattern.clone()),
         _ => {
-            cost::charge(COMPILING + pattern.len() * 100)?;
-            let (regex, size) = patterns::compile(pattern);
+            cost::charge(COMPILING + source.len() * 100)?;
+            let (pattern, size) = patterns::compile(source);
             cost::charge(size / BYTES_PER_UNIT)?;
-            Ok(last.insert(regex.map_err(error)?).clone())
+            Ok(last.insert(pattern.map_err(error)?).clone())
         }
     })
 }
 
 fn find_all<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     let limit = args.get(2).map_or(Ok(-1), |limit| int(&**limit))?;
-    let regex = regex(&*args[1])?;
-    let found = regex.find_iter(text(&*args[0])?).take(usize::try_from(limit).unwrap_or(usize::MAX));
+    let pattern = searching(&args)?;
+    let found = pattern.regex.find_iter(text(&*args[0])?).take(usize::try_from(limit).unwrap_or(usize::MAX));
     lists::list(
         found.map(|found| {
             cost::charge(VALUE).map(|()| Box::new(CelString::from(found.as_str().to_owned())) as Boxed<'v>)

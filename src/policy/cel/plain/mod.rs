@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cel::common::ast::{EntryExpr, Expr, operators::CONDITIONAL};
+use cel::common::ast::{Expr, operators::CONDITIONAL};
 use cel::common::traits::Indexer;
 use cel::common::types::{CelBool, CelInt, CelString, DYN_TYPE, Type};
 use cel::common::value::{CowVal, Val};
@@ -25,7 +25,7 @@ pub use self::output::{boolean, display, json, key, text};
 use self::values::{Boxed, value};
 use super::datum::{Datum, World};
 use super::term::{Op, Term};
-use super::{Failure, Variable};
+use super::{Failure, Variable, children};
 
 /// The one variable of a rewritten expression. Indexing it gives whatever comes from outside.
 const HOST: &str = "@host";
@@ -90,16 +90,7 @@ fn gravest(tree: &IdedExpr, context: &Context<'_, '_>, failure: Failure) -> Fail
             let taken = resolve(&call.args[0], context).ok().and_then(|value| value.downcast_ref::<CelBool>().copied());
             failure_of(&call.args[taken.map_or(0, |holds| if *holds.inner() { 1 } else { 2 })], context)
         }
-        Expr::Call(call) => among(call.target.as_deref().into_iter().chain(&call.args).collect()),
-        Expr::List(list) => among(list.elements.iter().collect()),
-        Expr::Map(map) => among(
-            (map.entries.iter())
-                .flat_map(|entry| match &entry.expr {
-                    EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                    EntryExpr::StructField(field) => vec![&field.value],
-                })
-                .collect(),
-        ),
+        Expr::Call(_) | Expr::List(_) | Expr::Map(_) => among(children(tree)),
         Expr::Comprehension(each) => match (resolve(&each.accu_init, context), resolve(&each.iter_range, context)) {
             (Ok(start), Ok(range)) => {
                 let mut inner = context.new_inner_scope();

@@ -67,6 +67,9 @@ pub fn get<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     let (owner, key) = (values::text(&*args[2])?, output::display(&*args[1]).map_err(encode)?);
     Err(error(match kind(&*args[0]) {
         Kind::List => format!("`{owner}` has no index {key}"),
+        Kind::Map if owner.ends_with(".labels") || owner.ends_with(".annotations") => {
+            format!(r#"`{owner}` has no key {key}; where it may be missing, write `{owner}[?{key}].orValue("")`"#)
+        }
         Kind::Map => format!("`{owner}` has no key {key}"),
         _ => format!("`{owner}` has no {key}; test for it with has()"),
     }))

@@ -120,7 +120,10 @@ fn a_real_failure_wins_over_an_absent_fact() {
 #[test]
 fn failures_are_worded_for_people() {
     let fixture = Fixture::new();
-    assert_eq!(fixture.error("node.labels['rack'] == 'a'"), r#"`node.labels` has no key "rack""#);
+    assert_eq!(
+        fixture.error("node.labels['rack'] == 'a'"),
+        r#"`node.labels` has no key "rack"; where it may be missing, write `node.labels[?"rack"].orValue("")`"#
+    );
     assert_eq!(fixture.error("node.etcd.healthy"), r#"`node` has no "etcd"; test for it with has()"#);
     assert_eq!(fixture.error("nodes[3]"), "`nodes` has no index 3");
     assert_eq!(fixture.error("node.object.status.pods > 'a'"), "cannot order int and string");

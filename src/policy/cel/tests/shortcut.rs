@@ -187,7 +187,7 @@ fn a_value_is_steady_for_as_long_as_is_promised() {
         let expression = fixture.compile(&source);
         // From leap to leap, across Havana's change of clocks at midnight.
         for _ in 0..8 {
-            let (value, steady) = (plainly(&expression, &fixture), expression.steady_for(&fixture.bindings()));
+            let (value, steady) = (plainly(&expression, &fixture), expression.steady_for(&fixture.bindings(), &mut 0));
             let (start, seconds) = (fixture.now, steady.num_seconds().min(90 * 86_400));
             leaps += usize::from((61..90 * 86_400).contains(&seconds));
             for later in [rng.i64(0..seconds.max(1)), (seconds - 1).max(0)] {
@@ -203,7 +203,7 @@ fn a_value_is_steady_for_as_long_as_is_promised() {
 #[test]
 fn a_wait_for_a_date_takes_one_leap() {
     let fixture = Fixture::new();
-    let steady = |source| fixture.compile(source).steady_for(&fixture.bindings());
+    let steady = |source| fixture.compile(source).steady_for(&fixture.bindings(), &mut 0);
     assert_eq!(steady("now > timestamp('2026-10-07T23:30:00Z') && now.getMinutes() < 9"), TimeDelta::days(214));
     assert_eq!(steady("now.getMonth('Europe/Berlin') > 9"), TimeDelta::minutes(23 * 60 + 30));
     assert_eq!(steady("now < timestamp('2026-01-01T00:00:00Z')"), TimeDelta::MAX);
