@@ -79,10 +79,14 @@ impl Talosconfig {
         let contexts = contexts.ok_or_else(|| self.error("it has no contexts; `talosctl config merge` adds one"))?;
         let name = self.context.clone().or(current).unwrap_or_default();
         let entry = contexts.get(&name).ok_or_else(|| {
-            let names: Vec<_> = contexts.keys().collect();
-            self.error(format!("it has no context {name:?}; choose one of {names:?} with --talos-context"))
+            let names: Vec<_> = contexts.keys().map(|name| quoted(name)).collect();
+            self.error(format!(
+                "it has no context {}; choose one of [{}] with --talos-context",
+                quoted(&name),
+                names.join(", ")
+            ))
         })?;
-        entry.context().map_err(|problem| self.error(format!("context {name:?} {problem}")))
+        entry.context().map_err(|problem| self.error(format!("context {} {problem}", quoted(&name))))
     }
 
     pub(super) fn error(&self, problem: impl std::fmt::Display) -> Error {
@@ -98,7 +102,9 @@ impl Entry {
                     "belongs to Omni, which upgrades its clusters itself; talgate needs a client certificate".into()
                 );
             }
-            Some((method, _)) => return Err(format!("uses auth {method:?}; talgate needs a client certificate")),
+            Some((method, _)) => {
+                return Err(format!("uses auth {}; talgate needs a client certificate", quoted(method)));
+            }
             None => {}
         }
         if stated(&self.proxy_url).is_some() {
@@ -111,6 +117,12 @@ impl Entry {
         let endpoints = endpoints.map(Endpoint::parse).collect::<Result<_, _>>()?;
         Ok(Context { endpoints, credentials: Credentials::decode(ca, crt, key)? })
     }
+}
+
+/// A stray quote can draw the key into any string. Its first 60 characters are only the header of its PEM.
+pub(super) fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(60)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
 }
 
 fn stated(field: &Option<String>) -> Option<&str> {
@@ -145,6 +157,19 @@ mod tests {
         };
         assert_eq!(read(LARGEST), Ok(LARGEST));
         assert!(read(LARGEST + 1).unwrap_err().to_string().contains("limit of 16 MiB"));
+    }
+
+    #[test]
+    fn a_key_that_a_stray_quote_draws_into_another_value_is_not_quoted() {
+        let drawn = format!("'a\n      key: {}c2VjcmV0'", "A".repeat(60));
+        for text in [
+            format!("context: {drawn}\ncontexts: {{a: {{}}}}"),
+            format!("context: a\ncontexts:\n  ? {drawn}\n  : {{}}"),
+            format!("context: a\ncontexts:\n  a: {{ca: a, crt: a, key: a, endpoints: [{drawn}]}}"),
+        ] {
+            let message = problem(&text);
+            assert!(message.contains("\"a key: AAA") && !message.contains("c2VjcmV0"), "{message}");
+        }
     }
 
     #[test]

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
+use super::config::quoted;
+
 const APID_PORT: u16 = 50000;
 /// The Service that a talosconfig made for a pod names.
 const IN_CLUSTER_SERVICE: &str = "talos.default";
@@ -19,7 +21,7 @@ impl Endpoint {
         if text.parse::<Ipv6Addr>().is_ok() {
             return Ok(Self::new(text, APID_PORT));
         }
-        let invalid = || format!("has the endpoint {text:?}, which is not a host, host:port or URL");
+        let invalid = || format!("has the endpoint {}, which is not a host, host:port or URL", quoted(text));
         let uri: http::Uri = text.parse().map_err(|_| invalid())?;
         let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or_else(invalid)?;
         let port = match authority.port_u16() {
