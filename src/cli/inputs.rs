@@ -7,7 +7,7 @@ use globset::Glob;
 use super::diagnostics;
 use super::stop::Stop;
 use crate::api::{Diagnostic, Documents};
-use crate::load::{Inputs, Variables, load_documents, load_documents_if_any, parse_assignment, read_var_file};
+use crate::load::{Inputs, Variables, load_documents, load_documents_if_any, parse_assignment, read_var_files};
 use crate::policy::{self, Program};
 
 /// A command that can do without documents adds `#[command(mut_arg("paths", |arg| arg.required(false)))]`.
@@ -73,7 +73,7 @@ impl InputArgs {
         load: fn(&Inputs) -> (Documents, Vec<Diagnostic>),
     ) -> (Documents, Vec<Diagnostic>) {
         let mut variables = Variables::new();
-        let mut diagnostics: Vec<_> = var_files.iter().flat_map(|path| read_var_file(path, &mut variables)).collect();
+        let mut diagnostics = read_var_files(var_files, &mut variables);
         variables.extend(self.vars.iter().cloned());
         let (documents, more) = load(&Inputs { paths: paths.to_vec(), exclude: self.exclude.clone(), variables });
         diagnostics.extend(more);

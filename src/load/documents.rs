@@ -116,6 +116,10 @@ impl<'a> Loader<'a> {
         if self.room.is_exceeded() || limits::is_hopeless(&self.diagnostics) {
             return;
         }
+        if let Some(second) = run_together(tree) {
+            let error = Diagnostic::error("`apiVersion` is set twice").at(at(file, &second.bytes));
+            return self.report(error.help("put a line with --- between two documents"));
+        }
         let is_list = tree.text_at(&["kind"]).is_some_and(|kind| kind.ends_with("List"));
         if let Some(items) = tree.get("items").filter(|_| is_list) {
             return items.items().iter().for_each(|item| self.object(file, item));
@@ -178,6 +182,13 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// The second `apiVersion`, where one of our documents might be taken for a part of its neighbour.
+fn run_together<'a>(tree: &'a Tree<'a>) -> Option<&'a Tree<'a>> {
+    let versions = || tree.entries().iter().filter(|(key, _)| key.text() == Some("apiVersion"));
+    let (second, _) = versions().nth(1)?;
+    versions().any(|(_, value)| value.text().is_some_and(mentions_a_group)).then_some(second)
+}
+
 fn mentions_a_group(text: &str) -> bool {
     text.contains(GROUP) || text.contains(TUPPR_GROUP)
 }
@@ -200,6 +211,10 @@ pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Res
             None => Ok(None),
         };
     };
+    if let Some(kind) = known.filter(|_| api_version.contains("${")) {
+        let error = Diagnostic::error(format!("the `apiVersion` of this {kind} cannot come from a variable"));
+        return Err(error.at(place("apiVersion")).help(format!("write apiVersion: {API_VERSION}")));
+    }
     let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
     if ![GROUP, TUPPR_GROUP].contains(&group) {
         return near_miss(group, known).map_or(Ok(None), |diagnostic| Err(diagnostic.at(place("apiVersion"))));

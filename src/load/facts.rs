@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use chrono::Datelike;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -169,6 +170,14 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(Place, String)> {
     {
         if let Some(stated) = stated.as_ref().filter(|stated| *stated != right) {
             problems.push((Place::Field(field), format!("`{field}` must be {right}, not `{stated}`")));
+        }
+    }
+    let run = &facts.run;
+    let ends = run.soaks.iter().map(|it| it.until).chain(run.cooldowns.iter().map(|it| it.until));
+    let times = run.in_flight.iter().map(|it| it.started_at).chain(ends).map(|time| ("run", time));
+    for (field, time) in times.chain(facts.observed_at.map(|time| ("observedAt", time))) {
+        if !(0..=9999).contains(&time.year()) {
+            problems.push((Place::Field(field), format!("the year of {time} must be from 0 to 9999")));
         }
     }
     let mut names = HashSet::with_capacity(facts.nodes.len());

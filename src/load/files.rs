@@ -77,21 +77,25 @@ fn has_document_name(path: &Path) -> bool {
     path.extension().is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
-/// A pattern may match any run of a path's parts, so `archive`, `archive/**` and `apps/archive` all do as expected.
+/// A pattern may match any end of a path, so `archive`, `archive/**` and `apps/archive` all do as expected.
 fn is_excluded(exclude: &GlobSet, path: &Path) -> bool {
     let parts: Vec<_> = path.components().filter(|part| *part != Component::CurDir).collect();
-    let ends_match = |end: usize| (0..end).any(|start| exclude.is_match(parts[start..end].iter().collect::<PathBuf>()));
-    !exclude.is_empty() && ends_match(parts.len())
+    !exclude.is_empty() && (0..parts.len()).any(|start| exclude.is_match(parts[start..].iter().collect::<PathBuf>()))
 }
 
-/// What cannot be read may hold a policy, so it is an error. A loop, or a dead link to something else, hides nothing.
+/// What cannot be read may hold a policy, so it is an error. A loop hides nothing.
 fn walk_error(error: &walkdir::Error, exclude: &GlobSet) -> Option<Diagnostic> {
     let cause = error.io_error()?;
     let path = error.path().unwrap_or(Path::new("a folder"));
-    let harmless = path.is_symlink() && !path.is_dir() && !has_document_name(path);
-    (!harmless && !is_excluded(exclude, path)).then(|| {
-        Diagnostic::error(format!("cannot read {}: {cause}", name_of(path))).help("leave it out with --exclude GLOB")
-    })
+    let (name, way_out) = (name_of(path), "leave it out with --exclude GLOB");
+    let diagnostic = match fs::read_link(path).ok().filter(|_| !path.is_dir() && !has_document_name(path)) {
+        // Build tools leave dead links to their stores. One into the repository may be to a submodule.
+        Some(target) if target.is_absolute() || path.extension().is_some() => return None,
+        Some(_) => Diagnostic::warning(format!("the link {name} leads nowhere, so no policy behind it is read"))
+            .help(format!("check out what it leads to, or {way_out}")),
+        None => Diagnostic::error(format!("cannot read {name}: {cause}")).help(way_out),
+    };
+    (!is_excluded(exclude, path)).then_some(diagnostic)
 }
 
 fn is_standard_input(path: &Path) -> bool {

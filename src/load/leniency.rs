@@ -57,6 +57,9 @@ pub fn is_read_by_plan(path: &str) -> bool {
         let annotation = field.strip_prefix("annotations.").and_then(|key| key.split_once('/'));
         return field == "name" || annotation.is_some_and(|(prefix, _)| [GROUP, TUPPR_GROUP].contains(&prefix));
     }
+    if matches!(path, "spec.policy.nodrain" | "spec.drain.disableEviction") {
+        return true;
+    }
     let only_shown = ["].description", "].message", "].reason", "].timeout"].iter().any(|end| path.ends_with(end));
     !only_shown && !UNREAD.iter().any(|unread| path.starts_with(unread))
 }

@@ -23,7 +23,7 @@ pub use facts::load_facts;
 pub use files::Inputs;
 pub use migrate::{Migration, migrate};
 pub use policy_tests::{LoadedCase, LoadedTests, load_tests};
-pub use var_file::read_var_file;
+pub use var_file::read_var_files;
 pub use variables::{Variables, parse_assignment};
 
 use std::ops::Range;

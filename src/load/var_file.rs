@@ -1,6 +1,6 @@
 //! Variables from an env file, a ConfigMap or a Flux Kustomization.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::files::{MAX_DOCUMENTS_SIZE, read_text};
@@ -11,12 +11,27 @@ use crate::api::{Diagnostic, SourceFile};
 const SOURCES: &str =
     "--var-file takes NAME=VALUE lines, a ConfigMap, or a Flux Kustomization with postBuild.substitute";
 
-/// Adds the file's variables, over any of the same name.
-pub fn read_var_file(path: &Path, variables: &mut Variables) -> Vec<Diagnostic> {
-    match read_text(path, MAX_DOCUMENTS_SIZE) {
-        Ok(file) => parse_var_file(&file, variables),
+/// Adds the files' variables, each over any of the same name.
+pub fn read_var_files(paths: &[PathBuf], variables: &mut Variables) -> Vec<Diagnostic> {
+    let read = |path: &PathBuf| match read_text(path, MAX_DOCUMENTS_SIZE) {
+        Ok(file) => {
+            let unread = (paths.len() == 1).then(|| unread_config_map(&file)).flatten();
+            parse_var_file(&file, variables).into_iter().chain(unread).collect()
+        }
         Err(error) => vec![error],
-    }
+    };
+    paths.iter().flat_map(read).collect()
+}
+
+/// Without what `substituteFrom` brings, a `${NAME:=default}` would take its default, where Flux would not.
+fn unread_config_map(file: &Arc<SourceFile>) -> Option<Diagnostic> {
+    let documents = file.text.contains("substituteFrom").then(|| tree::parse(file).0)?;
+    let is_config_map = |object: &&Tree<'_>| object.text_at(&["kind"]) == Some("ConfigMap");
+    let lists = documents.iter().filter_map(|object| object.get("spec")?.get("postBuild")?.get("substituteFrom"));
+    let source =
+        lists.flat_map(Tree::items).find(is_config_map).filter(|_| !documents.iter().any(|it| is_config_map(&it)))?;
+    let warning = Diagnostic::warning("the variables of this ConfigMap are not read").at(at(file, &source.bytes));
+    Some(warning.help("pass its manifest as another --var-file, before this one"))
 }
 
 pub(super) fn parse_var_file(file: &Arc<SourceFile>, variables: &mut Variables) -> Vec<Diagnostic> {

@@ -34,9 +34,45 @@ fn walks_a_repository_and_reads_each_file_once() {
         .file("repo/latin.yaml", b"name: caf\xe9");
     symlink("..", workspace.path("repo/apps/loop")).unwrap();
     symlink("apps", workspace.path("repo/alias")).unwrap();
-    symlink("nowhere", workspace.path("repo/result")).unwrap();
+    symlink(workspace.path("store"), workspace.path("repo/result")).unwrap();
     let output = plan(&workspace, &["repo", "./repo/apps/talos.YML", "repo/"]);
     assert_eq!(output.exits(0).says("v1.12.6").stderr, "");
+}
+
+#[test]
+fn a_document_that_passes_for_a_foreign_one_is_an_error() {
+    let refused = |text: &str| plan(&workspace().file("r/a.yaml", UPGRADE).file("r/b.yaml", text), &["r"]);
+    for before in ["apiVersion: v1\nkind: Namespace\n", "apiVersion: v1\nkind: List\nitems: []\n"] {
+        refused(&format!("{before}{UPGRADE}")).exits(2).says("`apiVersion` is set twice").says("---");
+    }
+    refused(&UPGRADE.replace("talgate.dev", "${GROUP}")).exits(2).says("cannot come from a variable");
+}
+
+#[test]
+fn what_may_change_the_plan_and_is_not_read_is_a_warning() {
+    let flux = "kind: Kustomization\nspec: {postBuild: {substitute: {A: b}, substituteFrom: [{kind: ConfigMap}]}}";
+    let workspace = workspace().file("repo/talos.yaml", UPGRADE).file("flux.yaml", flux).file("more.env", "B=c");
+    plan(&workspace, &["repo", "--var-file=flux.yaml"]).exits(0).says("this ConfigMap are not read");
+    assert_eq!(plan(&workspace, &["repo", "--var-file=more.env", "--var-file=flux.yaml"]).stderr, "");
+    symlink("../submodule/policies", workspace.path("repo/policies")).unwrap();
+    plan(&workspace, &["repo"]).exits(0).says("repo/policies leads nowhere");
+    assert_eq!(plan(&workspace, &["repo", "--exclude=policies"]).stderr, "");
+}
+
+#[test]
+fn whether_a_node_is_drained_needs_its_variable() {
+    for setting in ["policy: {nodrain: '${V}'}", "drain: {disableEviction: '${V}'}"] {
+        let workspace = workspace().file("talos.yaml", format!("{UPGRADE}  {setting}\n"));
+        plan(&workspace, &["talos.yaml"]).exits(2).says("`V` has no value");
+    }
+}
+
+#[test]
+fn a_time_in_the_facts_is_within_the_calendar() {
+    let run = r#"{"nodes": [], "run": {"soaks": [{"stage": "p/s", "until": "+262142-12-31T23:59:00Z"}]}}"#;
+    plan(&workspace().file("facts.yaml", run).file("talos.yaml", UPGRADE), &["talos.yaml"])
+        .exits(2)
+        .says("facts.yaml:1:");
 }
 
 #[test]
