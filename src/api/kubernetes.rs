@@ -74,7 +74,7 @@ pub fn is_ready(object: &Value) -> bool {
 }
 
 /// Removes what changes without meaning anything, and copies of the manifest, which may hold credentials.
-/// Every source of facts does this, so a rule sees the same object in a snapshot as in the cluster.
+/// Whatever reads a cluster does this, so a rule sees the same object in a snapshot as in the cluster.
 pub fn drop_volatile(object: &mut Value) {
     let mut remove = |parent: &str, fields: &[&str]| {
         if let Some(parent) = object.pointer_mut(parent).and_then(Value::as_object_mut) {
@@ -110,7 +110,7 @@ fn talos_version(os_image: &str) -> Fact<Version> {
     }
 }
 
-fn without_build(version: &str) -> &str {
+pub fn without_build(version: &str) -> &str {
     version.split_once('+').map_or(version, |(version, _)| version)
 }
 

@@ -95,7 +95,7 @@ impl Progress {
     ///
     /// A step with an unbooted install must go on, because a second install would overwrite the fallback. So must one
     /// that has begun on the followers, because the facts do not show whether the manifests were applied. So must
-    /// one whose node has `arrived` at the new version without being seen healthy, or it would count as up to date.
+    /// one whose node may have `arrived` at the new version without being seen healthy, or it would count as up to date.
     pub fn retried(&self, arrived: bool) -> Option<Self> {
         let failure = self.failure.as_ref().filter(|failure| failure.reason != FailureReason::NodeGone)?;
         let goes_on = failure.unbooted

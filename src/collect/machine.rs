@@ -6,6 +6,7 @@ use super::Target;
 use super::components::Component;
 use super::removals::removed_settings;
 use crate::api::kubernetes::is_ready;
+use crate::api::kubernetes::without_build;
 use crate::api::{Fact, Removal, Version};
 use crate::talos::{Client, ConfigSlot, Error, MachineConfig};
 
@@ -66,7 +67,7 @@ pub async fn observe_machine(client: &Client, target: &Target) -> Machine {
     }
     let (extensions, config) = (fact(extensions), fact(config).and_then(documents));
     Machine {
-        talos: version.tag.parse().into(),
+        talos: without_build(&version.tag).parse().into(),
         install_image: config.map(|documents| install_image(documents)),
         removals: config.map(|documents| removed_settings(documents, target.control_plane)),
         schematic: extensions.map(|all| {

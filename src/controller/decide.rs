@@ -56,7 +56,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     let permits = decision.admit(view, program, &plan, permits);
     decision.start(program, &plan, permits);
     decision.tend_silences(view, Some(&plan), now);
-    decision.end_run(&plan);
+    decision.end_run(program, &plan);
     Decision { plan: Some(plan), ..decision }
 }
 
@@ -68,12 +68,9 @@ impl Decision {
             if !is_retried(&failed, view) && !node.is_some_and(|node| is_superseded(entry, node, program)) {
                 continue;
             }
-            let arrived = |node: &Node| {
-                version_of(node, entry.step.kind).known() == Some(&entry.step.to)
-                    && present_target(entry, node, program).as_ref() == Some(&entry.target)
-            };
-            let progress =
-                node.and_then(|node| entry.progress.retried(arrived(node))).filter(|_| is_retried(&failed, view));
+            let progress = node
+                .and_then(|node| entry.progress.retried(may_have_arrived(entry, node, program)))
+                .filter(|_| is_retried(&failed, view));
             if progress.is_some() && !self.admit_again(view, entry) {
                 continue;
             }
@@ -117,7 +114,7 @@ impl Decision {
         });
     }
 
-    fn end_run(&mut self, plan: &Plan) {
+    fn end_run(&mut self, program: &Program, plan: &Plan) {
         let run = &mut self.run;
         if !run.is_open()
             || run.hooks.is_busy()
@@ -127,9 +124,18 @@ impl Decision {
         {
             return;
         }
+        // An upgrade may have been renamed, or given a target that its nodes already had.
+        let stands = |(id, target): (&String, &String)| {
+            program.upgrades.iter().any(|it| match id.strip_prefix(it.kind()).and_then(|name| name.strip_prefix('/')) {
+                Some(name) => *it.name == *name || it.target.to_string() == *target,
+                None => false,
+            })
+        };
         let phase = match plan.verdict {
             Verdict::Denied | Verdict::Unknown => return,
-            Verdict::UpToDate | Verdict::Waiting if run.done > 0 => RunPhase::Succeeded,
+            Verdict::UpToDate | Verdict::Waiting if run.done > 0 && run.targets.iter().all(stands) => {
+                RunPhase::Succeeded
+            }
             _ => RunPhase::Abandoned,
         };
         transitions::close(run, phase, plan.now);
@@ -156,11 +162,21 @@ fn present_target(entry: &Entry, node: &Node, program: &Program) -> Option<Versi
     })
 }
 
+/// A node that is silent may come back on the new version, and would then count as up to date unseen.
+fn may_have_arrived(entry: &Entry, node: &Node, program: &Program) -> bool {
+    let arrived = version_of(node, entry.step.kind).known().map_or(!came_back(entry), |now| *now == entry.step.to);
+    arrived && present_target(entry, node, program).as_ref() == Some(&entry.target)
+}
+
+/// Whether the step failed because the node booted its old version.
+fn came_back(entry: &Entry) -> bool {
+    let reason = entry.progress.failure.as_ref().map(|failure| failure.reason);
+    matches!(reason, Some(FailureReason::RolledBack | FailureReason::InstallUnconfirmed))
+}
+
 /// Whether the node has a new target, and the failure has left nothing that a person must look at.
 fn is_superseded(entry: &Entry, node: &Node, program: &Program) -> bool {
     let target = present_target(entry, node, program);
-    let failure = entry.progress.failure.as_ref();
-    let came_back = [FailureReason::RolledBack, FailureReason::InstallUnconfirmed];
-    let harmless = failure.is_some_and(|failure| !failure.unbooted && !came_back.contains(&failure.reason));
+    let harmless = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted) && !came_back(entry);
     harmless && node.ready == Fact::Known(true) && target.is_some_and(|target| target != entry.target)
 }

@@ -32,7 +32,7 @@ const SHUTDOWN: Duration = Duration::from_secs(20);
 pub async fn lead(world: World, mut leadership: Leadership, kept_runs: u32, stop: CancellationToken) {
     while let Some(Some(term)) = stop.run_until_cancelled(leadership.next_term()).await {
         let journal = Arc::new(Journal::new(world.store.clone(), term.clone()));
-        let steps = Steps::new(world.clone(), journal.clone(), term.clone());
+        let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop.clone());
         let mut leader = Leader {
             world: &world,
             term: &term,
@@ -65,6 +65,12 @@ struct Leader<'a> {
     idle: bool,
 }
 
+enum Trouble {
+    Undecided(String),
+    /// One status could not be written, which takes nothing from the others.
+    Unreported(String),
+}
+
 impl Leader<'_> {
     async fn serve(&mut self) {
         loop {
@@ -78,13 +84,17 @@ impl Leader<'_> {
                     // However often a large cluster changes, planning takes at most half of the time.
                     (began.elapsed().clamp(SETTLE, SETTLE * 10), due.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP))
                 }
-                Err(cause) => {
+                Err(trouble) => {
                     let failing = self.failing_since.get_or_insert(began).elapsed();
-                    if failing >= PATIENCE {
-                        tracing::warn!(cause, "cannot decide");
-                        let view = View { blind: Some(cause), ..self.world.observer.view().await };
-                        // This is likely to fail for the same cause.
-                        self.report(&view, &Run::default(), None).await.ok();
+                    match trouble {
+                        _ if failing < PATIENCE => {}
+                        Trouble::Unreported(cause) => tracing::warn!(cause, "cannot report"),
+                        Trouble::Undecided(cause) => {
+                            tracing::warn!(cause, "cannot decide");
+                            let view = View { blind: Some(cause), ..self.world.observer.view().await };
+                            // This is likely to fail for the same cause.
+                            self.report(&view, &Run::default(), None).await.ok();
+                        }
                     }
                     let backoff = (failing / 2).clamp(SETTLE, LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0);
                     (backoff.min(SETTLE * 10), backoff)
@@ -109,16 +119,17 @@ impl Leader<'_> {
     }
 
     /// Gives the time at which something will be due.
-    async fn reconcile(&mut self) -> Result<Option<Time>, String> {
-        let (view, Decision { run, plan, notices, .. }) =
-            if self.world.observing { operations::observe::look(self.world).await? } else { self.commit().await? };
+    async fn reconcile(&mut self) -> Result<Option<Time>, Trouble> {
+        let decided =
+            if self.world.observing { operations::observe::look(self.world).await } else { self.commit().await };
+        let (view, Decision { run, plan, notices, .. }) = decided.map_err(Trouble::Undecided)?;
         self.world.store.decided(&run);
         notices.iter().for_each(|notice| notice.announce(&*self.world.store, &view.subjects));
         let idle = plan.as_ref().is_some_and(|plan| plan.verdict == Verdict::Idle);
         if !std::mem::replace(&mut self.idle, idle) && idle {
             tracing::info!(event = "Idle", "there is no upgrade, so there is nothing to do");
         }
-        let stalls_at = self.report(&view, &run, plan.as_ref()).await?;
+        let stalls_at = self.report(&view, &run, plan.as_ref()).await.map_err(Trouble::Unreported)?;
         self.prune(&view, &run).await;
 
         let now = plan.as_ref().map_or_else(|| self.world.observer.now(), |plan| plan.now);

@@ -131,6 +131,11 @@ impl<S: LeaseStore> Election<S> {
 }
 
 impl Leadership {
+    /// In whichever term. A term's own work is dropped when it ends.
+    pub fn may_act(&self) -> bool {
+        self.tenure.borrow().is_some_and(|tenure| Instant::now() < tenure.acts_until)
+    }
+
     /// Waits until this replica leads. None once the election has stopped.
     pub async fn next_term(&mut self) -> Option<Term> {
         let number = (*self.tenure.wait_for(Option::is_some).await.ok()?)?.term;

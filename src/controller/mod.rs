@@ -67,18 +67,19 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         settings;
     let talos = talos::Client::new(talos, talos::Limits::default());
     let watcher = Arc::new(Watcher::start(Requests(connect(&kubernetes)?), talos.clone(), operations.observe));
+    let lease = Lease { requests: Requests(connect(&kubernetes)?), namespace: namespace.clone() };
+    let (election, leadership) = Election::new(lease, identity, lease_duration);
+    let fence = leadership.clone();
     let world = World {
         store: Arc::new(Objects::new(Requests(connect(&kubernetes)?), watcher.clone())),
         observer: watcher.clone(),
         kubernetes: Arc::new(LiveKubernetes::new(connect(&kubernetes)?, kubernetes.clone(), own_pod)),
-        talos: Arc::new(LiveTalos::new(talos.clone())),
+        talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
         observing: operations.observe,
     };
     if let Some(webhook) = webhook {
         tokio::spawn(webhook.serve(connect(&kubernetes)?, namespace.clone(), watcher.clone()));
     }
-    let lease = Lease { requests: Requests(connect(&kubernetes)?), namespace: namespace.clone() };
-    let (election, leadership) = Election::new(lease, identity, lease_duration);
     let home = (Requests(connect(&kubernetes)?), namespace);
     let world = Operations::surround(world, operations, home, talos, leadership.clone(), stop.clone());
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use super::journal::Journal;
 use super::lease::Term;
@@ -24,6 +25,7 @@ pub struct Steps {
     world: World,
     journal: Arc<Journal>,
     term: Term,
+    stop: CancellationToken,
     rechecks: Arc<Semaphore>,
     tasks: JoinSet<(StepInFlight, Outcome)>,
     /// By node. A step stays here until the journal lets it go.
@@ -33,9 +35,18 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn new(world: World, journal: Arc<Journal>, term: Term) -> Self {
+    pub fn new(world: World, journal: Arc<Journal>, term: Term, stop: CancellationToken) -> Self {
         let rechecks = Arc::new(Semaphore::new(RECHECKS_AT_ONCE));
-        Self { world, journal, term, rechecks, tasks: JoinSet::new(), started: BTreeMap::new(), ended: Vec::new() }
+        Self {
+            world,
+            journal,
+            term,
+            stop,
+            rechecks,
+            tasks: JoinSet::new(),
+            started: BTreeMap::new(),
+            ended: Vec::new(),
+        }
     }
 
     /// `run` must be stored. `permits` are those that it has just taken in; other steps are resumed.
@@ -61,6 +72,7 @@ impl Steps {
                 journal: self.journal.clone(),
                 observer: self.world.observer.clone(),
                 term: self.term.clone(),
+                stop: self.stop.clone(),
                 rechecks: self.rechecks.clone(),
                 node_changed: self.world.observer.follow(&step.node),
             });
@@ -124,6 +136,7 @@ struct Host {
     journal: Arc<Journal>,
     observer: Arc<dyn Observer>,
     term: Term,
+    stop: CancellationToken,
     rechecks: Arc<Semaphore>,
     node_changed: Arc<Notify>,
 }
@@ -167,6 +180,10 @@ impl execute::Host for Host {
         if self.journal.superseded.is_cancelled() {
             std::future::pending().await
         }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     fn now(&self) -> Time {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 
 use super::step::{Look, Snag, Step};
@@ -11,6 +12,8 @@ use crate::plan::Checkpoint;
 
 const EVICTIONS_AT_ONCE: usize = 8;
 const NAMED: usize = 3;
+/// Asking reads every node.
+const STILL_WANTED_EVERY: TimeDelta = TimeDelta::seconds(10);
 
 #[derive(Default)]
 pub struct Drain {
@@ -33,9 +36,9 @@ impl Drain {
 
 impl Step<'_> {
     pub async fn drain(&mut self, node: &NodeState) -> Look {
-        // A blocked drain can last until its timeout, and a person must be able to call it off sooner.
-        if self.memory.drain.blocked {
-            self.pass(Checkpoint::DuringDrain).await?;
+        // The pull may have been long and so may the drain, and a person must be able to call it off.
+        if self.memory.drain.blocked || self.memory.wanted_at.is_none_or(|at| self.now() - at >= STILL_WANTED_EVERY) {
+            self.memory.wanted_at = Some(self.pass(Checkpoint::DuringDrain).await?);
         }
         self.keep_drained(node).await?;
         self.restart_timeout();
@@ -57,7 +60,7 @@ impl Step<'_> {
         self.memory.drain.needed = Some(needed);
         if cordon || !node.labelled {
             self.may_act().await;
-            self.require_live_permit(node)?;
+            self.require_live_permit(node, self.pulling)?;
             kubernetes.mark(self.permit, node, cordon).await?;
         }
         self.progress.cordoned = cordon || node.our_cordon;

@@ -94,9 +94,9 @@ impl Step<'_> {
             self.memory.updated_proxies = updated;
             self.restart_timeout();
         }
-        match updated >= desired {
-            true => Ok(()),
-            false => Err(stuck(format!("kube-proxy's rollout ({updated} of {desired} pods)"))),
+        match updated.min(count("numberAvailable")) {
+            running if running >= desired => Ok(()),
+            running => Err(stuck(format!("kube-proxy's rollout ({running} of {desired} pods)"))),
         }
     }
 }
@@ -118,7 +118,11 @@ fn rank(object: &Value) -> u8 {
 /// Clusters are often bootstrapped with a CNI or Flux that Git then takes over. The stale manifest would downgrade it.
 fn is_taken_over(live: &Value) -> bool {
     let metadata = &live["metadata"];
+    // Before 3.0, Argo CD's only mark is a label that any chart may set, so its field manager must tell.
+    let mut managers =
+        metadata["managedFields"].as_array().into_iter().flatten().filter_map(|it| it["manager"].as_str());
     OWNERS.iter().any(|(marks, key)| !metadata[marks][key].is_null())
+        || managers.any(|manager| manager.starts_with("argocd-"))
         || metadata["annotations"][INVENTORY.0].as_str().is_some_and(|inventory| inventory != INVENTORY.1)
 }
 

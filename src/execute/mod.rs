@@ -93,6 +93,7 @@ pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
         source: Position { file: object.to_owned(), line: 0, column: 0 },
         until: None,
         seen: None,
+        unevaluated: false,
     }
 }
 
@@ -107,7 +108,9 @@ impl Step<'_> {
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }
-        self.require_live_permit(node)?;
+        // A wait may run to its timeout, which names the cause. Only pulling is excused when the node is touched.
+        self.count();
+        self.require_live_permit(node, self.worked)?;
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
         match (self.flight.kind, self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,

@@ -33,6 +33,9 @@ pub trait Host: Send + Sync {
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
 
+    /// The process is about to end.
+    fn is_stopping(&self) -> bool;
+
     fn now(&self) -> Time;
 
     /// Resolves when the step's Node may have changed since this last resolved, as `Notify::notified` does after

@@ -25,7 +25,10 @@ impl Step<'_> {
         }
         if self.procedure.pre_pull {
             self.stored_installer(node).await?;
-            self.pull_pass().await?;
+            let began = self.now();
+            let pulled = self.pull_pass().await;
+            self.pulling += self.now() - began;
+            pulled?;
         }
         self.restart_timeout();
         self.enter(Phase::Draining);
@@ -47,7 +50,10 @@ impl Step<'_> {
 
     pub async fn pull(&mut self, node: &NodeState, store: ImageStore, image: &str) -> Look<String> {
         self.may_act().await;
-        match self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await {
+        let began = self.now();
+        let reply = self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await;
+        self.pulling += self.now() - began;
+        match reply {
             Ok(name) => Ok(name),
             // Whatever needs the image pulls it by itself there.
             Err(Error::Unsupported(_)) => Ok(image.to_owned()),
@@ -68,8 +74,9 @@ impl Step<'_> {
         let others = grant.pass_images.iter().filter(|(node, _)| *node != self.flight.node);
         let pulls: Vec<_> = others.map(|(node, image)| self.pull_ahead(node, image)).collect();
         let all = stream::iter(pulls).buffer_unordered(PULLS_AT_ONCE).try_collect::<()>();
-        if let Ok(result) = tokio::time::timeout(LONGEST_PASS_PULL, all).await {
-            result?;
+        match tokio::time::timeout(LONGEST_PASS_PULL, all).await {
+            Ok(result) => result?,
+            Err(_) => tracing::warn!("not every node of the pass has pulled its installer in {LONGEST_PASS_PULL:?}"),
         }
         *pulled = Some(grant.pass.clone());
         Ok(())

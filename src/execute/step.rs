@@ -93,7 +93,9 @@ pub struct Step<'a> {
     saved_at: Time,
     spent: TimeDelta,
     /// As `spent`, for all the timeouts of this process together.
-    worked: TimeDelta,
+    pub worked: TimeDelta,
+    /// The part of that in which images were pulled.
+    pub pulling: TimeDelta,
     counted_until: Time,
     /// All that the present look reads is at least this new.
     pub look_began: Time,
@@ -111,6 +113,8 @@ pub struct Step<'a> {
 #[derive(Default)]
 pub struct Memory {
     pub drain: Drain,
+    /// When the step was last found to be still wanted.
+    pub wanted_at: Option<Time>,
     /// The name under which the node stores the installer.
     pub installer: Option<String>,
     /// Nodes and their components' images. Pulled at every look, one would take the blame for another wait's timeout.
@@ -136,6 +140,7 @@ impl<'a> Step<'a> {
             saved_at: now,
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
             worked: TimeDelta::zero(),
+            pulling: TimeDelta::zero(),
             counted_until: now,
             look_began: now,
             memory: Memory { patch_unanswered: progress.phase == Phase::MovingFollowers, ..Memory::default() },
@@ -174,6 +179,10 @@ impl<'a> Step<'a> {
     /// Writes the intent of a call, which must follow at once if this gives `Ok`. That is the progress to go back to
     /// if the call is certainly not carried out.
     pub async fn intend(&mut self, intent: Progress, checked_at: Time) -> Look<Progress> {
+        // Its reply might be cut off, and the next leader would have to find out what became of it.
+        if self.ports.host.is_stopping() {
+            return Err(Snag::Paused("the next leader".into()));
+        }
         let before = std::mem::replace(&mut self.progress, Progress { waiting_for: None, ..intent });
         self.waiting = None;
         let mut result = self.flush().await;
@@ -216,11 +225,10 @@ impl<'a> Step<'a> {
         if findings.is_empty() { Ok(at) } else { Err(Snag::Withdrawn(findings)) }
     }
 
-    /// A permit lapses unless its node has been touched. Time spent pulling does not count, up to the timeout.
-    pub fn require_live_permit(&mut self, node: &NodeState) -> Look {
-        self.count();
+    /// A permit lapses unless its node has been touched. The `excused` time does not count, up to the timeout.
+    pub fn require_live_permit(&self, node: &NodeState, excused: TimeDelta) -> Look {
         let untouched = !node.labelled && self.progress.call == Call::NotMade && self.progress.phase <= Phase::Checking;
-        let idle = self.now() - self.flight.started_at - self.worked.min(self.procedure.timeout.0);
+        let idle = self.now() - self.flight.started_at - excused.min(self.procedure.timeout.0);
         if untouched && idle > PERMIT_LIFE {
             let upgrade = format!("{}/{}", self.flight.kind.upgrade_kind(), self.flight.upgrade);
             let why = finding(&upgrade, self.flight, "The permit lapsed before it could be acted on.");
@@ -239,7 +247,7 @@ impl<'a> Step<'a> {
         self.ports.host.now()
     }
 
-    fn count(&mut self) {
+    pub fn count(&mut self) {
         let now = self.now();
         let passed = (now - self.counted_until).max(TimeDelta::zero());
         (self.spent, self.worked, self.counted_until) = (self.spent + passed, self.worked + passed, now);

@@ -14,6 +14,16 @@ use super::proto::machine::{self as wire, install_progress, pull_response};
 use super::{Client, Error, MachineConfig};
 use crate::plan::Permit;
 
+/// What `LifecycleService.Upgrade` reports as Internal when it has not started the installer.
+const BEFORE_THE_INSTALLER: [&str; 6] = [
+    "failed to get system disk",
+    "system disk not found",
+    "failed to create lease",
+    "not found in containerd store",
+    "failed to create container",
+    "failed to create task",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageStore {
     /// For installers and the kubelet.
@@ -134,12 +144,8 @@ impl Client {
             dry_run: false,
             try_mode_timeout: None,
         };
-        let call = |to: Route| async move {
-            to.machine().apply_configuration(to.request(request)).await.map_err(|status| match status.source() {
-                Some(_) => status,
-                None => Status::new(status.code(), format!("{:?}: {}", status.code(), known_cause(status.message()))),
-            })
-        };
+        let call =
+            |to: Route| async move { to.machine().apply_configuration(to.request(request)).await.map_err(redacted) };
         self.send_once(node, self.limits().change, call).await.map(drop)
     }
 
@@ -147,7 +153,26 @@ impl Client {
     where
         F: Future<Output = Result<T, Status>>,
     {
-        let route = self.proven_route(node).await?;
+        let outcome = self.send_by(self.proven_route(node).await?, node, limit, call).await;
+        if let Err(Error::OutcomeUnknown(cause)) = &outcome {
+            tracing::warn!(address = node, cause, "a call that changes a node has no known outcome");
+        }
+        outcome
+    }
+
+    async fn send_by<T, F>(
+        &self,
+        route: Route,
+        node: &str,
+        limit: Duration,
+        call: impl FnOnce(Route) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Status>>,
+    {
+        if !self.may_send() {
+            return Err(Error::Unreachable(format!("the Lease ran out before {node} was reached")));
+        }
         let watchdog = self.silence(route.clone());
         tokio::select! {
             biased;
@@ -169,6 +194,16 @@ impl Client {
     }
 }
 
+/// Without Talos's words, which may quote the machine config. It keeps whether the call may have taken effect.
+fn redacted(status: Status) -> Status {
+    let said = format!("{:?}: {}", status.code(), known_cause(status.message()));
+    match after_sending(&status) {
+        _ if status.source().is_some() => status,
+        Error::OutcomeUnknown(_) => Status::cancelled(said),
+        _ => Status::new(status.code(), said),
+    }
+}
+
 /// Only an answer from the node itself shows that a call was not carried out.
 fn after_sending(status: &Status) -> Error {
     if let Some(cause) = status.source() {
@@ -177,7 +212,7 @@ fn after_sending(status: &Status) -> Error {
     let error = Error::from_status(status);
     // A proxy or gRPC itself reports a broken stream as Internal or Unknown too.
     let broken = match status.code() {
-        Code::Internal => !status.message().contains("not found in containerd store"),
+        Code::Internal => !BEFORE_THE_INSTALLER.iter().any(|cause| status.message().contains(cause)),
         Code::Unknown => status.message().contains("grpc-status"),
         _ => false,
     };
@@ -217,8 +252,35 @@ mod tests {
         for lost in [reset, Status::unavailable("EOF"), Status::internal("RST_STREAM"), Status::cancelled("")] {
             assert!(matches!(after_sending(&lost), Error::OutcomeUnknown(_)), "{lost}");
         }
-        for refused in [Status::unknown("error validating etcd"), Status::failed_precondition("already in progress")] {
+        for refused in [
+            Status::unknown("error validating etcd"),
+            Status::failed_precondition("already in progress"),
+            Status::internal("upgrade failed: failed to create container: no space left on device"),
+        ] {
             assert!(matches!(after_sending(&refused), Error::Refused(_)), "{refused}");
+        }
+    }
+
+    #[test]
+    fn withholding_a_complaint_does_not_turn_a_cut_reply_into_a_refusal() {
+        let sent = |message: &str| after_sending(&redacted(Status::unknown(message)));
+        assert!(matches!(sent("protocol error: missing grpc-status trailer"), Error::OutcomeUnknown(_)));
+        assert!(matches!(sent("key: SECRET"), Error::Refused(cause) if !cause.contains("SECRET")));
+    }
+
+    #[tokio::test]
+    async fn no_call_leaves_once_the_fence_is_closed() {
+        let client =
+            Client::new(crate::talos::Talosconfig { path: "unread".into(), context: None }, Default::default());
+        let channel = tonic::transport::Channel::from_static("http://127.0.0.1:1").connect_lazy();
+        for open in [true, false] {
+            let (route, mut sent) = (Route { channel: channel.clone(), node: "a".parse().unwrap() }, false);
+            let call = |_| {
+                sent = true;
+                async { Ok(()) }
+            };
+            let outcome = client.fenced(move || open).send_by(route, "a", Duration::from_secs(1), call).await;
+            assert_eq!((sent, matches!(outcome, Err(Error::Unreachable(_)))), (open, !open));
         }
     }
 }

@@ -48,7 +48,10 @@ impl Default for Limits {
 
 /// Clones share one connection for reads, and all settings.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Arc<Shared>, Option<Fence>);
+
+/// Whether a changing call may leave at this moment.
+type Fence = Arc<dyn Fn() -> bool + Send + Sync>;
 
 type Attempt = Result<Arc<Connection>, Error>;
 
@@ -65,7 +68,7 @@ struct Shared {
 #[derive(Clone)]
 pub(super) struct Route {
     pub channel: Channel,
-    node: AsciiMetadataValue,
+    pub node: AsciiMetadataValue,
 }
 
 impl Route {
@@ -95,7 +98,19 @@ impl Client {
     /// Reads nothing and connects to nothing yet. [`Client::identity`] checks the file.
     pub fn new(config: Talosconfig, limits: Limits) -> Self {
         let slots = Semaphore::new(limits.concurrency.max(1));
-        Self(Arc::new(Shared { config, limits, slots, preferences: Default::default(), latest: Mutex::default() }))
+        Self(
+            Arc::new(Shared { config, limits, slots, preferences: Default::default(), latest: Mutex::default() }),
+            None,
+        )
+    }
+
+    /// A clone that asks at the last moment before each changing call. Finding an endpoint can outlast a Lease.
+    pub fn fenced(&self, may_send: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self(self.0.clone(), Some(Arc::new(may_send)))
+    }
+
+    pub(super) fn may_send(&self) -> bool {
+        self.1.as_ref().is_none_or(|may_send| may_send())
     }
 
     /// The roles and expiry of the certificate that is on disk now.

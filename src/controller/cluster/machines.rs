@@ -24,7 +24,7 @@ const PERIOD: Duration = Duration::from_secs(60);
 const PERIOD_PER_NODE: Duration = Duration::from_millis(120);
 const ETCD_PERIOD: Duration = Duration::from_secs(15);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
-/// A standby, or a leader with no upgrade, asks for no facts, and after this long makes no call.
+/// With the webhook off, a standby or a leader with no upgrade asks for no facts, and after this long makes no call.
 const INTEREST: Duration = Duration::from_secs(150);
 
 pub struct Machines {

@@ -42,7 +42,7 @@ fn result(name: &str) -> Labels {
 }
 
 fn step(kind: StepKind, outcome: &str) -> Labels {
-    [vec![("kind", kind.to_string())], result(outcome)].concat()
+    [vec![("step", kind.to_string())], result(outcome)].concat()
 }
 
 impl Counters {
@@ -56,7 +56,7 @@ impl Counters {
         let steps = StepKind::ALL.iter().flat_map(|&kind| ["done", "withdrawn", "failed"].map(|it| step(kind, it)));
         let step_seconds: Family<Labels, Histogram, fn() -> Histogram> =
             Family::new_with_constructor(|| Histogram::new(STEP_SECONDS));
-        StepKind::ALL.iter().for_each(|kind| drop(step_seconds.get_or_create(&vec![("kind", kind.to_string())])));
+        StepKind::ALL.iter().for_each(|kind| drop(step_seconds.get_or_create(&vec![("step", kind.to_string())])));
         Self {
             steps: zeros(steps.collect()),
             step_seconds,
@@ -70,7 +70,7 @@ impl Counters {
         let (family, labels) = match notice {
             Notice::StepDone(StepInFlight { kind, started_at, .. }) => {
                 let seconds = (now - *started_at).as_seconds_f64().max(0.0);
-                self.step_seconds.get_or_create(&vec![("kind", kind.to_string())]).observe(seconds);
+                self.step_seconds.get_or_create(&vec![("step", kind.to_string())]).observe(seconds);
                 (&self.steps, step(*kind, "done"))
             }
             Notice::StepWithdrawn(it, _) => (&self.steps, step(it.kind, "withdrawn")),

@@ -1,5 +1,5 @@
 use super::*;
-use crate::api::{Progress, RunPhase};
+use crate::api::{Phase, Progress, RunPhase};
 use crate::controller::transitions::{self, MOST_ENTRIES};
 
 #[test]
@@ -64,6 +64,39 @@ fn a_retry_carries_an_unbooted_install_on_and_does_not_plan_another() {
     let decision = rig.decide();
     assert!(decision.permits.is_empty() && decision.releases.is_empty());
     assert_eq!((rig.run.in_flight.len(), rig.run.phase), (1, RunPhase::Running));
+}
+
+#[test]
+fn a_retry_verifies_a_silent_node_unless_it_was_seen_on_its_old_version() {
+    for (reason, verified) in [(FailureReason::TimedOut, true), (FailureReason::RolledBack, false)] {
+        let mut rig = Rig::new(1);
+        rig.decide();
+        rig.run.in_flight[0].progress.phase = Phase::Verifying;
+        rig.fail("w-1", reason, false);
+        rig.decide();
+        rig.node("w-1").talos = Fact::unknown("down");
+        rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+        assert_eq!((rig.decide().releases.is_empty(), rig.run.in_flight.len()), (verified, verified.into()));
+    }
+}
+
+#[test]
+fn a_run_whose_upgrade_is_deleted_halfway_is_abandoned() {
+    for (selected, version, phase) in [("w-3", "v1.12.5", RunPhase::Abandoned), ("w-1", "v1.12.6", RunPhase::Succeeded)]
+    {
+        let mut rig = Rig::new(3);
+        rig.decide();
+        rig.end("w-1", Outcome::Done);
+        rig.objects.clear();
+        rig.node(selected).labels = Arc::new([("other", "")].into_iter().collect());
+        rig.apply(
+            "TalosUpgrade",
+            "other",
+            json!({"talos": {"version": version}, "nodeSelector": {"matchLabels": {"other": ""}}}),
+        );
+        rig.decide();
+        assert_eq!(rig.run.phase, phase);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::api::Version;
+use crate::api::kubernetes::without_build;
 use crate::execute::install::has_lifecycle_api;
 use crate::execute::{Component, EtcdMember, Machine, PulledPass, StaticPod, Talos};
 use crate::plan::Permit;
@@ -25,7 +26,7 @@ impl LiveTalos {
 
     async fn version(&self, node: &str) -> Result<Version, Error> {
         let tag = self.client.version(node).await?.tag;
-        tag.split('+').next().unwrap_or_default().parse().map_err(Error::Malformed)
+        without_build(&tag).parse().map_err(Error::Malformed)
     }
 }
 
@@ -52,8 +53,9 @@ impl Talos for LiveTalos {
         let name = component.name();
         let (wanted, statuses) =
             tokio::try_join!(self.client.static_pods(node), self.client.static_pod_statuses(node))?;
-        // While Talos boots there are none at all, which says nothing about this one.
-        if !wanted.is_empty() && !wanted.iter().any(|pod| pod.id == name) {
+        // While Talos boots, or from 1.14 while etcd is unwell, it wants none of the control plane's pods.
+        let wants = |component: Component| wanted.iter().any(|pod| pod.id == component.name());
+        if wants(Component::ApiServer) && !wants(component) {
             return Ok(None);
         }
         let own = statuses.iter().filter(|status| status.id.starts_with(&format!("kube-system/{name}-")));

@@ -153,7 +153,9 @@ impl<W: Wire> Objects for W {
         let serve = move |cluster: &mut Cluster| {
             let moves = proxy_version(&object).map(|version| (Some(Component::Proxy), version));
             cluster.note(Verb::Apply, "", object["kind"].as_str().unwrap(), moves.into_iter().collect());
-            object["status"] = json!({"desiredNumberScheduled": 5, "updatedNumberScheduled": 5});
+            let available = 5 - cluster.broken_proxies;
+            object["status"] =
+                json!({"desiredNumberScheduled": 5, "updatedNumberScheduled": 5, "numberAvailable": available});
             cluster.objects.retain(|other| !is_same(other, &object));
             cluster.objects.push(object);
             cluster.revision += 1;

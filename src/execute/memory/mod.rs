@@ -104,6 +104,8 @@ pub struct Cluster {
     /// It does not become ready once its image has changed.
     pub crashing: Option<Component>,
     pub no_proxy: bool,
+    /// How many of kube-proxy's new pods do not start.
+    pub broken_proxies: u64,
 }
 
 impl Verb {

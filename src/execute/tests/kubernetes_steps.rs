@@ -126,7 +126,10 @@ async fn waits_for_a_staged_config_before_it_touches_the_node() {
         assert!(world.log().is_empty() && world.progress().waiting_for.unwrap().contains("staged or trial"));
         world.node("w-1", |node| node.config = node.staged.take().unwrap());
     });
-    world.finishes(&job).await;
+    // Its window may have closed meanwhile.
+    assert!(matches!(world.run(&job).await, Outcome::Withdrawn(_)));
+    assert_eq!(world.log(), "pull w-1");
+    world.finishes(&world.plan_anew(job)).await;
     assert!(world.node("w-1", |node| node.config.contains("debug: true")));
 }
 
@@ -161,14 +164,24 @@ async fn leaves_the_node_as_it_was_when_it_cannot_patch() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn works_without_kube_proxy_and_leaves_what_helm_has_taken_over() {
+async fn works_without_kube_proxy_and_leaves_what_helm_or_argo_cd_has_taken_over() {
+    for metadata in [
+        json!({"name": "cni", "annotations": {"meta.helm.sh/release-name": "cni"}}),
+        json!({"name": "cni", "managedFields": [{"manager": "talos"}, {"manager": "argocd-controller"}]}),
+    ] {
+        let (world, job) = last_api_server();
+        world.state().cluster.objects = vec![json!({"kind": "Deployment", "metadata": metadata})];
+        world.state().cluster.no_proxy = true;
+        world.finishes(&job).await;
+        assert_eq!((world.count("apply"), world.count("apply Secret")), (1, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_kube_proxy_that_does_not_start_is_not_done() {
     let (world, job) = last_api_server();
-    let cni =
-        json!({"kind": "Deployment", "metadata": {"name": "cni", "annotations": {"meta.helm.sh/release-name": "cni"}}});
-    world.state().cluster.objects = vec![cni];
-    world.state().cluster.no_proxy = true;
-    world.finishes(&job).await;
-    assert_eq!((world.count("apply"), world.count("apply Secret")), (1, 1));
+    world.state().cluster.broken_proxies = 1;
+    assert!(world.fails(&job).await.message.contains("kube-proxy's rollout (4 of 5 pods)"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -170,6 +170,31 @@ async fn a_blocked_drain_can_be_called_off() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_that_is_called_off_during_its_pull_touches_nothing() {
+    let (world, step) = old_api("w-1");
+    world.state().refusing = Some(Checkpoint::DuringDrain);
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+    assert_eq!(world.log(), "pull w-1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_waits_for_a_volume_can_be_called_off() {
+    let (world, mut step) = old_api("w-1");
+    step.procedure.wait_for_volume_detach = true;
+    world.state().cluster.volumes = vec!["volume data".into()];
+    world.later(60, |world| world.state().refusing = Some(Checkpoint::DuringDrain));
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_is_stopping_leaves_the_install_to_the_next() {
+    let (world, step) = new_api("w-1");
+    world.state().stopping = true;
+    assert!(tokio::time::timeout(Duration::from_secs(20), world.run(&step)).await.is_err());
+    assert_eq!((installs(&world), world.progress().phase), (0, Phase::Checking));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_drain_that_times_out_names_the_pod_and_its_budget() {
     let (world, step) = old_api("w-1");
     world.state().cluster.protected = Some("db");

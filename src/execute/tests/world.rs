@@ -32,6 +32,7 @@ pub struct State {
     /// The API server goes away with the call of this name.
     pub away_after: Option<&'static str>,
     pub no_lease: bool,
+    pub stopping: bool,
     /// The checkpoint that refuses.
     pub refusing: Option<Checkpoint>,
     /// The reply to this check waits for a minute, in which the checkpoint comes to refuse.
@@ -248,6 +249,7 @@ impl Host for World {
             source: Position { file: String::new(), line: 1, column: 1 },
             until: None,
             seen: None,
+            unevaluated: false,
         };
         let findings = self.state().refusing.filter(|it| *it == checkpoint).map(finding).into_iter().collect();
         if self.state().paused_in.take_if(|paused_in| *paused_in == checkpoint).is_some() {
@@ -261,6 +263,10 @@ impl Host for World {
         while self.state().no_lease {
             sleep(Duration::from_secs(1)).await;
         }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.state().stopping
     }
 
     fn now(&self) -> Time {
@@ -286,6 +292,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         from: v(from),
         to: v(to),
         followers_only: false,
+        api_server: None,
         upgrade: "upgrade".into(),
         stage: None,
         started_at: Time::UNIX_EPOCH,

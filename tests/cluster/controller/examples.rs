@@ -37,7 +37,8 @@ fn runs_as_planned(cluster: &Cluster, documents: &str) {
         });
     }
     cluster.until("the run to succeed", || cluster.run()["phase"] == "Succeeded");
-    cluster.says(&["status", "--watch"]);
+    let watched = cluster.talgate(&["status", "--watch"]);
+    assert_eq!(watched.code, i32::from(watched.stdout.contains(": Skipped")), "{}", watched.stdout);
     assert!(controller.terminate());
     assert_eq!((&cluster.run()["plan"], cluster.marked().len()), (&plan["id"], 0));
 

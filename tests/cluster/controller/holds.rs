@@ -38,12 +38,14 @@ fn nothing_is_touched_while_anything_holds_the_plan() {
     pool.reaches(TALOS, "Waiting", "p/no");
 
     unknown_facts(&pool);
+    a_status_that_is_refused_leaves_the_others_alone(&pool);
     health_checks(&pool);
     rules_read_the_node_objects(&pool);
 
     pool.says(&["suspend"]);
     pool.says(&["approve", "talos/talos"]);
     pool.reaches(TALOS, "Suspended", "");
+    assert_eq!([&["status"][..], &["status", "--watch"]].map(|words| pool.talgate(words).code), [0, 1]);
     a_stale_watch_does_not_hide_a_suspension(&pool);
     assert_eq!((pool.sandbox.calls().len(), pool.marked().len(), pool.run()), (0, 0, Value::Null));
     assert!(pool.proxy.writes().iter().all(|write| !write.path.contains("/nodes")));
@@ -64,6 +66,24 @@ fn nothing_is_touched_while_anything_holds_the_plan() {
     let left = pool.talgate(&["status"]);
     assert!(left.stdout.starts_with("No controller has been running since") && left.stdout.contains("UpToDate"));
     assert_eq!(left.code, 3);
+}
+
+fn a_status_that_is_refused_leaves_the_others_alone(pool: &Pool) {
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/upgradepolicies.talgate.dev";
+    let versions = pool.get(crd)["spec"]["versions"].clone();
+    let mut refusing = versions.clone();
+    refusing[0]["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["observedGeneration"]["maximum"] =
+        0.into();
+    pool.patch(crd, json!({"spec": {"versions": refusing}}));
+    let refusals = || pool.log().iter().filter(|line| line["message"] == "cannot report").count();
+    let mut edits = 0;
+    pool.until("two refusals", || {
+        edits += 1;
+        pool.patch(&format!("{OURS}/upgradepolicies/p"), json!({"spec": {"waivable": edits % 2 == 0}}));
+        assert_eq!(pool.ready(TALOS)["reason"], "Waiting");
+        refusals() >= 2
+    });
+    pool.patch(crd, json!({"spec": {"versions": versions}}));
 }
 
 fn unknown_facts(pool: &Pool) {

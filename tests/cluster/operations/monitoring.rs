@@ -100,7 +100,7 @@ fn a_run_is_silenced_notified_and_measured() {
     site.sandbox.clear("stuck-install", "w-1");
     site.reaches(TALOS, "UpToDate", "");
     site.until("the silence's end", || alertmanager.silences()[0]["status"]["state"] == "expired");
-    site.shows(&leader, r#"talgate_steps_total{kind="Talos",result="done"} 1"#);
+    site.shows(&leader, r#"talgate_steps_total{step="Talos",result="done"} 1"#);
     site.shows(&leader, r#"talgate_notifications_total{result="sent"} 1"#);
     let requests = webhook.requests();
     let events = requests.iter().map(|(_, body)| serde_json::from_str::<Value>(body).unwrap()["event"].clone());
