@@ -386,7 +386,9 @@ spec:
                   type: object
                 type: array
               suspend:
-                description: Start no new step. Steps in flight finish.
+                description: >-
+                  Start no new step. One that has not installed or patched yet is withdrawn; any
+                  other finishes.
                 type: boolean
               talos:
                 description: The target.

@@ -167,6 +167,11 @@ spec:
                         step:
                           description: The step.
                           properties:
+                            apiServer:
+                              description: >-
+                                The version of a control plane's API server, which is silent while this step
+                                moves something else.
+                              type: string
                             followersOnly:
                               description: The API server was already at `to`, and `from` is the followers' version.
                               type: boolean
@@ -632,6 +637,11 @@ spec:
                     step:
                       description: The step.
                       properties:
+                        apiServer:
+                          description: >-
+                            The version of a control plane's API server, which is silent while this step
+                            moves something else.
+                          type: string
                         followersOnly:
                           description: The API server was already at `to`, and `from` is the followers' version.
                           type: boolean

@@ -426,7 +426,8 @@ spec:
                   type: object
                 type: array
               suspend:
-                description: Start no new step. Steps in flight finish.
+                description: Start no new step. One that has not installed or patched
+                  yet is withdrawn; any other finishes.
                 type: boolean
               talosctl:
                 description: 'Accepted from tuppr files, with no effect: talgate does
@@ -729,131 +730,11 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              holds:
-                description: The first of the rules that hold it.
-                items:
-                  properties:
-                    effect:
-                      description: Deny, Unknown, Wait or Skip.
-                      type: string
-                    message:
-                      description: Why, and the way out.
-                      type: string
-                    nodeCount:
-                      description: How many nodes it holds.
-                      format: int32
-                      minimum: 0
-                      type: integer
-                    nodes:
-                      description: The first of the nodes that it holds.
-                      items:
-                        type: string
-                      type: array
-                    rule:
-                      description: The rule's id.
-                      type: string
-                    seen:
-                      description: The values that the rule read, for one of the nodes.
-                      properties:
-                        node:
-                          description: The node's name.
-                          type: string
-                        values:
-                          additionalProperties:
-                            type: string
-                          description: Each value, by the expression that reads it.
-                          type: object
-                      required:
-                      - node
-                      - values
-                      type: object
-                    since:
-                      description: Since when it has held the upgrade.
-                      format: date-time
-                      type: string
-                    source:
-                      description: The object and field that state the rule.
-                      type: string
-                    until:
-                      description: When it lets go, if that is known.
-                      format: date-time
-                      type: string
-                  required:
-                  - rule
-                  - effect
-                  - message
-                  - source
-                  - nodeCount
-                  - since
-                  type: object
-                type: array
-              inFlight:
-                description: The first of its steps in flight.
-                items:
-                  properties:
-                    doing:
-                      description: What it is doing, or waiting for.
-                      type: string
-                    kind:
-                      description: What moves.
-                      enum:
-                      - Talos
-                      - ControlPlane
-                      - Kubelet
-                      type: string
-                    node:
-                      description: The node's name.
-                      type: string
-                    startedAt:
-                      description: When it got its permit.
-                      format: date-time
-                      type: string
-                    to:
-                      description: The version after the step.
-                      type: string
-                  required:
-                  - node
-                  - kind
-                  - to
-                  - doing
-                  - startedAt
-                  type: object
-                type: array
               observedGeneration:
                 description: The generation that this describes; -1 until a controller
                   has seen the object.
                 format: int64
                 type: integer
-              progress:
-                description: How far the upgrade has come.
-                properties:
-                  atTarget:
-                    description: How many of those have been seen at their target.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                  nodes:
-                    description: Both, as 3/5.
-                    type: string
-                  selected:
-                    description: How many nodes it selects.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                  stepsLeft:
-                    description: Its steps in flight and to come. Left out while there
-                      is no way to the target.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                required:
-                - selected
-                - atTarget
-                - nodes
-                type: object
-              run:
-                description: The name of the UpgradeRun that is open.
-                type: string
             type: object
         required:
         - spec
@@ -1266,7 +1147,8 @@ spec:
                   type: object
                 type: array
               suspend:
-                description: Start no new step. Steps in flight finish.
+                description: Start no new step. One that has not installed or patched
+                  yet is withdrawn; any other finishes.
                 type: boolean
               talos:
                 description: The target.
@@ -1822,131 +1704,11 @@ spec:
                   - lastTransitionTime
                   type: object
                 type: array
-              holds:
-                description: The first of the rules that hold it.
-                items:
-                  properties:
-                    effect:
-                      description: Deny, Unknown, Wait or Skip.
-                      type: string
-                    message:
-                      description: Why, and the way out.
-                      type: string
-                    nodeCount:
-                      description: How many nodes it holds.
-                      format: int32
-                      minimum: 0
-                      type: integer
-                    nodes:
-                      description: The first of the nodes that it holds.
-                      items:
-                        type: string
-                      type: array
-                    rule:
-                      description: The rule's id.
-                      type: string
-                    seen:
-                      description: The values that the rule read, for one of the nodes.
-                      properties:
-                        node:
-                          description: The node's name.
-                          type: string
-                        values:
-                          additionalProperties:
-                            type: string
-                          description: Each value, by the expression that reads it.
-                          type: object
-                      required:
-                      - node
-                      - values
-                      type: object
-                    since:
-                      description: Since when it has held the upgrade.
-                      format: date-time
-                      type: string
-                    source:
-                      description: The object and field that state the rule.
-                      type: string
-                    until:
-                      description: When it lets go, if that is known.
-                      format: date-time
-                      type: string
-                  required:
-                  - rule
-                  - effect
-                  - message
-                  - source
-                  - nodeCount
-                  - since
-                  type: object
-                type: array
-              inFlight:
-                description: The first of its steps in flight.
-                items:
-                  properties:
-                    doing:
-                      description: What it is doing, or waiting for.
-                      type: string
-                    kind:
-                      description: What moves.
-                      enum:
-                      - Talos
-                      - ControlPlane
-                      - Kubelet
-                      type: string
-                    node:
-                      description: The node's name.
-                      type: string
-                    startedAt:
-                      description: When it got its permit.
-                      format: date-time
-                      type: string
-                    to:
-                      description: The version after the step.
-                      type: string
-                  required:
-                  - node
-                  - kind
-                  - to
-                  - doing
-                  - startedAt
-                  type: object
-                type: array
               observedGeneration:
                 description: The generation that this describes; -1 until a controller
                   has seen the object.
                 format: int64
                 type: integer
-              progress:
-                description: How far the upgrade has come.
-                properties:
-                  atTarget:
-                    description: How many of those have been seen at their target.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                  nodes:
-                    description: Both, as 3/5.
-                    type: string
-                  selected:
-                    description: How many nodes it selects.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                  stepsLeft:
-                    description: Its steps in flight and to come. Left out while there
-                      is no way to the target.
-                    format: int32
-                    minimum: 0
-                    type: integer
-                required:
-                - selected
-                - atTarget
-                - nodes
-                type: object
-              run:
-                description: The name of the UpgradeRun that is open.
-                type: string
             type: object
         required:
         - spec
@@ -2131,6 +1893,10 @@ spec:
                         step:
                           description: The step.
                           properties:
+                            apiServer:
+                              description: The version of a control plane's API server,
+                                which is silent while this step moves something else.
+                              type: string
                             followersOnly:
                               description: The API server was already at `to`, and
                                 `from` is the followers' version.
@@ -2608,6 +2374,10 @@ spec:
                     step:
                       description: The step.
                       properties:
+                        apiServer:
+                          description: The version of a control plane's API server,
+                            which is silent while this step moves something else.
+                          type: string
                         followersOnly:
                           description: The API server was already at `to`, and `from`
                             is the followers' version.

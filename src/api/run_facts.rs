@@ -73,6 +73,9 @@ pub struct StepInFlight {
     /// The API server was already at `to`, and `from` is the followers' version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub followers_only: bool,
+    /// The version of a control plane's API server, which is silent while this step moves something else.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub api_server: Option<Version>,
     /// The upgrade's name.
     pub upgrade: String,
     /// The id of the node's stage, unless that is one of the two built-in ones.

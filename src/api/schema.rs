@@ -38,6 +38,15 @@ fn status() -> Value {
     of::<Status>()
 }
 
+/// Policies and catalogs have no steps.
+fn conditions_only() -> Value {
+    let mut schema = status();
+    if let Some(fields) = schema["properties"].as_object_mut() {
+        fields.retain(|name, _| ["observedGeneration", "conditions"].contains(&name.as_str()));
+    }
+    schema
+}
+
 /// After a change here or to the types, run `talgate schema --crds --dir crds`.
 pub const KINDS: &[Kind] = &[
     Kind {
@@ -63,14 +72,18 @@ pub const KINDS: &[Kind] = &[
         schema: of::<Manifest<UpgradePolicySpec>>,
         stored: Some(Stored {
             plural: "upgradepolicies",
-            status: Some(status),
+            status: Some(conditions_only),
             columns: &[("Mode", "string", ".spec.mode"), READY, REASON, MESSAGE],
         }),
     },
     Kind {
         name: "ReleaseCatalog",
         schema: of::<Manifest<ReleaseCatalogSpec>>,
-        stored: Some(Stored { plural: "releasecatalogs", status: Some(status), columns: &[READY, REASON, MESSAGE] }),
+        stored: Some(Stored {
+            plural: "releasecatalogs",
+            status: Some(conditions_only),
+            columns: &[READY, REASON, MESSAGE],
+        }),
     },
     Kind {
         name: "UpgradeRun",

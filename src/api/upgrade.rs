@@ -21,7 +21,7 @@ pub struct TalosUpgradeSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub parallelism: Option<u32>,
-    /// Start no new step. Steps in flight finish.
+    /// Start no new step. One that has not installed or patched yet is withdrawn; any other finishes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// Conditions that must hold before each step.
@@ -76,7 +76,7 @@ pub struct KubernetesUpgradeSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub parallelism: Option<u32>,
-    /// Start no new step. Steps in flight finish.
+    /// Start no new step. One that has not installed or patched yet is withdrawn; any other finishes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// Conditions that must hold before each step.

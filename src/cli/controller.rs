@@ -21,7 +21,7 @@ const STACK: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The namespace of the Lease, and of this pod [default: the pod's, or the context's]
+    /// The namespace of the Lease, and of this pod [default: the pod's, or else talgate]
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
     namespace: Option<String>,
     /// This pod's name, so that a drain leaves it alone [default: in a pod, the host name]
@@ -78,8 +78,10 @@ async fn serve(args: Args) -> Result<(), Diagnostic> {
     let filter = EnvFilter::try_new(&args.log).map_err(|error| Diagnostic::error(format!("--log: {error}")))?;
     tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).with_writer(std::io::stderr).init();
     let kubernetes = args.cluster.config().await?;
-    let namespace = args.namespace.unwrap_or_else(|| kubernetes.default_namespace.clone());
     let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    // Not the context's namespace: a second Lease there would make a second leader beside the chart's.
+    let namespace = args.namespace.or_else(|| in_pod.then(|| kubernetes.default_namespace.clone()));
+    let namespace = namespace.unwrap_or_else(|| "talgate".to_owned());
     let pod = args.pod_name.or_else(|| std::env::var("HOSTNAME").ok().filter(|_| in_pod));
     let new_identity = || format!("{}_{:016x}", pod.as_deref().unwrap_or("talgate"), fastrand::u64(..));
     let listener = OptionFuture::from(args.webhook_address.map(tokio::net::TcpListener::bind)).await.transpose();

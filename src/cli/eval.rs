@@ -1,7 +1,5 @@
 //! `talgate eval`.
 
-use std::collections::BTreeMap;
-
 use super::facts::FactsArgs;
 use super::inputs::InputArgs;
 use super::now::NowArg;
@@ -9,7 +7,7 @@ use super::stop::Stop;
 use super::{Exit, diagnostics, output, subject};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Diagnostic, Location, SourceFile};
-use crate::facts::{Cluster, Step, select};
+use crate::facts::{Cluster, Step};
 use crate::plan::{self, Options};
 use crate::policy::cel::{Bindings, Expect, Expression, Place, Problem, Scope};
 use crate::policy::{Policy, Program};
@@ -57,8 +55,7 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
     let now = args.now.time();
     let stepping = node.filter(|_| expression.reads_step());
     let step = stepping.map(|node| first_step(&program, &facts, &node.name, now)).transpose()?;
-    let selections = policy.into_iter().flat_map(|policy| &policy.resources);
-    let resources: BTreeMap<_, _> = selections.map(|(name, wanted)| (name.clone(), select(&facts, wanted))).collect();
+    let resources = policy.map(|policy| policy.select(&facts)).unwrap_or_default();
 
     let catalog = &program.catalog;
     let bindings =

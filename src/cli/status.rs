@@ -31,6 +31,8 @@ struct Sight {
     exit: Exit,
     /// Nothing will change unless a person acts.
     settled: bool,
+    /// Every upgrade is at its target.
+    done: bool,
 }
 
 pub fn run(args: &Args) -> Exit {
@@ -56,12 +58,15 @@ pub fn run(args: &Args) -> Exit {
                     text: format!("Trying again: {}\n", printable(&cause)),
                     exit: Exit::Unknown,
                     settled: false,
+                    done: false,
                 },
                 sight => sight?,
             };
         }
         display.finish_and_clear();
-        Ok(output::print(sight.text, sight.exit))
+        // A script that waits here must not take a suspension for the end.
+        let unfinished = sight.exit == Exit::Success && !sight.done;
+        Ok(output::print(sight.text, if unfinished { Exit::Denied } else { sight.exit }))
     })
 }
 
@@ -84,7 +89,8 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
         (_, true) => Exit::Unknown,
         _ => Exit::Success,
     };
-    Ok(Sight { text, exit, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
+    let done = statuses.iter().all(|status| status.is_some_and(|status| status.is("Ready")));
+    Ok(Sight { text, exit, done, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
 }
 
 /// A status stays as it was when its controller stopped.

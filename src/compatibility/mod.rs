@@ -72,3 +72,17 @@ fn rule_ids_stay() {
     ids.extend(waivable.map(|clause| format!("{} can be waived", clause.id)));
     assert_names("rule", ids);
 }
+
+#[test]
+fn chart_values_stay() {
+    fn paths(schema: &Value) -> Vec<String> {
+        let fields = schema["properties"].as_object().into_iter().flatten();
+        let below = |(name, field): (&String, &Value)| {
+            let inner = paths(field.get("items").unwrap_or(field)).into_iter().map(|path| format!("{name}.{path}"));
+            inner.chain([name.clone()]).collect::<Vec<_>>()
+        };
+        fields.flat_map(below).collect()
+    }
+    let schema = Path::new(env!("CARGO_MANIFEST_DIR")).join("charts/talgate/values.schema.json");
+    assert_names("value", paths(&documents(&schema)[0]));
+}

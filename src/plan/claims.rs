@@ -92,6 +92,10 @@ impl Claims {
                 target: upgrade.target.clone(),
                 selected: selected.len(),
                 at_target: arrived.count(),
+                overridden: selected
+                    .iter()
+                    .filter(|&&id| target(upgrade, cluster.node(id)).known() != Some(&upgrade.target))
+                    .count(),
                 source: upgrade.target_location.position(),
             }
         };
@@ -99,7 +103,7 @@ impl Claims {
     }
 }
 
-fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind> {
+pub(super) fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind> {
     let control_plane = node.is_control_plane();
     StepKind::ALL.into_iter().filter(move |kind| match (&upgrade.moves, kind) {
         (Moves::Talos, kind) => *kind == StepKind::Talos,
@@ -111,7 +115,7 @@ fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind>
     })
 }
 
-fn target(upgrade: &Upgrade, node: &Node) -> Fact<Version> {
+pub(super) fn target(upgrade: &Upgrade, node: &Node) -> Fact<Version> {
     match node.annotation("version").filter(|_| upgrade.is_talos()) {
         Some(text) => text.parse().map_err(|cause: String| format!("in the Node's version annotation, {cause}")).into(),
         None => Fact::Known(upgrade.target.clone()),

@@ -7,7 +7,7 @@ use super::findings::Note;
 use super::{Options, judge};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact};
-use crate::facts::{Cluster, NodeId, Objects, Step, select};
+use crate::facts::{Cluster, NodeId, Objects, Step};
 use crate::policy::cel::{Bindings, Inputs};
 use crate::policy::{ClauseId, Program, Rule, Shortlist};
 
@@ -47,9 +47,7 @@ pub(super) struct Scene<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(program: &'a Program, facts: &'a ClusterFacts, options: &'a Options, cluster: &Cluster) -> Self {
-        let resources = program.parts.policies.iter().map(|policy| {
-            policy.resources.iter().map(|(name, selection)| (name.clone(), select(facts, selection))).collect()
-        });
+        let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
         let health = program.upgrades.iter().map(|upgrade| {
             upgrade.health_checks.iter().filter_map(|check| judge::health_check(check, facts, options.strict)).collect()
         });

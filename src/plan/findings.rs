@@ -27,6 +27,8 @@ pub(super) enum Text {
     /// The message of this rule. Most notes are never reported, so it is evaluated late.
     FailedRule(usize),
     Waived(String),
+    /// Why a rule that only warns could not be evaluated.
+    Unevaluated(String),
 }
 
 impl Note {
@@ -85,12 +87,13 @@ struct Entry {
     location: Option<Location>,
     until: Option<Time>,
     seen: Option<Seen>,
+    unevaluated: bool,
 }
 
 impl Findings {
     /// Adds a note that has its own text.
     pub fn add(&mut self, note: &Note, nodes: impl IntoIterator<Item = NodeId>) {
-        if let Text::Plain(message) | Text::Waived(message) = &note.text {
+        if let Text::Plain(message) | Text::Waived(message) | Text::Unevaluated(message) = &note.text {
             self.entry(note, message.clone(), || None).nodes.extend(nodes);
         }
     }
@@ -149,13 +152,21 @@ impl Findings {
                 source,
                 until: entry.until,
                 seen: entry.seen.clone(),
+                unevaluated: entry.unevaluated,
             }
         });
         findings.collect()
     }
 
     fn entry(&mut self, note: &Note, message: String, seen: impl FnOnce() -> Option<Seen>) -> &mut Entry {
-        let new = || Entry { nodes: Vec::new(), location: note.location.clone(), until: note.until, seen: seen() };
+        let unevaluated = matches!(note.text, Text::Unevaluated(_));
+        let new = || Entry {
+            nodes: Vec::new(),
+            location: note.location.clone(),
+            until: note.until,
+            seen: seen(),
+            unevaluated,
+        };
         let entry = self.entries.entry((note.effect, note.clause, message)).or_insert_with(new);
         entry.until = entry.until.map(|until| note.until.map_or(until, |other| other.min(until)));
         entry

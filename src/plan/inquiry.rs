@@ -1,11 +1,11 @@
 //! What `explain` needs to know beyond a plan and its traces.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::claims::{kinds_moved, target};
 use super::{Plan, PlannedStep};
 use crate::api::{ClusterFacts, Fact, Node, Position, Version};
-use crate::facts::{Cluster, Step, select};
+use crate::facts::{Cluster, Step};
 use crate::policy::cel::Bindings;
 use crate::policy::{Clause, Program};
 
@@ -13,15 +13,31 @@ use crate::policy::{Clause, Program};
 pub struct Relation {
     pub kind: &'static str,
     pub name: Arc<str>,
-    /// Its target, or the place of the selector that leaves the node out.
-    pub target: Result<Version, Position>,
+    pub aim: Aim,
+}
+
+pub enum Aim {
+    /// The upgrade's.
+    Target(Version),
+    /// From the Node's version annotation. None if that is no version.
+    Overridden(Option<Version>),
+    /// It moves only control planes, or no kubelet.
+    MovesNothing,
+    /// The place of the selector that leaves the node out.
+    Unselected(Position),
 }
 
 pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
     let relations = program.upgrades.iter().map(|upgrade| {
-        let selected = upgrade.selector.matches(|key| node.labels.get(key));
-        let target = if selected { Ok(upgrade.target.clone()) } else { Err(upgrade.selector_location.position()) };
-        Relation { kind: upgrade.kind(), name: upgrade.name.clone(), target }
+        let aim = match target(upgrade, node).known() {
+            _ if !upgrade.selector.matches(|key| node.labels.get(key)) => {
+                Aim::Unselected(upgrade.selector_location.position())
+            }
+            _ if kinds_moved(upgrade, node).next().is_none() => Aim::MovesNothing,
+            Some(target) if *target == upgrade.target => Aim::Target(target.clone()),
+            own => Aim::Overridden(own.cloned()),
+        };
+        Relation { kind: upgrade.kind(), name: upgrade.name.clone(), aim }
     });
     relations.collect()
 }
@@ -36,10 +52,10 @@ pub fn node_for(
 ) -> Option<String> {
     let findings = plan.all_findings().filter(|finding| finding.rule == clause.id);
     let failed = findings.filter(|finding| !finding.nodes.is_empty()).min_by_key(|finding| finding.effect);
-    let selections = clause.policy.iter().flat_map(|&policy| &program.parts.policies[policy].resources);
-    let resources: BTreeMap<_, _> = selections.map(|(name, wanted)| (name.clone(), select(facts, wanted))).collect();
+    let resources = clause.policy.map(|policy| program.parts.policies[policy].select(facts)).unwrap_or_default();
     let matches = |planned: &&PlannedStep| {
-        let (node, step) = (cluster.find(&planned.node).map(|id| cluster.node(id)), as_step(planned, program));
+        let node = cluster.find(&planned.node).map(|id| cluster.node(id));
+        let step = node.and_then(|node| as_step(planned, node, program));
         let (catalog, now) = (&program.catalog, Some(plan.now));
         let bindings = Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now };
         clause.matches(&bindings) == Ok(true)
@@ -49,15 +65,16 @@ pub fn node_for(
     failed.map(|finding| &finding.nodes[0]).or_else(stepping).or_else(held).cloned()
 }
 
-fn as_step(planned: &PlannedStep, program: &Program) -> Option<Step> {
+fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step> {
     let upgrade = &program.upgrades[program.find_upgrade(&planned.upgrade, planned.kind)?];
+    let target = target(upgrade, node);
     Some(Step {
         kind: planned.kind,
         from: Fact::Known(planned.from.clone()),
         to: Fact::Known(planned.to.clone()),
-        target: Fact::Known(upgrade.target.clone()),
         image: planned.image.clone().map_or(Fact::Absent, Fact::Known),
-        approved: upgrade.approves(&upgrade.target),
+        approved: target.known().is_some_and(|target| upgrade.approves(target)),
+        target,
         duration: program.estimate(planned.kind),
         upgrade: planned.upgrade.clone(),
     })

@@ -59,7 +59,9 @@ pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
             Note::deferred(rule.clause, &fact)
         }
         Err(failure @ Failure::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),
-        Err(failure) if effect == Effect::Warn => Note::new(rule.clause, Effect::Warn, cannot_tell(&failure)),
+        Err(failure) if effect == Effect::Warn => {
+            Note::with(rule.clause, effect, Text::Unevaluated(cannot_tell(&failure)))
+        }
         Err(failure @ Failure::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
         Err(failure) => Note::unknown(rule.clause, &failure),
     })

@@ -72,6 +72,7 @@ pub fn without_facts(program: &Program, now: Time, cause: &str) -> Plan {
         source: clause.location.position(),
         until: None,
         seen: None,
+        unevaluated: false,
     }];
     plan
 }

@@ -56,6 +56,8 @@ pub struct UpgradeSummary {
     pub selected: usize,
     /// How many of those are known to be at their target in everything that it moves.
     pub at_target: usize,
+    /// How many of them have another target, from their own annotation.
+    pub overridden: usize,
     pub source: Position,
 }
 
@@ -133,6 +135,9 @@ pub struct Finding {
     pub until: Option<Time>,
     /// The values that the rule read, for one of the nodes.
     pub seen: Option<Seen>,
+    /// A warning that a rule could not be evaluated, and not that it is false.
+    #[serde(skip)]
+    pub unevaluated: bool,
 }
 
 /// The oldest version among the selected nodes, after every pass that is allowed.
@@ -162,6 +167,11 @@ impl PlannedStep {
 }
 
 impl Finding {
+    /// Whether the rule was evaluated, and objects.
+    pub fn is_objection(&self) -> bool {
+        !self.unevaluated && !matches!(self.effect, Effect::Unknown | Effect::Deferred)
+    }
+
     /// Whether its source is among the built-in rules, and so in no file of the user's.
     pub fn has_built_in_source(&self) -> bool {
         self.source.file == BUILT_IN_FILE

@@ -1,4 +1,5 @@
-//! Leave to change one node. Only this module's parent can make one, and every function that changes a node takes one.
+//! Leave to change one node. The planner makes one, the journal gives it back, and every function that changes a node
+//! takes one.
 
 use std::sync::Arc;
 
@@ -43,7 +44,7 @@ pub struct Grant {
 /// The later checks of a step that has started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Checkpoint {
-    /// While evictions are refused: the target is unchanged, and the upgrade is not suspended.
+    /// Before and during the drain: the target is unchanged, and the upgrade is not suspended.
     DuringDrain,
     /// After the drain: the target is unchanged, the upgrade is not suspended, and the built-in rules hold. Users'
     /// rules are not asked again, since a drain itself can turn them false.

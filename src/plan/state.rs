@@ -70,7 +70,9 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
     excuse(&mut node.platform);
     excuse(&mut node.secure_boot);
     excuse(&mut node.arch);
-    excuse(&mut node.api_server);
+    if node.api_server.known().is_none() {
+        node.api_server = step.api_server.clone().map_or(Fact::Absent, Fact::Known);
+    }
     node.removals.take_if(|removals| removals.known().is_none());
     if let Fact::Unknown(_) = node.etcd {
         node.etcd = Fact::Known(Etcd { healthy: Fact::Known(false), ..Etcd::default() });

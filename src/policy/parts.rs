@@ -9,7 +9,11 @@ use super::cel::{Expect, Expression, Place, Reads, Scope};
 use super::compiler::{Compiler, Field};
 use super::{Clause, ClauseId, Window, window};
 use crate::api::time::Time;
-use crate::api::{self, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StepKind, UpgradePolicySpec};
+use crate::api::{
+    self, ClusterFacts, CountOrPercent, Document, Fact, Location, Mode, Otherwise, Selection, StepKind,
+    UpgradePolicySpec,
+};
+use crate::facts::{Objects, select};
 
 const LONGEST_ESTIMATE: TimeDelta = TimeDelta::hours(168);
 
@@ -35,6 +39,13 @@ pub struct Policy {
     pub waivable: bool,
     pub resources: BTreeMap<String, Selection>,
     pub scope: Scope,
+}
+
+impl Policy {
+    /// What its expressions see as `resources`.
+    pub fn select(&self, facts: &ClusterFacts) -> BTreeMap<String, Fact<Objects>> {
+        self.resources.iter().map(|(name, selection)| (name.clone(), select(facts, selection))).collect()
+    }
 }
 
 #[derive(Debug)]

@@ -61,7 +61,12 @@ pub(super) fn attach(compiler: &mut Compiler, policies: &[Policy], documents: &[
 
 fn check_id(compiler: &mut Compiler, field: &Field<'_>, id: &str) {
     let waivable = || compiler.clauses.iter().filter(|clause| clause.waivable).map(|clause| clause.id.as_str());
-    if waivable().any(|waivable| waivable == id) {
+    let named = || compiler.clauses.iter().filter(|clause| clause.waivable && clause.id == id);
+    if let Some(own) = named().find(|it| it.policy.is_some()).filter(|_| named().any(|it| it.policy.is_none())) {
+        let help = format!("rename the one at {}", own.location.position());
+        return compiler.error(field, format!("`{id}` is both an upgrade's setting and a part of a policy"), help);
+    }
+    if named().next().is_some() {
         return;
     }
     let kinds = "a waiver lifts a rule, a health check, a window, a freeze or a stage's soak";

@@ -8,7 +8,7 @@ use super::FactsSummary;
 use super::style::{BOLD, CYAN, DIM, PLAIN};
 use super::words::{self, fold, printable};
 use crate::api::{Fact, Node, Position};
-use crate::plan::{Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Relation, Trace};
+use crate::plan::{Aim, Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Relation, Trace};
 
 const NODES_NAMED: usize = 8;
 
@@ -110,10 +110,13 @@ impl Page<'_> {
 
     fn without_steps(&mut self, node: &Node) {
         self.line(1, PLAIN, "The plan comes to no step for it.");
-        for Relation { kind, name, target } in &self.question.relations {
-            let relation = match target {
-                Ok(target) => format!("has the target {target}"),
-                Err(selector) => format!("does not select it: see {selector}"),
+        for Relation { kind, name, aim } in &self.question.relations {
+            let relation = match aim {
+                Aim::Target(target) => format!("has the target {target}"),
+                Aim::Overridden(Some(own)) => format!("gives way to the Node's version annotation, {own}"),
+                Aim::Overridden(None) => "gives way to the Node's version annotation, which is no version".to_owned(),
+                Aim::MovesNothing => "moves nothing on it: see `controlPlaneOnly` and `kubelets`".to_owned(),
+                Aim::Unselected(selector) => format!("does not select it: see {selector}"),
             };
             self.line(1, PLAIN, &format!("{kind} {name} {relation}."));
         }

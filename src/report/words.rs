@@ -8,7 +8,16 @@ use chrono_tz::Tz;
 use super::FactsSummary;
 use crate::api::time::Time;
 use crate::api::{StepKind, Version};
-use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, Verdict, Wave};
+use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, UpgradeSummary, Verdict, Wave};
+
+/// Continues a count of the nodes at the target.
+pub fn overridden(upgrade: &UpgradeSummary) -> String {
+    match upgrade.overridden {
+        0 => String::new(),
+        1 => "; 1 with another target in its version annotation".to_owned(),
+        nodes => format!("; {nodes} with other targets in their version annotations"),
+    }
+}
 
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {

@@ -104,8 +104,11 @@ fn is_met(expected: &ExpectedFinding, planned: &[Finding]) -> bool {
 
 fn describes(expected: &ExpectedFinding, finding: &Finding) -> bool {
     let effect = match &expected.effect {
-        Some(effect) => *effect == format!("{:?}", finding.effect),
-        None => !matches!(finding.effect, Effect::Unknown | Effect::Deferred),
+        // A rule that cannot be evaluated must not pass for one that warns.
+        Some(effect) => {
+            *effect == format!("{:?}", finding.effect) && (!finding.unevaluated || expected.message.is_some())
+        }
+        None => finding.is_objection(),
     };
     effect && expected.rule == finding.rule && expected.message.iter().all(|part| finding.message.contains(part))
 }

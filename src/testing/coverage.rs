@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::api::{Location, Position};
-use crate::plan::{Effect, Plan};
+use crate::plan::Plan;
 use crate::policy::Program;
 
 /// Keyed by id and file, since two clusters' policies may share a name.
@@ -29,10 +29,7 @@ impl Coverage {
         let rules = parts.rules.iter().filter(|rule| !rule.built_in).map(|rule| rule.clause);
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks).map(|check| check.clause);
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
-        let failures: Vec<_> = plan
-            .all_findings()
-            .filter(|finding| !matches!(finding.effect, Effect::Unknown | Effect::Deferred))
-            .collect();
+        let failures: Vec<_> = plan.all_findings().filter(|finding| finding.is_objection()).collect();
         for id in rules.chain(checks).chain(windows).chain(parts.freezes.iter().map(|freeze| freeze.clause)) {
             let clause = &program[id];
             // A wait for time that comes after the first wave is no finding.

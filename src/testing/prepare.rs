@@ -156,12 +156,20 @@ impl<'a> Setup<'a> {
                 facts.resources.push(Arc::new(object));
             }
         }
-        let collected = program.selections().into_iter().map(|selection| Collected {
-            api_version: selection.api_version,
-            kind: selection.kind,
+        // A request that failed stays so, unless the case gives objects of its kind.
+        let given: Vec<_> = self.layers.iter().flat_map(|(given, _)| given.resources.iter().flatten()).collect();
+        let is_given =
+            |entry: &Collected| given.iter().any(|it| it.get("kind").is_some_and(|kind| *kind == *entry.kind));
+        let mut collected = facts.collected.take().unwrap_or_default();
+        collected.retain(|entry| !is_given(entry));
+        let failed: Vec<_> = collected.iter().filter(|it| it.unknown.is_some()).map(|it| it.kind.clone()).collect();
+        let selections = program.selections().into_iter().filter(|selection| !failed.contains(&selection.kind));
+        collected.extend(selections.map(|it| Collected {
+            api_version: it.api_version,
+            kind: it.kind,
             ..Collected::default()
-        });
-        facts.collected = Some(collected.collect());
+        }));
+        facts.collected = Some(collected);
     }
 
     fn check_id(&mut self, program: &Program, id: &str, path: &str) {

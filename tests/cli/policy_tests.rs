@@ -63,6 +63,32 @@ fn each_part_of_an_expectation_can_fail() {
 }
 
 #[test]
+fn a_warning_that_cannot_be_evaluated_has_not_failed() {
+    let policy = POLICY.replace("step.to.patch > 0,", "node.labels.typo == '', otherwise: Warn,");
+    let expecting = |finding: &str| {
+        let workspace = with_cases(&format!("{{name: c, expect: {{findings: [{{rule: p/stable, {finding}}}]}}}}"));
+        workspace.file("policy.yaml", &policy).run(&["test", ".", "--require-coverage"])
+    };
+    expecting("").exits(1).says("+   p/stable Warn");
+    expecting("effect: Warn").exits(1).says("+   p/stable Warn");
+    let untested = expecting("effect: Warn, message: has no key");
+    assert!(untested.says("ok    t: c").stdout.contains("p/stable"));
+}
+
+#[test]
+fn a_failed_request_stays_unknown_until_a_case_gives_its_kind() {
+    let rule = "  resources: [{as: jobs, apiVersion: batch/v1, kind: Job}]\n  rules:\n    - {name: idle, require: size(resources.jobs) < 2}";
+    let facts =
+        "{nodes: [{name: a, talos: v1.12.2}], collected: [{apiVersion: batch/v1, kind: Job, unknown: forbidden}]}";
+    for (object, verdict) in
+        [("apiVersion: v1, kind: ConfigMap", "Unknown"), ("apiVersion: batch/v1, kind: Job", "Allowed")]
+    {
+        let case = format!("{{name: c, facts: {facts}, resources: [{{{object}}}], expect: {{verdict: {verdict}}}}}");
+        with_cases(&case).file("policy.yaml", POLICY.replace("  rules:", rule)).run(&["test", "."]).exits(0);
+    }
+}
+
+#[test]
 fn findings_are_compared_whole() {
     let held =
         |expect: &str| test(&format!("{{name: c, nodes: {{b: {{labels: {{hold: x}}}}}}, expect: {{{expect}}}}}"));

@@ -129,12 +129,15 @@ impl Schedule<'_> {
         let cooldowns = self.state.cooldowns_after(self.cx, step.node).into_iter();
         let pass_images =
             self.record.permits.first().map_or_else(|| self.pass_images(), |first| first.grant().pass_images.clone());
+        let node = self.state.cluster.node(step.node);
+        let stays = node.is_control_plane() && planned.kind != StepKind::ControlPlane;
         let in_flight = StepInFlight {
             node: planned.node.clone(),
             kind: planned.kind,
             from: planned.from.clone(),
             to: planned.to.clone(),
             followers_only: step.followers_only,
+            api_server: node.api_server.known().filter(|_| stays).cloned(),
             upgrade: planned.upgrade.to_string(),
             stage: stage_id(program, queued.stage),
             started_at: self.state.clock,

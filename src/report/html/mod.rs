@@ -103,7 +103,12 @@ fn figures(out: &mut String, plan: &Plan) -> fmt::Result {
     for upgrade in &plan.upgrades {
         let kind = upgrade.kind.trim_end_matches("Upgrade");
         let name = if kind.eq_ignore_ascii_case(&upgrade.name) { String::new() } else { format!("{}: ", upgrade.name) };
-        let progress = format!("{name}{} of {} there", upgrade.at_target, count(upgrade.selected, "node"));
+        let progress = format!(
+            "{name}{} of {} there{}",
+            upgrade.at_target,
+            count(upgrade.selected, "node"),
+            words::overridden(upgrade)
+        );
         figures.push((kind, upgrade.target.to_string(), progress));
     }
     if let Some(last) = plan.waves.last() {

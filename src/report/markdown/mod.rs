@@ -94,7 +94,12 @@ impl Page {
         let targets = plan.upgrades.iter().map(|upgrade| {
             let (name, target) = (code(&upgrade.name), code(&upgrade.target.to_string()));
             let nodes = count(upgrade.selected, "node");
-            format!("- {} {name} to {target}: {} of {nodes} there\n", upgrade.kind, upgrade.at_target)
+            format!(
+                "- {} {name} to {target}: {} of {nodes} there{}\n",
+                upgrade.kind,
+                upgrade.at_target,
+                words::overridden(upgrade)
+            )
         });
         self.list(SMALL, targets);
         if !plan.in_flight.is_empty() {

@@ -59,7 +59,13 @@ impl<W: Write> Printer<'_, W> {
             let (name, nodes) = (printable(&upgrade.name), count(upgrade.selected, "node"));
             self.field(
                 "Target",
-                &format!("{} from {} {name}: {} of {nodes} at it", upgrade.target, upgrade.kind, upgrade.at_target),
+                &format!(
+                    "{} from {} {name}: {} of {nodes} at it{}",
+                    upgrade.target,
+                    upgrade.kind,
+                    upgrade.at_target,
+                    words::overridden(upgrade)
+                ),
             )?;
         }
         if !plan.in_flight.is_empty() {

@@ -196,3 +196,10 @@ fn slips_that_would_open_a_gate_are_pointed_out() {
     let jobs = "{resources: [{as: jobs, apiVersion: batch/v1, kind: job}], rules: [{name: r, require: size(resources.jobs) == 0, otherwise: Wait}]}";
     workers(1).policy(jobs).is("Allowed").says("resources.jobs (batch/v1 job)");
 }
+
+#[test]
+fn a_waiver_lifts_one_thing() {
+    let case = workers(1).with("maintenance: {windows: [{start: '0 2 * * *', duration: 1h}]}");
+    let policy = "{rules: [{name: maintenance, require: 'false'}], waivers: [{rule: talos/maintenance, reason: Now.}]}";
+    case.document("UpgradePolicy", "talos", policy).run(&[]).exits(2).says("both an upgrade's setting and a part");
+}

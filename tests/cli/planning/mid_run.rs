@@ -30,6 +30,22 @@ fn the_next_control_plane_is_planned_as_if_the_one_in_flight_comes_back() {
 }
 
 #[test]
+fn a_silent_api_server_has_the_version_that_the_journal_gives_and_not_its_kubelets() {
+    let mut case = cluster(3, 0, "v1.12.6", "v1.33.7").talos("v1.12.6").kubernetes("v1.33.7");
+    case = case.node("cp-1", "{kubelet: v1.31.7, apiServer: {unknown: rebooting}}");
+    case = flying(case, "cp-1", "");
+    case.facts["run"]["inFlight"][0]["apiServer"] = "v1.33.7".into();
+    case.is("Waiting").passes(&["Kubelet v1.33.7 cp-1"]);
+}
+
+#[test]
+fn a_node_with_a_target_of_its_own_is_counted_apart() {
+    let case = workers(1).node("w-1", "annotations: {talgate.dev/version: v1.12.2}");
+    assert_eq!(case.is("UpToDate").0["upgrades"][0]["overridden"], 1);
+    case.run(&[]).says("2 of 2 nodes at it; 1 with another target in its version annotation");
+}
+
+#[test]
 fn soaks_and_cooldowns_of_the_run_hold_the_next_step() {
     let soak = "run: {soaks: [{stage: p/canary, until: '2026-03-04T12:30:00Z'}]}";
     let case = workers(1).policy("stages: [{name: canary, match: 'false', soak: 1h}]").facts(soak);

@@ -36,6 +36,8 @@ fn a_released_fixture_may_not_change() {
     for edit in ["echo more >>old.yaml", "rm old.yaml", "mv old.yaml new.yaml"] {
         after(edit).exits(1).says("fixtures of v0.0.1").says("tests/fixtures/old.yaml");
     }
+    let trial = format!("git tag v0.0.1-rc.1; rm tests/fixtures/old.yaml; commit; scripts/release check v{VERSION}");
+    sh(&checkout(), &trial).exits(0);
 }
 
 #[test]

@@ -407,7 +407,9 @@ spec:
                   type: object
                 type: array
               suspend:
-                description: Start no new step. Steps in flight finish.
+                description: >-
+                  Start no new step. One that has not installed or patched yet is withdrawn; any
+                  other finishes.
                 type: boolean
               talosctl:
                 description: "Accepted from tuppr files, with no effect: talgate does not run talosctl."
