@@ -35,10 +35,25 @@ impl Drain {
 }
 
 impl Step<'_> {
+    /// The pull may have taken long, so the step must still be wanted.
+    pub async fn begin_drain(&mut self) -> Look {
+        self.require_wanted().await?;
+        self.restart_timeout();
+        self.enter(Phase::Draining);
+        Ok(())
+    }
+
+    async fn require_wanted(&mut self) -> Look {
+        self.memory.wanted_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+        Ok(())
+    }
+
     pub async fn drain(&mut self, node: &NodeState) -> Look {
-        // The pull may have been long and so may the drain, and a person must be able to call it off.
-        if self.memory.drain.blocked || self.memory.wanted_at.is_none_or(|at| self.now() - at >= STILL_WANTED_EVERY) {
-            self.memory.wanted_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+        // A person must be able to call a long drain off. Until the node is marked, a former leader's cordon may
+        // still be on its way, and would outlive a withdrawal.
+        let is_due = self.memory.wanted_at.is_none_or(|at| self.now() - at >= STILL_WANTED_EVERY);
+        if node.labelled && (is_due || self.memory.drain.blocked) {
+            self.require_wanted().await?;
         }
         self.keep_drained(node).await?;
         self.restart_timeout();

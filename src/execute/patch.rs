@@ -25,8 +25,11 @@ impl Step<'_> {
 
     pub async fn pull_component(&mut self, node: &NodeState) -> Look {
         let patches = !self.flight.followers_only && self.pull_image_of(node, self.component()).await?;
+        if patches || self.permit.grant().moves_followers {
+            return self.begin_drain().await;
+        }
         self.restart_timeout();
-        self.enter(if patches || self.permit.grant().moves_followers { Phase::Draining } else { Phase::Verifying });
+        self.enter(Phase::Verifying);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 
 use super::NodeState;
 use super::step::{Look, Snag, Step};
-use crate::api::{FailureReason, OpenPass, Phase};
+use crate::api::{FailureReason, OpenPass};
 use crate::talos::{Error, ImageStore};
 
 const PULLS_AT_ONCE: usize = 16;
@@ -30,9 +30,7 @@ impl Step<'_> {
             self.pulling += self.now() - began;
             pulled?;
         }
-        self.restart_timeout();
-        self.enter(Phase::Draining);
-        Ok(())
+        self.begin_drain().await
     }
 
     pub fn installer(&self) -> Look<String> {

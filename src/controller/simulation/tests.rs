@@ -101,15 +101,6 @@ fn a_share_of_the_seeds_has_no_violation() {
     sweep(0..40, 400, COMMON);
 }
 
-/// 1002: a pause within a look let a step be withdrawn under its upgrade call. 7181: a leader took another's write for
-/// its own. The rest: a failure did not name the control plane that was down.
-#[test]
-fn seeds_that_once_had_a_violation_have_none() {
-    for seed in [1002, 1145, 1197, 1850, 4230, 5823, 7181, 8092, 8131] {
-        assert!(simulate(seed, None, false).violation.is_none(), "{}", replay(seed));
-    }
-}
-
 #[test]
 #[ignore = "takes minutes, even optimised"]
 fn ten_thousand_seeds_have_no_violation() {

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use super::world::{Job, World, die_at_every_event, job};
-use crate::api::{FailureReason, Phase, StepKind};
+use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::memory::v;
+use crate::execute::step::{GRACE, Step};
 use crate::execute::{Outcome, release};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
@@ -175,6 +176,28 @@ async fn a_step_that_is_called_off_during_its_pull_touches_nothing() {
     world.state().refusing = Some(Checkpoint::DuringDrain);
     assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
     assert_eq!(world.log(), "pull w-1");
+}
+
+/// Its own write to the Node makes a former leader's late cordon fail.
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_is_taken_over_marks_the_node_before_it_is_withdrawn() {
+    let (world, step) = old_api("w-1");
+    world.state().journal.push(Progress { phase: Phase::Draining, ..Progress::default() });
+    world.state().refusing = Some(Checkpoint::DuringDrain);
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+    assert_eq!((world.count("cordon"), world.is_marked("w-1")), (1, false));
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_that_passes_within_a_look_does_not_end_a_wait_for_a_late_call() {
+    let (world, job) = old_api("w-1");
+    let (permit, ports) = (job.permit(), world.ports());
+    let mut step = Step::new(&permit, &job.procedure, Progress::default(), &ports);
+    step.wait("a sign".into()).await;
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert!(step.after(GRACE, "a sign").is_err());
+    step.look_began = step.now();
+    assert!(step.after(GRACE, "a sign").is_ok());
 }
 
 #[tokio::test(start_paused = true)]

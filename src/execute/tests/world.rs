@@ -134,12 +134,14 @@ impl World {
         self.node(name, |node| node.state.labelled || node.state.our_cordon || node.state.cordoned)
     }
 
+    pub fn ports(&self) -> Ports {
+        let world = Arc::new(self.clone());
+        Ports { host: world.clone(), kubernetes: world.clone(), talos: world }
+    }
+
     /// Runs the step from the journal, and again a few seconds after each death.
     pub async fn run(&self, step: &Job) -> Outcome {
-        let flights = RunFacts { in_flight: vec![step.grant.step.clone()], ..RunFacts::default() };
-        let permit = Permit::resume(&flights, step.grant.clone()).unwrap();
-        let world = Arc::new(self.clone());
-        let ports = Ports { host: world.clone(), kubernetes: world.clone(), talos: world };
+        let (permit, ports) = (step.permit(), self.ports());
         loop {
             tokio::select! {
                 outcome = run(&permit, &step.procedure, self.progress(), &ports) => return outcome,
@@ -283,6 +285,13 @@ pub struct Job {
     pub procedure: Procedure,
     /// How long the process stays dead.
     pub restart: Duration,
+}
+
+impl Job {
+    pub fn permit(&self) -> Permit {
+        let flights = RunFacts { in_flight: vec![self.grant.step.clone()], ..RunFacts::default() };
+        Permit::resume(&flights, self.grant.clone()).unwrap()
+    }
 }
 
 pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
