@@ -58,8 +58,15 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
     let resources = policy.map(|policy| policy.select(&facts)).unwrap_or_default();
 
     let catalog = &program.catalog;
-    let bindings =
-        Bindings { cluster: &cluster, catalog, resources: &resources, node, step: step.as_ref(), now: Some(now) };
+    let bindings = Bindings {
+        cluster: &cluster,
+        catalog,
+        resources: &resources,
+        node,
+        step: step.as_ref(),
+        now: Some(now),
+        overruns: None,
+    };
     let value = expression.json(&bindings).map_err(|failure| Stop::Unknown(Diagnostic::error(failure.to_string())))?;
     Ok(output::print_json(&value, Exit::Success))
 }

@@ -8,7 +8,7 @@ use super::{Options, judge};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact};
 use crate::facts::{Cluster, NodeId, Objects, Step};
-use crate::policy::cel::{Bindings, Inputs};
+use crate::policy::cel::{Bindings, Inputs, Overruns};
 use crate::policy::{ClauseId, Program, Rule, Shortlist};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
@@ -25,6 +25,7 @@ pub(super) struct Context<'a> {
     pub shortlists: Shortlists<'a>,
     /// For each policy.
     resources: Vec<Resources>,
+    overruns: Overruns,
 }
 
 /// For each list of `Parts` that is matched against every node.
@@ -43,6 +44,7 @@ pub(super) struct Scene<'a> {
     pub node: NodeId,
     pub step: Option<&'a Step>,
     pub now: Time,
+    pub overruns: &'a Overruns,
 }
 
 impl<'a> Context<'a> {
@@ -66,11 +68,11 @@ impl<'a> Context<'a> {
             budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
         let (health, resources) = (health.collect(), resources.collect());
-        Self { program, facts, options, claims, health, silent, shortlists, resources }
+        Self { program, facts, options, claims, health, silent, shortlists, resources, overruns: Overruns::default() }
     }
 
     pub fn scene<'s>(&'s self, cluster: &'s Cluster, node: NodeId, step: Option<&'s Step>, now: Time) -> Scene<'s> {
-        Scene { cx: self, cluster, node, step, now }
+        Scene { cx: self, cluster, node, step, now, overruns: &self.overruns }
     }
 }
 
@@ -85,6 +87,7 @@ impl<'a> Scene<'a> {
             node: Some(self.cluster.node(self.node)),
             step: self.step,
             now: Some(self.now),
+            overruns: Some(self.overruns),
         }
     }
 

@@ -57,7 +57,8 @@ pub fn node_for(
         let node = cluster.find(&planned.node).map(|id| cluster.node(id));
         let step = node.and_then(|node| as_step(planned, node, program));
         let (catalog, now) = (&program.catalog, Some(plan.now));
-        let bindings = Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now };
+        let bindings =
+            Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now, overruns: None };
         clause.matches(&bindings) == Ok(true)
     };
     let stepping = || plan.steps().find(matches).or(plan.steps().next()).map(|step| &step.node);

@@ -5,13 +5,17 @@ use super::context::Scene;
 use super::judge::passes;
 use crate::api::Otherwise;
 use crate::policy::Rule;
+use crate::policy::cel::Overruns;
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
 /// For each scene and each rule, whether the rule lets the step go, whenever it is due.
 pub(super) fn passed(scenes: &[Scene<'_>]) -> Vec<Vec<bool>> {
-    let survey = |scenes: &[Scene<'_>]| scenes.iter().map(of_one).collect::<Vec<_>>();
+    let survey = |scenes: &[Scene<'_>]| {
+        let overruns = &Overruns::default();
+        scenes.iter().map(|scene| of_one(&Scene { overruns, ..*scene })).collect::<Vec<_>>()
+    };
     if scenes.first().is_none_or(|scene| scenes.len() * scene.cx.program.parts.rules.len() < WORTH_A_THREAD) {
         return survey(scenes);
     }

@@ -238,6 +238,15 @@ fn the_search_for_a_time() {
 }
 
 #[test]
+fn an_expression_meets_the_cost_limit_once_in_a_plan() {
+    let rules =
+        "{rules: [{name: r, otherwise: Warn, require: \"size(lists.range(node.name == 'a' ? 3000000 : 1)) < 0\"}]}";
+    let output = plan(rules, NOW);
+    output.exits(0).says("cost limit").says("Nodes: a, b");
+    assert!(!output.stdout.contains("Requires"), "{}", output.stdout);
+}
+
+#[test]
 fn a_search_by_a_wide_pattern() {
     let matches = |width| plan_with_long_annotation("Deny", &format!("node.annotations.long.matches('^x{{{width}}}')"));
     matches(1500).exits(0);

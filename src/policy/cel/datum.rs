@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::schema::{self, Record};
 use super::term::Root;
-use super::{Bindings, Failure};
+use super::{Bindings, Failure, Overruns};
 use crate::api::time::Time;
 use crate::api::{Etcd, Labels, Minor, Node, Removal, Version};
 use crate::facts::{Cluster, Step, TalosLine};
@@ -219,6 +219,10 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn of(bindings: &'a Bindings<'a>) -> Self {
         Self { bindings: Some(bindings), object: None }
+    }
+
+    pub fn overruns(self) -> Option<&'a Overruns> {
+        self.bindings?.overruns
     }
 
     #[inline]

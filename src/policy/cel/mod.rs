@@ -10,6 +10,7 @@ mod fast;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod lint;
+mod overruns;
 mod partial;
 mod paths;
 mod patterns;
@@ -32,6 +33,7 @@ use chrono::TimeDelta;
 use serde_json::Value;
 
 use self::datum::World;
+pub use self::overruns::Overruns;
 use self::paths::Path;
 pub use self::pins::Pin;
 use self::plain::{Finish, Program};
@@ -176,6 +178,8 @@ pub struct Bindings<'a> {
     pub node: Option<&'a Arc<Node>>,
     pub step: Option<&'a Step>,
     pub now: Option<Time>,
+    /// For one who evaluates the same expressions for many nodes.
+    pub overruns: Option<&'a Overruns>,
 }
 
 /// Why an expression has no value.
@@ -312,18 +316,33 @@ impl Expression {
     }
 
     fn holds(&self, world: World<'_>, spent: &mut usize) -> Result<bool, Failure> {
+        self.refuse_after_overrun(world)?;
         fast::test(&self.term, world, spent).unwrap_or_else(|| {
-            let outcome = self.program.run(world, plain::boolean);
+            let outcome = self.run_plainly(world, plain::boolean);
             *spent += PLAIN_OVERHEAD + plain::last_cost().min(COST_LIMIT);
             outcome
         })
     }
 
     fn evaluate<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
+        self.refuse_after_overrun(world)?;
         match fast::evaluate(&self.term, world) {
             Some(outcome) => plain::convert(outcome?, finish),
-            None => self.program.run(world, finish),
+            None => self.run_plainly(world, finish),
         }
+    }
+
+    fn run_plainly<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
+        let outcome = self.program.run(world, finish);
+        if let Some(overruns) = world.overruns().filter(|_| plain::last_cost() > COST_LIMIT) {
+            overruns.add(self);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn refuse_after_overrun(&self, world: World<'_>) -> Result<(), Failure> {
+        if world.overruns().is_some_and(|it| it.has(self)) { Err(Failure::Error(plain::refusal())) } else { Ok(()) }
     }
 }
 

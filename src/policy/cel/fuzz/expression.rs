@@ -73,7 +73,8 @@ fn evaluate(expression: &Expression) {
         let (mut by_inputs, mut by_likeness) = (HashMap::new(), HashMap::new());
         for node in cluster.nodes() {
             let (catalog, node, step) = (&*CATALOG, Some(node), Some(&step));
-            let bindings = Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now };
+            let bindings =
+                Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now, overruns: None };
             let Some(value) = agreed_value(expression, &bindings) else { return };
             let earlier = by_inputs.entry(Inputs::read_by(expression, &bindings)).or_insert_with(|| value.clone());
             assert_eq!(*earlier, value, "equal inputs, different values: {}", expression.source());

@@ -17,7 +17,7 @@ thread_local! {
     static SPENT: Cell<usize> = const { Cell::new(0) };
 }
 
-fn refusal() -> String {
+pub fn refusal() -> String {
     format!("the expression is over the cost limit of {COST_LIMIT} operations; look for a loop within a loop")
 }
 

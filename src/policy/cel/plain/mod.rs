@@ -19,7 +19,7 @@ use cel::common::types::{CelBool, CelInt, CelString, DYN_TYPE, Type};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, ExecutionError, IdedExpr};
 
-pub use self::cost::last_cost;
+pub use self::cost::{last_cost, refusal};
 use self::errors::{Outcome, error};
 pub use self::output::{boolean, display, json, key, text};
 use self::values::{Boxed, value};
