@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::connection::block_on;
 use super::stop::Stop;
-use crate::api::{ClusterFacts, Diagnostic, Selection};
+use crate::api::{ClusterFacts, Diagnostic, GROUP, Selection, TUPPR_GROUP, closest};
 use crate::collect::{Collection, Kubernetes, collect};
 use crate::controller::{self, ports::StoreError};
 use crate::load::load_facts;
@@ -88,7 +88,11 @@ impl FactsArgs {
     pub fn gather(&self, selections: &[Selection]) -> Result<Gathered, GatherError> {
         let Some(path) = &self.facts else { return self.cluster.gather(selections) };
         let (facts, source) = load_facts(path).map_err(GatherError::Invalid)?;
-        Ok(Gathered { notes: doubtful_roles(&facts).into_iter().collect(), facts, source })
+        Ok(Gathered {
+            notes: doubtful_roles(&facts).into_iter().chain(misspelt_annotation(&facts)).collect(),
+            facts,
+            source,
+        })
     }
 
     /// Reads the facts on another core while `work` runs, if they are in a plain file.
@@ -107,6 +111,18 @@ fn doubtful_roles(facts: &ClusterFacts) -> Option<String> {
         format!(
             "Planned as workers despite `apiServer` or `etcd`: {names}. A control plane needs `role: ControlPlane`."
         )
+    })
+}
+
+/// A node whose pin is misspelt would be moved.
+fn misspelt_annotation(facts: &ClusterFacts) -> Option<String> {
+    const READ: [&str; 3] = ["version", "factory-url", "schematic"];
+    facts.nodes.iter().find_map(|node| {
+        node.annotations.keys().find_map(|key| {
+            let Some((GROUP | TUPPR_GROUP, name)) = key.split_once('/') else { return None };
+            let meant = closest(name, READ).filter(|_| !READ.contains(&name))?;
+            Some(format!("The annotation `{key}` on {} has no effect. Did you mean `{GROUP}/{meant}`?", node.name))
+        })
     })
 }
 
@@ -143,7 +159,8 @@ impl ClusterArgs {
                         return Err(GatherError::Unreachable { source, cause });
                     }
                 }
-                let notes = note.map(str::to_owned).into_iter().chain(notes).collect();
+                let notes =
+                    note.map(str::to_owned).into_iter().chain(notes).chain(misspelt_annotation(&facts)).collect();
                 Ok(Gathered { facts: ClusterFacts { observed_at, ..facts }, source, notes })
             }
             Err(cause) => Err(GatherError::Unreachable { source, cause }),

@@ -173,6 +173,10 @@ impl<'a> Loader<'a> {
                         or pipe in the output of kustomize build";
             return self.report(Diagnostic::error(error).at(here).help(help));
         }
+        if !is_object_name(&name) {
+            let warning = Diagnostic::warning("Kubernetes will refuse this name").at(here.clone());
+            self.report(warning.help("use up to 253 of a-z, 0-9, - and ., with a letter or digit at each end"));
+        }
         self.names.insert((kind, name.clone()), here);
         list(&mut self.documents).push(Document { name, annotations: metadata.annotations, spec, origin });
     }
@@ -187,6 +191,13 @@ fn run_together<'a>(tree: &'a Tree<'a>) -> Option<&'a Tree<'a>> {
     let versions = || tree.entries().iter().filter(|(key, _)| key.text() == Some("apiVersion"));
     let (second, _) = versions().nth(1)?;
     versions().any(|(_, value)| value.text().is_some_and(mentions_a_group)).then_some(second)
+}
+
+/// A DNS subdomain.
+fn is_object_name(name: &str) -> bool {
+    let is_legal = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    let is_label = |it: &str| !it.is_empty() && !it.starts_with('-') && !it.ends_with('-') && it.bytes().all(is_legal);
+    name.len() <= 253 && name.split('.').all(is_label)
 }
 
 fn mentions_a_group(text: &str) -> bool {
@@ -258,9 +269,10 @@ fn near_miss(group: &str, kind: Option<&str>) -> Option<Diagnostic> {
     let slips = |ours: &str| strsim::damerau_levenshtein(start, ours);
     let is_typo = |ours: &str| slips(ours) <= 2 || project(&lower) == project(ours);
     let meant = [GROUP, TUPPR_GROUP].into_iter().find(|ours| is_typo(ours) || slips(ours) <= 3);
-    // `v1alpha1` alone: the group was left out.
-    let meant = meant.or((group == VERSION && kind.is_some()).then_some(GROUP))?;
-    let diagnostic = match kind.filter(|_| is_typo(meant) || group == VERSION) {
+    // The group was left out, and the core group has none of our kinds.
+    let left_out = [VERSION, "v1"].contains(&group) && kind.is_some();
+    let meant = meant.or(left_out.then_some(GROUP))?;
+    let diagnostic = match kind.filter(|_| is_typo(meant) || left_out) {
         Some(kind) => Diagnostic::error(format!("unknown API group `{group}` for a {kind}")),
         None => Diagnostic::warning(format!("this document is passed over, because its API group is `{group}`")),
     };

@@ -46,6 +46,7 @@ fn a_document_that_passes_for_a_foreign_one_is_an_error() {
         refused(&format!("{before}{UPGRADE}")).exits(2).says("`apiVersion` is set twice").says("---");
     }
     refused(&UPGRADE.replace("talgate.dev", "${GROUP}")).exits(2).says("cannot come from a variable");
+    refused(&UPGRADE.replace("talgate.dev/v1alpha1", "v1")).exits(2).says("did you mean talgate.dev/v1alpha1?");
 }
 
 #[test]
@@ -57,6 +58,15 @@ fn what_may_change_the_plan_and_is_not_read_is_a_warning() {
     symlink("../submodule/policies", workspace.path("repo/policies")).unwrap();
     plan(&workspace, &["repo"]).exits(0).says("repo/policies leads nowhere");
     assert_eq!(plan(&workspace, &["repo", "--exclude=policies"]).stderr, "");
+}
+
+#[test]
+fn a_name_that_kubernetes_refuses_is_a_warning() {
+    for (name, warns) in [("a-1.b", false), ("My_Talos", true), ("a-", true), ("a..b", true), (&"a".repeat(254), true)]
+    {
+        let workspace = workspace().file("a.yaml", UPGRADE.replace("name: talos", &format!("name: {name}")));
+        assert_eq!(plan(&workspace, &["a.yaml"]).exits(0).stderr.contains("refuse this name"), warns, "{name}");
+    }
 }
 
 #[test]

@@ -192,6 +192,7 @@ fn a_kubelet_is_disruptive_only_when_its_minor_changes() {
 #[test]
 fn slips_that_would_open_a_gate_are_pointed_out() {
     workers(1).annotated("talgate.dev/suspended: 'true'").run(&[]).says("did you mean `talgate.dev/suspend`?");
+    workers(1).node("w-1", "annotations: {talgate.dev/verison: v1.12.2}").run(&[]).says("`talgate.dev/version`?");
     workers(1).node("cp-1", "role: Worker").run(&[]).says("Planned as workers despite `apiServer` or `etcd`: cp-1");
     let jobs = "{resources: [{as: jobs, apiVersion: batch/v1, kind: job}], rules: [{name: r, require: size(resources.jobs) == 0, otherwise: Wait}]}";
     workers(1).policy(jobs).is("Allowed").says("resources.jobs (batch/v1 job)");
