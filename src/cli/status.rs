@@ -1,6 +1,7 @@
 //! `talgate status`: what the controller has written, for people.
 
 use std::io::IsTerminal;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -8,10 +9,13 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::connection::{KubeArgs, Trouble, documents, journal, target};
 use super::{Exit, output};
+use crate::api::kubernetes::node_from_object;
 use crate::api::time::format_time;
 use crate::api::{Run, Status};
+use crate::collect::Kubernetes;
 use crate::controller::cluster::{Presence, Requests, presence};
-use crate::controller::documents::Stored;
+use crate::controller::documents::{Stored, compile};
+use crate::plan::is_seen_behind;
 use crate::report::words::{count, fold, printable};
 
 const BAR: u32 = 24;
@@ -74,8 +78,8 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     let (documents, run) = (documents(requests).await?, journal(requests).await?);
     let statuses: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(current).collect();
     let shown = documents.iter().filter(|it| it.subject.is_upgrade() || it.subject.status.is("Stalled"));
-    let doubt = doubt(presence(requests).await);
-    let mut text = doubt.clone().unwrap_or_default();
+    let (doubt, lag) = (doubt(presence(requests).await), lag(requests, &documents).await?);
+    let mut text: String = doubt.iter().chain(&lag).map(String::as_str).collect();
     text.extend(shown.map(|document| describe(document, output::wants_colour())));
     if statuses.is_empty() {
         text += "Idle: there is no upgrade.\n";
@@ -83,14 +87,34 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     text.extend(run.as_ref().map(describe_run));
     let stalled = documents.iter().filter_map(current).any(|status| status.is("Stalled"));
     let unknown = statuses.iter().any(|status| status.is_none_or(|status| status.reason() == Some("Unknown")));
-    let busy = statuses.iter().any(|status| status.is_none_or(|status| status.is("Reconciling")));
-    let exit = match (stalled, unknown || doubt.is_some()) {
+    let busy = (lag.is_some() && doubt.is_none())
+        || statuses.iter().any(|status| status.is_none_or(|status| status.is("Reconciling")));
+    let exit = match (stalled, unknown || doubt.is_some() || lag.is_some()) {
         (true, _) => Exit::Denied,
         (_, true) => Exit::Unknown,
         _ => Exit::Success,
     };
     let done = statuses.iter().all(|status| status.is_some_and(|status| status.is("Ready")));
     Ok(Sight { text, exit, done, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
+}
+
+/// A status stays Ready until the controller has heard from a node that has just joined, been selected or gone back.
+async fn lag(requests: &Requests, documents: &[Stored]) -> Result<Option<String>, Trouble> {
+    let is_ready = |it: &&Stored| it.subject.is_upgrade() && current(it).is_some_and(|status| status.is("Ready"));
+    let ready: Vec<_> = documents.iter().filter(is_ready).cloned().map(Arc::new).collect();
+    if ready.is_empty() {
+        return Ok(None);
+    }
+    let program = compile(&ready).map_err(|mistakes| {
+        let first = mistakes.first().map(|mistake| mistake.message.as_str()).unwrap_or_default();
+        Trouble::Cluster(format!("cannot check the status against the Nodes: {first}"))
+    })?;
+    let objects = Kubernetes(requests.0.clone()).nodes().await.map_err(Trouble::Cluster)?;
+    let nodes = objects.iter().map(node_from_object);
+    let behind = nodes.filter(|node| program.upgrades.iter().any(|upgrade| is_seen_behind(upgrade, node)));
+    let names = printable(&fold(behind.map(|node| node.name).collect::<Vec<_>>(), 5));
+    Ok((!names.is_empty())
+        .then(|| format!("This is out of date: by their Nodes, these are not at the target: {names}.\n")))
 }
 
 /// A status stays as it was when its controller stopped.

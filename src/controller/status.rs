@@ -7,9 +7,9 @@ use super::ports::{Mistake, Subject, View};
 use super::transitions::explain;
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{ActiveStep, Condition, Hold, Reason, Run, Status, UpgradeProgress};
-use crate::plan::{Effect, Plan, PlannedStep, Verdict};
+use crate::plan::{Effect, Plan, PlannedStep, UpgradeSummary, Verdict};
 use crate::policy::{Program, Upgrade};
-use crate::report::words::count;
+use crate::report::words::{count, overridden};
 
 const LISTED: usize = 10;
 const LONGEST_MESSAGE: usize = 4000;
@@ -152,9 +152,12 @@ impl Planned<'_> {
         step.upgrade == self.upgrade.name && step.kind.upgrade_kind() == self.upgrade.kind()
     }
 
+    fn summary(&self) -> Option<&UpgradeSummary> {
+        self.plan.upgrades.iter().find(|it| it.kind == self.upgrade.kind() && it.name == self.upgrade.name)
+    }
+
     fn progress(&self) -> Option<UpgradeProgress> {
-        let (kind, name) = (self.upgrade.kind(), &self.upgrade.name);
-        let summary = self.plan.upgrades.iter().find(|summary| summary.kind == kind && summary.name == *name)?;
+        let summary = self.summary()?;
         let in_flight = self.plan.in_flight.iter().filter(|step| self.subject.owns(step)).count();
         let steps = in_flight + self.plan.steps().filter(|step| self.owns(step)).count();
         Some(UpgradeProgress {
@@ -181,7 +184,11 @@ impl Planned<'_> {
         if self.is_done() && own.is_empty() && failed.is_none() {
             let moved = !upgrade.is_talos() && run.done > 0 && run.targets.contains_key(&subject.id());
             let reminder = if moved { format!(" {UPDATE_GIT}") } else { String::new() };
-            return State::new(Reason::UpToDate, format!("Every selected node is at its target.{reminder}"));
+            let own_targets = self.summary().map(overridden).unwrap_or_default();
+            return State::new(
+                Reason::UpToDate,
+                format!("Every selected node is at its target{own_targets}.{reminder}"),
+            );
         }
         if let Some(failed) = failed.or(run.failed.first()) {
             let others = match run.failed.len() {

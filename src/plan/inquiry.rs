@@ -1,13 +1,13 @@
-//! What `explain` needs to know beyond a plan and its traces.
+//! What `explain` and `status` need to know beyond a plan and its traces.
 
 use std::sync::Arc;
 
 use super::claims::{kinds_moved, target};
 use super::{Plan, PlannedStep};
-use crate::api::{ClusterFacts, Fact, Node, Position, Version};
-use crate::facts::{Cluster, Step};
+use crate::api::{ClusterFacts, Fact, Node, Position, StepKind, Version};
+use crate::facts::{Cluster, Step, version_of};
 use crate::policy::cel::Bindings;
-use crate::policy::{Clause, Program};
+use crate::policy::{Clause, Program, Upgrade};
 
 /// What one upgrade has to do with one node.
 pub struct Relation {
@@ -40,6 +40,14 @@ pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
         Relation { kind: upgrade.kind(), name: upgrade.name.clone(), aim }
     });
     relations.collect()
+}
+
+/// Whether the upgrade has yet to move this node's Talos or kubelet, which are all that a Node object tells of.
+pub fn is_seen_behind(upgrade: &Upgrade, node: &Node) -> bool {
+    let target = target(upgrade, node);
+    let mut kinds = kinds_moved(upgrade, node).filter(|&kind| kind != StepKind::ControlPlane);
+    upgrade.selector.matches(|key| node.labels.get(key))
+        && kinds.any(|kind| version_of(node, kind).known().is_some_and(|version| target.known() != Some(version)))
 }
 
 /// A node that the clause failed for, or else one that it matches, or else any that has a step.

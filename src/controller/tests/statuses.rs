@@ -106,3 +106,11 @@ fn one_pool_is_ready_while_another_runs_and_a_third_waits_its_turn() {
     assert_eq!(glance(&rig.status("w-2")), "Running Reconciling");
     assert_eq!(message(&rig.status("w-3")), "TalosUpgrade w-2 goes first.");
 }
+
+#[test]
+fn a_node_that_is_pinned_to_an_older_version_is_mentioned() {
+    let mut rig = Rig::new(1);
+    rig.node("w-1").annotations = Arc::new([("talgate.dev/version", "v1.12.5")].into_iter().collect());
+    let message = rig.status("talos").conditions.remove(0).message;
+    assert_eq!(message, "Every selected node is at its target; 1 with another target in its version annotation.");
+}

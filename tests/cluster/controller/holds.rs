@@ -66,6 +66,9 @@ fn nothing_is_touched_while_anything_holds_the_plan() {
     let left = pool.talgate(&["status"]);
     assert!(left.stdout.starts_with("No controller has been running since") && left.stdout.contains("UpToDate"));
     assert_eq!(left.code, 3);
+    assert!(!left.stdout.contains("not at the target"));
+    pool.patch("/api/v1/nodes/w-1", json!({"metadata": {"annotations": {"talgate.dev/version": "v1.13.3"}}}));
+    assert!(pool.talgate(&["status"]).stdout.contains("these are not at the target: w-1."));
 }
 
 fn a_status_that_is_refused_leaves_the_others_alone(pool: &Pool) {
