@@ -77,6 +77,10 @@ impl<'a> Context<'a> {
 }
 
 impl<'a> Scene<'a> {
+    pub fn at(&self, time: Option<Time>) -> Self {
+        Self { now: time.unwrap_or(self.now), ..*self }
+    }
+
     /// What the expressions of this clause see.
     pub fn bindings(&self, clause: ClauseId) -> Bindings<'a> {
         static NONE: Resources = BTreeMap::new();

@@ -19,6 +19,8 @@ pub(super) struct Note {
     /// In place of the clause's own.
     location: Option<Location>,
     until: Option<Time>,
+    /// When a rule on `now` said this, if not at the plan's clock.
+    pub said_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,7 +39,7 @@ impl Note {
     }
 
     pub fn with(clause: ClauseId, effect: Effect, text: Text) -> Self {
-        Self { clause, effect, text, location: None, until: None }
+        Self { clause, effect, text, location: None, until: None, said_at: None }
     }
 
     pub fn unknown(clause: ClauseId, failure: &Failure) -> Self {
@@ -101,7 +103,7 @@ impl Findings {
     /// Adds any note about the scene's step.
     pub fn report(&mut self, note: &Note, scene: &Scene<'_>) {
         let Text::FailedRule(index) = note.text else { return self.add(note, [scene.node]) };
-        let rule = &scene.cx.program.parts.rules[index];
+        let (rule, scene) = (&scene.cx.program.parts.rules[index], &scene.at(note.said_at));
         // The message of a built-in rule already says what it saw.
         let seen = || {
             let values = (!rule.built_in).then(|| rule.require.seen(&scene.bindings(rule.clause)))?;

@@ -64,8 +64,9 @@ impl Trace {
     ) -> Option<Self> {
         let program = scene.cx.program;
         scene.cx.options.trace.as_ref().filter(|name| **name == scene.cluster.node(scene.node).name)?;
-        let mut findings = Findings::default();
-        notes.into_iter().for_each(|note| findings.report(note, scene));
+        let (mut findings, mut notes) = (Findings::default(), notes.into_iter().peekable());
+        let scene = &scene.at(notes.peek().and_then(|note| note.said_at));
+        notes.for_each(|note| findings.report(note, scene));
         let findings = findings.list(program, scene.cluster);
         if findings.is_empty() && moment != Moment::Started {
             return None;

@@ -71,3 +71,13 @@ fn says_what_is_doubtful_about_the_facts() {
     explain("nodes: [{name: a, talos: v1.12.2, apiServer: v1.34.1}]").exits(0).says("Planned as workers despite");
     explain("nodes: []").exits(2).says("no nodes at all");
 }
+
+#[test]
+fn a_rule_on_the_clock_is_shown_at_a_time_when_it_holds_the_node() {
+    let policy = "{windows: [{name: w, start: '0 22 * * *', duration: 2h}],
+      rules: [{name: r, require: now.getHours() != 22, otherwise: Wait}]}";
+    let documents = format!("{}\n---\n{}", crate::reports::talos("v1.12.6", ""), crate::reports::policy(policy));
+    let workspace = Workspace::new().file("p.yaml", documents).file("facts.yaml", FACTS);
+    let output = workspace.run(&["explain", "p.yaml", "--facts=facts.yaml", "--now=2026-03-04T12:00:00Z", "--node=a"]);
+    output.exits(0).says("Held: Wed 2026-03-04 22:00").says("now.getHours() != 22  → false");
+}

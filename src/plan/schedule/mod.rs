@@ -258,10 +258,11 @@ impl Schedule<'_> {
     }
 
     /// Reports what closes the line of this step.
-    fn wait_for(&mut self, step: usize, until: Time, gates: Vec<Gate>) {
+    fn wait_for(&mut self, step: usize, until: Time, gates: Vec<(Gate, Time)>) {
         let program = self.cx.program;
-        self.lines.of_mut(step).awaited = Some((until, gates.iter().flat_map(|gate| gate.clauses(program)).collect()));
-        for gate in gates {
+        self.lines.of_mut(step).awaited =
+            Some((until, gates.iter().flat_map(|(gate, _)| gate.clauses(program)).collect()));
+        for (gate, closed_at) in gates {
             // A soak is part of the plan, not a hold on it, unless it is why nothing starts now.
             if self.lines.of(step).reported.contains(&gate) || (matches!(gate, Gate::Soak { .. }) && !self.is_present())
             {
@@ -269,7 +270,8 @@ impl Schedule<'_> {
             }
             let steps: BTreeSet<_> = self.lines.company(step).chain(self.held.out_of(self.lines.id(step))).collect();
             for note in gate.notes(program, Effect::Wait, program.estimate(self.pass.kind)) {
-                let note = note.until(self.state.timed.then_some(until));
+                let mut note = note.until(self.state.timed.then_some(until));
+                note.said_at = matches!(gate, Gate::Rule { .. }).then_some(closed_at);
                 for &index in &steps {
                     self.report(index, [&note]);
                     self.trace(index, Moment::Held, [&note]);

@@ -28,8 +28,8 @@ struct Gates {
 #[derive(Clone)]
 pub(super) enum Opening {
     Now,
-    /// The first whole minute at which every gate is open, and the gates that were closed before it.
-    At(Time, Vec<Gate>),
+    /// The first whole minute at which every gate is open, and the gates that were closed before it, with when.
+    At(Time, Vec<(Gate, Time)>),
     /// Not before other nodes change.
     Later,
     /// These windows leave no time, which denies the step.

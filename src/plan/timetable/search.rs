@@ -73,15 +73,15 @@ impl Search<'_> {
             self.gates.gates.iter().partition(|gate| matches!(gate, Gate::Rule { .. }));
         let mut passed = Vec::new();
         if self.first_open(&calendar, None, &mut passed, effort).is_err() {
-            passed.retain(|gate| matches!(gate, Gate::Windows { .. } | Gate::Maintenance { .. }));
-            return Opening::NoWindow(passed);
+            let is_window = |gate: &Gate| matches!(gate, Gate::Windows { .. } | Gate::Maintenance { .. });
+            return Opening::NoWindow(passed.into_iter().map(|(gate, _)| gate).filter(is_window).collect());
         }
         // Gates that are closed now are named, even if another's wait would have covered them.
-        let mut passed = self.closed_now().cloned().collect();
+        let mut passed = self.closed_now().map(|gate| (gate.clone(), self.scene.now)).collect();
         match self.first_open(&[calendar, rules].concat(), give_up_at, &mut passed, effort) {
             Ok(time) => Opening::At(time, passed),
             Err(Miss::NoTime) if give_up_at.is_some() => Opening::Later,
-            Err(Miss::NoTime) => Opening::NoTime(passed),
+            Err(Miss::NoTime) => Opening::NoTime(passed.into_iter().map(|(gate, _)| gate).collect()),
             Err(Miss::TooCostly(rule)) => {
                 Opening::Unknown(Box::new(effort.refusal(&self.scene.cx.program.parts.rules[rule])))
             }
@@ -93,7 +93,7 @@ impl Search<'_> {
         &self,
         gates: &[&Gate],
         give_up_at: Option<Time>,
-        passed: &mut Vec<Gate>,
+        passed: &mut Vec<(Gate, Time)>,
         effort: &mut Effort,
     ) -> Result<Time, Miss> {
         let mut time = self.scene.now;
@@ -107,8 +107,8 @@ impl Search<'_> {
                 Gate::Rule { index, .. } => self.closed(gate, time, effort.meter(index)?),
                 _ => self.closed(gate, time, &mut 0),
             } {
-                if !passed.contains(gate) {
-                    passed.push(gate.clone());
+                if !passed.iter().any(|(known, _)| known == gate) {
+                    passed.push((gate.clone(), time));
                 }
                 open_in_a_row = 0;
                 let until = match gate {
@@ -152,7 +152,7 @@ impl Search<'_> {
             Gate::Soak { until, .. } => (time < until).then_some(Closed(Some(until))),
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
-                let (rule, scene) = (&program.parts.rules[index], Scene { now: time, ..*self.scene });
+                let (rule, scene) = (&program.parts.rules[index], self.scene.at(Some(time)));
                 (passes(rule, &scene, spent) == Ok(false)).then(|| {
                     let bindings = scene.bindings(rule.clause);
                     let steady = program.conditions(rule).map(|it| it.steady_for(&bindings, spent)).min();
