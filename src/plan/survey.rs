@@ -2,30 +2,44 @@
 
 use super::beside;
 use super::context::Scene;
-use super::judge::passes;
-use crate::api::Otherwise;
-use crate::policy::Rule;
-use crate::policy::cel::Overruns;
+use crate::api::{Otherwise, StepKind};
+use crate::policy::Program;
+use crate::policy::cel::{Expression, Overruns, Question, test_all};
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
-/// For each scene and each rule, whether the rule lets the step go, whenever it is due.
-pub(super) fn passed(scenes: &[Scene<'_>]) -> Vec<Vec<bool>> {
-    let survey = |scenes: &[Scene<'_>]| {
-        let overruns = &Overruns::default();
-        scenes.iter().map(|scene| of_one(&Scene { overruns, ..*scene })).collect::<Vec<_>>()
-    };
-    if scenes.first().is_none_or(|scene| scenes.len() * scene.cx.program.parts.rules.len() < WORTH_A_THREAD) {
-        return survey(scenes);
+/// For each scene and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
+pub(super) fn passed(program: &Program, scenes: &[Scene<'_>], kind: StepKind) -> Vec<Vec<bool>> {
+    if scenes.len() * program.parts.rules.len() < WORTH_A_THREAD {
+        return on_one_core(program, scenes, kind);
     }
     let (first, second) = scenes.split_at(scenes.len() / 2);
-    let (mut passed, rest) = beside(|| survey(first), || survey(second));
+    let (mut passed, rest) = beside(|| on_one_core(program, first, kind), || on_one_core(program, second, kind));
     passed.extend(rest);
     passed
 }
 
-fn of_one(scene: &Scene<'_>) -> Vec<bool> {
-    let is_asked = |rule: &Rule| rule.otherwise != Otherwise::Skip && rule.reads.is_settled();
-    scene.cx.program.parts.rules.iter().map(|rule| is_asked(rule) && passes(rule, scene, &mut 0) == Ok(true)).collect()
+fn on_one_core(program: &Program, scenes: &[Scene<'_>], kind: StepKind) -> Vec<Vec<bool>> {
+    let (rules, size, overruns) = (&program.parts.rules, scenes.len(), &Overruns::default());
+    let bindings = |rule: usize, scene: usize| Scene { overruns, ..scenes[scene] }.bindings(rules[rule].clause);
+    let is_asked =
+        |rule: usize, condition: &Expression| rules[rule].otherwise != Otherwise::Skip && condition.outlasts(kind);
+
+    let matchers = (0..rules.len()).filter_map(|rule| Some((rule, program[rules[rule].clause].matcher.as_ref()?)));
+    let (with_matcher, questions): (Vec<_>, Vec<_>) = matchers
+        .map(|(rule, condition)| (rule, Question { condition, wanted: vec![is_asked(rule, condition); size] }))
+        .unzip();
+    let mut matches = vec![vec![Some(true); size]; rules.len()];
+    let answers = test_all(&questions, size, |place, scene| bindings(with_matcher[place], scene));
+    with_matcher.iter().zip(answers).for_each(|(&rule, answers)| matches[rule] = answers);
+
+    let question = |rule: usize| {
+        let condition = &rules[rule].require;
+        let is_asked = is_asked(rule, condition);
+        Question { condition, wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect() }
+    };
+    let holds = test_all(&(0..rules.len()).map(question).collect::<Vec<_>>(), size, bindings);
+    let passes = |rule: usize, scene: usize| matches[rule][scene] == Some(false) || holds[rule][scene] == Some(true);
+    (0..size).map(|scene| (0..rules.len()).map(|rule| passes(rule, scene)).collect()).collect()
 }

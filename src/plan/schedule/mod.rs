@@ -68,7 +68,8 @@ pub(super) fn run(
 ) -> Result<(), Stop> {
     let mut faults = Vec::new();
     let lineup = lineup::arrange(cx, state, moves, &mut faults);
-    if state.flights.values().any(|flight| Some(flight.stage) != lineup.first().map(|queued| queued.stage)) {
+    let first_stage = lineup.first().map(|queued| queued.stage);
+    if state.flights.values().any(|flight| flight.kind != pass.kind || Some(flight.stage) != first_stage) {
         state.land_all(cx);
     }
     let ledger = Ledger::new(cx, state, pass.kind, &mut faults);
@@ -211,7 +212,8 @@ impl Schedule<'_> {
     /// Holds until a waiting node changes.
     fn survey(&mut self) {
         let scenes = self.waiting.iter().map(|&index| scene(self.cx, self.state, &self.lineup[index].step));
-        for (&index, passed) in self.waiting.iter().zip(survey::passed(&scenes.collect::<Vec<_>>())) {
+        let passed = survey::passed(self.cx.program, &scenes.collect::<Vec<_>>(), self.pass.kind);
+        for (&index, passed) in self.waiting.iter().zip(passed) {
             self.lineup[index].step.passed = passed;
         }
     }

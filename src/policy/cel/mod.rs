@@ -3,6 +3,7 @@
 //! `check` turns source into a typed `Term`. `plain` rewrites that for the `cel` crate's evaluator, and `fast` is a
 //! shortcut for the common cases. Both read the facts through the tables in `schema`.
 
+mod batch;
 mod check;
 mod datum;
 mod explain;
@@ -32,15 +33,16 @@ use std::sync::{Arc, OnceLock};
 use chrono::TimeDelta;
 use serde_json::Value;
 
+pub use self::batch::{Question, test_all};
 use self::datum::World;
 pub use self::overruns::Overruns;
 use self::paths::Path;
 pub use self::pins::Pin;
 use self::plain::{Finish, Program};
 pub use self::syntax::children;
-use self::term::{Root, Term};
+use self::term::Term;
 use crate::api::time::Time;
-use crate::api::{Fact, Node, Version};
+use crate::api::{Fact, Node, StepKind, Version};
 use crate::facts::{Catalog, Cluster, Objects, Step};
 
 /// In bytes.
@@ -230,7 +232,7 @@ impl Inputs {
     /// The facts themselves, which tell more steps apart, and also decide the wording of a failure.
     pub fn read_by(expression: &Expression, bindings: &Bindings<'_>) -> Self {
         let mut bytes = Vec::new();
-        let own = expression.paths.iter().filter(|path| matches!(path.root, Root::Node | Root::Step));
+        let own = expression.paths.iter().filter(|path| path.is_own());
         own.for_each(|path| path.fingerprint(World::of(bindings), &mut bytes));
         Self(bytes)
     }
@@ -262,6 +264,11 @@ impl Expression {
 
     pub fn reads(&self) -> Reads {
         self.reads
+    }
+
+    /// Whether the value stays the same while time passes, and other nodes take steps of this kind.
+    pub fn outlasts(&self, kind: StepKind) -> bool {
+        self.paths.iter().all(|path| path.outlasts(kind))
     }
 
     /// What is legal but probably wrong, such as `getMonth() == 12`.

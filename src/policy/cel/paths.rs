@@ -7,6 +7,7 @@ use super::datum::{Datum, Gap, Reading, World, fingerprint};
 use super::schema::{self, Field};
 use super::term::{Access, Op, Root, Term};
 use super::types::Type;
+use crate::api::StepKind;
 
 #[derive(Clone, Debug)]
 pub struct Path {
@@ -55,16 +56,31 @@ pub fn path(term: &Term) -> Option<Path> {
 }
 
 pub fn reads(paths: &[Path]) -> Reads {
-    Reads {
-        now: paths.iter().any(|path| path.root == Root::Now),
-        other_nodes: paths.iter().any(|path| match (&path.root, path.hops.first()) {
-            (Root::Cluster, Some(Hop::Field(field))) => field.name != "size",
-            (root, _) => matches!(root, Root::Nodes | Root::Cluster),
-        }),
-    }
+    let is_changed_by_steps =
+        |path: &Path| path.root != Root::Now && !StepKind::ALL.iter().all(|&it| path.outlasts(it));
+    Reads { now: paths.iter().any(|path| path.root == Root::Now), other_nodes: paths.iter().any(is_changed_by_steps) }
 }
 
 impl Path {
+    /// Whether it starts at `node` or `step`.
+    pub fn is_own(&self) -> bool {
+        matches!(self.root, Root::Node | Root::Step)
+    }
+
+    /// Whether it leads to the same value after time has passed, and other nodes have taken steps of this kind.
+    pub fn outlasts(&self, kind: StepKind) -> bool {
+        match (&self.root, self.hops.first()) {
+            (Root::Cluster, Some(Hop::Field(field))) => match field.name {
+                "size" => true,
+                "talos" => kind != StepKind::Talos,
+                "apiServer" => kind != StepKind::ControlPlane,
+                "kubelet" => kind != StepKind::Kubelet,
+                _ => false,
+            },
+            (root, _) => !matches!(root, Root::Nodes | Root::Cluster | Root::Now),
+        }
+    }
+
     /// Follows the path as far as it leads. Gives the number of hops taken, and what it met last.
     pub fn follow<'a>(&self, world: World<'a>) -> (usize, Reading<'a>) {
         let mut reading = world.read(&self.root);
@@ -84,9 +100,13 @@ impl Path {
 
     /// Appends bytes that stand for what it leads to.
     pub fn fingerprint(&self, world: World<'_>, bytes: &mut Vec<u8>) {
-        let (hops, reading) = self.follow(world);
-        bytes.push(hops as u8);
-        fingerprint(&reading, bytes);
+        Self::fingerprint_end(&self.follow(world), bytes);
+    }
+
+    /// The same for what `follow` has given.
+    pub fn fingerprint_end((hops, reading): &(usize, Reading<'_>), bytes: &mut Vec<u8>) {
+        bytes.push(*hops as u8);
+        fingerprint(reading, bytes);
     }
 
     /// The first hops only, and never a part of a version: people want to see the whole.

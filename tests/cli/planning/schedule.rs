@@ -159,3 +159,14 @@ fn a_stage_that_is_surveyed_on_two_cores_keeps_each_answer_with_its_node() {
     expected.sort();
     planned.findings(&expected.iter().map(String::as_str).collect::<Vec<_>>());
 }
+
+#[test]
+fn a_rule_on_the_versions_that_a_pass_moves_is_asked_as_they_move() {
+    let case = workers(3).node("w-1", "talos: v1.12.1");
+    let rule = |condition| format!("rules: [{{name: r, {condition}, otherwise: Warn}}]");
+    for condition in
+        ["require: cluster.talos.oldest < '1.12.2'", "match: cluster.talos.oldest > '1.12.1', require: '!node.ready'"]
+    {
+        case.clone().policy(&rule(condition)).is("Allowed").findings(&["Warn p/r w-2 w-3"]);
+    }
+}

@@ -10,7 +10,6 @@ mod showing;
 use serde_json::json;
 
 use super::*;
-use crate::api::StepKind;
 use crate::api::time::parse_time;
 
 struct Fixture {

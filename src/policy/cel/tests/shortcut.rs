@@ -177,6 +177,61 @@ fn nodes_with_equal_inputs_get_equal_values() {
 }
 
 #[test]
+fn a_batch_gives_each_step_the_value_that_it_has_alone() {
+    const SIZE: usize = 40;
+    let mut shared = 0;
+    for seed in 0..20 {
+        let rng = &mut Rng::with_seed(seed);
+        let fixture = with_variables(Fixture::of((0..SIZE).map(|number| node(rng, number)).collect()));
+        let steps: Vec<_> = fixture
+            .cluster
+            .nodes()
+            .iter()
+            .rev()
+            .map(|node| Step { to: node.talos.clone(), ..fixture.step.clone() })
+            .collect();
+        let bindings =
+            |at: usize| Bindings { node: Some(fixture.cluster.node(at)), step: Some(&steps[at]), ..fixture.bindings() };
+        let conditions: Vec<_> = (0..25).map(|_| fixture.compile(&write(rng, "$B", 2, false))).collect();
+        let question = |condition| Question { condition, wanted: (0..SIZE).map(|_| rng.u8(..5) > 0).collect() };
+        let questions: Vec<_> = conditions.iter().map(question).collect();
+        let evaluations = std::cell::RefCell::new(vec![0; questions.len()]);
+        let answers = test_all(&questions, SIZE, |place, at| {
+            evaluations.borrow_mut()[place] += 1;
+            bindings(at)
+        });
+        for (Question { condition, wanted }, answers) in questions.iter().zip(answers) {
+            let alone = |at| condition.program.run(World::of(&bindings(at)), plain::boolean).ok();
+            let expected: Vec<_> = (0..SIZE).map(|at| alone(at).filter(|_| wanted[at])).collect();
+            assert_eq!(answers, expected, "seed {seed}: {}", condition.source());
+        }
+        shared += evaluations.borrow().iter().filter(|&&count| count < SIZE / 2).count();
+    }
+    assert!(shared > 100, "{shared}");
+}
+
+#[test]
+fn a_value_that_outlasts_a_kind_of_step_is_not_changed_by_one() {
+    let (mut lasting, mut changed) = (0, 0);
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut fixture = Fixture::new().with("gpu", "cluster.size > 2").with("others", "nodes");
+        let span = rng.choice(["talos", "apiServer", "kubelet"]).unwrap();
+        let source = write(rng, &format!("[cluster.{span}.oldest.minor, $I]"), 1, false);
+        let (expression, kind) = (fixture.compile(&source), rng.choice(StepKind::ALL).unwrap());
+        let before = plainly(&expression, &fixture);
+        fixture.cluster.set_version(0, kind, Version::new(1, 2, 0));
+        fixture.cluster.set_ready(0, false);
+        fixture.now += TimeDelta::minutes(rng.i64(1..30_000));
+        let is_same = plainly(&expression, &fixture) == before;
+        assert!(is_same || !expression.outlasts(kind), "seed {seed}: {source}");
+        lasting += usize::from(expression.outlasts(kind));
+        changed += usize::from(!is_same);
+    }
+    assert!(lasting > 30 && changed > 30, "{lasting}, {changed}");
+}
+
+#[test]
 fn a_value_is_steady_for_as_long_as_is_promised() {
     let mut leaps = 0;
     for seed in 0..600 {
