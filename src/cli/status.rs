@@ -15,11 +15,13 @@ use crate::api::{Run, Status};
 use crate::collect::Kubernetes;
 use crate::controller::cluster::{Presence, Requests, presence};
 use crate::controller::documents::{Stored, compile};
+use crate::controller::lacks_a_retry;
 use crate::plan::is_seen_behind;
 use crate::report::words::{count, fold, printable};
 
 const BAR: u32 = 24;
 const INTERVAL: Duration = Duration::from_secs(1);
+const RETRIED: &str = "This is out of date: a retry has been asked for, and has not begun yet.\n";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,14 +80,16 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     let (documents, run) = (documents(requests).await?, journal(requests).await?);
     let statuses: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(current).collect();
     let shown = documents.iter().filter(|it| it.subject.is_upgrade() || it.subject.status.is("Stalled"));
-    let (doubt, lag) = (doubt(presence(requests).await), lag(requests, &documents).await?);
+    let retried = is_retried(&documents, run.as_ref());
+    let lag = lag(requests, &documents).await?.or(retried.then(|| RETRIED.to_owned()));
+    let doubt = doubt(presence(requests).await);
     let mut text: String = doubt.iter().chain(&lag).map(String::as_str).collect();
     text.extend(shown.map(|document| describe(document, output::wants_colour())));
     if statuses.is_empty() {
         text += "Idle: there is no upgrade.\n";
     }
     text.extend(run.as_ref().map(describe_run));
-    let stalled = documents.iter().filter_map(current).any(|status| status.is("Stalled"));
+    let stalled = documents.iter().filter_map(current).any(|it| it.is("Stalled") && !(retried && has_failed(it)));
     let unknown = statuses.iter().any(|status| status.is_none_or(|status| status.reason() == Some("Unknown")));
     let busy = (lag.is_some() && doubt.is_none())
         || statuses.iter().any(|status| status.is_none_or(|status| status.is("Reconciling")));
@@ -96,6 +100,16 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     };
     let done = statuses.iter().all(|status| status.is_some_and(|status| status.is("Ready")));
     Ok(Sight { text, exit, done, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
+}
+
+/// A retry changes no generation, so the status of the failure looks current until the controller has seen it.
+fn is_retried(documents: &[Stored], run: Option<&Run>) -> bool {
+    let subjects: Vec<_> = documents.iter().map(|document| document.subject.clone()).collect();
+    documents.iter().filter_map(current).any(has_failed) && run.is_some_and(|run| !lacks_a_retry(run, &subjects))
+}
+
+fn has_failed(status: &Status) -> bool {
+    matches!(status.reason(), Some("Failed" | "HookFailed"))
 }
 
 /// A status stays Ready until the controller has heard from a node that has just joined, been selected or gone back.

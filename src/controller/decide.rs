@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::notice::Notice;
 use super::ports::View;
+use super::retries::is_retried;
 use super::{rests, transitions};
 use crate::api::time::Time;
-use crate::api::{Entry, Fact, FailedEntry, FailureReason, Node, Run, RunPhase, StepInFlight, StepKind, Version};
+use crate::api::{Entry, Fact, FailureReason, Node, Run, RunPhase, StepInFlight, StepKind, Version};
 use crate::execute::Outcome;
 use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
@@ -65,12 +66,12 @@ impl Decision {
         for failed in self.run.failed.clone() {
             let entry = &failed.entry;
             let node = view.facts.nodes.iter().find(|node| node.name == entry.step.node);
-            if !is_retried(&failed, view) && !node.is_some_and(|node| is_superseded(entry, node, program)) {
+            if !is_retried(&failed, &view.subjects) && !node.is_some_and(|node| is_superseded(entry, node, program)) {
                 continue;
             }
             let progress = node
                 .and_then(|node| entry.progress.retried(may_have_arrived(entry, node, program)))
-                .filter(|_| is_retried(&failed, view));
+                .filter(|_| is_retried(&failed, &view.subjects));
             if progress.is_some() && !self.admit_again(view, entry) {
                 continue;
             }
@@ -141,13 +142,6 @@ impl Decision {
         transitions::close(run, phase, plan.now);
         self.notices.push(Notice::run_ended(run));
     }
-}
-
-/// A reset is asked on the step's upgrade or, if that has been deleted, on any other.
-pub(super) fn is_retried(failed: &FailedEntry, view: &View) -> bool {
-    let owner = view.subjects.iter().find(|subject| subject.owns(&failed.entry.step));
-    let asked = owner.map_or(view.subjects.as_slice(), std::slice::from_ref);
-    asked.iter().any(|subject| !subject.resets.is_subset(&failed.stale_resets))
 }
 
 fn present_target(entry: &Entry, node: &Node, program: &Program) -> Option<Version> {

@@ -1,6 +1,6 @@
 //! Enforces the policies in the cluster, and carries out the plan.
 //!
-//! `decide`, `transitions`, `rests` and `status` are pure. `leader`, `steps`, `journal` and `lease` know the world only
+//! `decide`, `transitions`, `rests`, `retries` and `status` are pure. `leader`, `steps`, `journal` and `lease` know the world only
 //! through `ports`, and time only through tokio and the observer. `cluster` has the ports on a real cluster.
 
 pub mod cluster;
@@ -14,6 +14,7 @@ mod notice;
 pub mod operations;
 pub mod ports;
 mod rests;
+mod retries;
 #[cfg(test)]
 mod simulation;
 mod status;
@@ -32,6 +33,7 @@ use self::cluster::{Lease, Objects, Requests, Watcher, connect, latest_run};
 use self::lease::Election;
 use self::operations::Operations;
 use self::ports::{StoreError, World};
+pub use self::retries::lacks_a_retry;
 pub use self::webhook::Webhook;
 use crate::api::RunFacts;
 use crate::api::time::Time;

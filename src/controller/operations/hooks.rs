@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::{JobState, find_upgrade, id_of, is_suspended, next_wave, upgrade_of};
 use crate::api::time::Time;
 use crate::api::{Entry, FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, RunPhase};
-use crate::controller::decide::{Decision, is_retried};
+use crate::controller::decide::Decision;
 use crate::controller::notice::{Notice, clip};
 use crate::controller::ports::View;
+use crate::controller::retries::{is_hook_retried, is_retried};
 use crate::plan::{Permit, Plan, Verdict};
 use crate::policy::{Program, hash};
 
@@ -55,7 +56,8 @@ impl Decision {
         if !self.run.hooks.is_busy() {
             return;
         }
-        let stopped = self.run.hooks.failed.is_some() || self.run.failed.iter().any(|it| !is_retried(it, view));
+        let stopped =
+            self.run.hooks.failed.is_some() || self.run.failed.iter().any(|it| !is_retried(it, &view.subjects));
         let mut rounds = std::mem::take(&mut self.run.hooks.rounds);
         for round in rounds.iter_mut().filter(|round| round.stage == HookStage::Pre) {
             let is_over = stopped || (!self.is_resuming(&round.upgrade, view) && has_ended(&round.upgrade, view, plan));
@@ -122,7 +124,8 @@ impl Decision {
         let recorded = self.run.procedures.get(&entry.procedure).map(|procedure| &procedure.hooks);
         let hooks = stated.or(recorded).cloned().unwrap_or_default();
         // The post hooks would be due at once.
-        let stopped = hooks != Hooks::default() && self.run.failed.iter().any(|failed| !is_retried(failed, view));
+        let stopped =
+            hooks != Hooks::default() && self.run.failed.iter().any(|failed| !is_retried(failed, &view.subjects));
         !stopped && !self.is_held(view) && self.open_round(&upgrade, &hooks, &entry.step.node)
     }
 
@@ -167,9 +170,7 @@ impl Decision {
     fn clear_failed_hook(&mut self, view: &View, plan: Option<&Plan>) {
         let Some(mut failed) = self.run.hooks.failed.clone() else { return };
         let upgrade = failed.upgrade.clone();
-        let owner = view.subjects.iter().find(|subject| subject.id() == upgrade);
-        let asked = owner.map_or(view.subjects.as_slice(), std::slice::from_ref);
-        let retried = asked.iter().any(|subject| !subject.resets.is_subset(&failed.stale_resets));
+        let retried = is_hook_retried(&failed, &view.subjects);
         let moot = has_ended(&upgrade, view, plan) && !self.is_resuming(&upgrade, view);
         let turned = self.run.hooks.round(&upgrade).is_none_or(|round| round.stage == HookStage::Post);
         if turned && (retried || moot) {
@@ -191,7 +192,10 @@ impl Decision {
 
     /// Whether a retried step of the upgrade waits for `admit_again`.
     fn is_resuming(&self, upgrade: &str, view: &View) -> bool {
-        self.run.failed.iter().any(|failed| upgrade_of(&failed.entry.step) == upgrade && is_retried(failed, view))
+        self.run
+            .failed
+            .iter()
+            .any(|failed| upgrade_of(&failed.entry.step) == upgrade && is_retried(failed, &view.subjects))
     }
 }
 

@@ -22,7 +22,12 @@ fn a_pull_fails_before_any_cordon(pool: &Pool) {
     pool.reaches(TALOS, "Failed", "could not be pulled to w-2");
     assert!(pool.proxy.writes().iter().all(|write| !write.path.contains("/nodes")));
     pool.sim("clear failed-pull w-2");
+    assert_eq!(pool.talgate(&["status", "--watch"]).code, 1);
+    pool.only.take();
     assert_eq!(pool.says(&["retry"]), "TalosUpgrade/talos: retrying w-1\n");
+    let unseen = pool.talgate(&["status"]);
+    assert_eq!((unseen.code, unseen.stdout.contains("a retry has been asked for")), (3, true), "{}", unseen.stdout);
+    pool.restart(&[]);
 }
 
 fn a_node_comes_back_on_its_old_version(pool: &Pool) {
