@@ -168,7 +168,7 @@ impl<'a> Loader<'a> {
         let name = metadata.name;
         let here = origin.locate("metadata.name");
         if let Some(first) = self.names.get(&(kind, name.clone())) {
-            let error = format!("there is already a {kind} named `{name}`, at {}", first.position());
+            let error = format!("there is another {kind} named `{name}`, at {}", first.position());
             let help = "plan one cluster at a time: name its folder, leave a file out with --exclude GLOB, \
                         or pipe in the output of kustomize build";
             return self.report(Diagnostic::error(error).at(here).help(help));
@@ -273,7 +273,7 @@ fn near_miss(group: &str, kind: Option<&str>) -> Option<Diagnostic> {
     let left_out = [VERSION, "v1"].contains(&group) && kind.is_some();
     let meant = meant.or(left_out.then_some(GROUP))?;
     let diagnostic = match kind.filter(|_| is_typo(meant) || left_out) {
-        Some(kind) => Diagnostic::error(format!("unknown API group `{group}` for a {kind}")),
+        Some(kind) => Diagnostic::error(format!("unknown API group `{group}` for the kind {kind}")),
         None => Diagnostic::warning(format!("this document is passed over, because its API group is `{group}`")),
     };
     Some(diagnostic.help(format!("did you mean {meant}/{VERSION}?")))

@@ -187,6 +187,14 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(Place, String)> {
         } else if !names.insert(&node.name) {
             problems.push((Place::Node(index), format!("two nodes are named `{}`", node.name)));
         }
+        // Unless it came from a Node, this is meant as an unknown fact, and every rule would take it for no label.
+        for (field, entries) in [("labels", &node.labels), ("annotations", &node.annotations)] {
+            if entries.keys().eq(["unknown"]) && node.object.is_absent() {
+                let message =
+                    format!("`{field}` cannot be unknown: list them, or leave the field out if there are none");
+                problems.push((Place::Node(index), message));
+            }
+        }
     }
     for (index, object) in facts.resources.iter().enumerate() {
         if !object["apiVersion"].is_string() || !object["kind"].is_string() {

@@ -114,6 +114,18 @@ fn refuses_values_that_would_be_lost() {
 }
 
 #[test]
+fn warns_of_a_selector_or_a_window_that_is_commented_out() {
+    for (spec, expected) in [
+        ("nodeSelector:\n  matchLabels:\n  # pool: a", "W 7:5 `spec.nodeSelector.matchLabels` has no value"),
+        ("maintenance: {windows: }", "W 6:17 `spec.maintenance.windows` has no value"),
+        ("nodeSelector:", "W 6:3 `spec.nodeSelector` has no value"),
+    ] {
+        assert_reports(&load(&upgrade(spec)).1, &[expected]);
+    }
+    assert_reports(&load(&upgrade("nodeSelector: {}\nparallelism:")).1, &[]);
+}
+
+#[test]
 fn a_missing_target_is_one_error() {
     for (spec, expected) in [("suspend: true", "E 5:3 `spec` needs"), ("talos:\n  version:", "E 6:5...has no value")] {
         let (documents, found) = load(&document("TalosUpgrade", spec));
@@ -303,6 +315,8 @@ fn mistakes_in_facts_have_positions() {
         ("NAME STATUS\ncp-1 Ready", &["E 1:1...-o json"]),
         (r#"{"nodes": [{"name": "a"}, {"name": "a"}]}"#, &["E 1:27 two nodes are named `a`"]),
         ("nodes:\n- {name: a, talos: 1.12, kublet: v1.33.7}", &["E 2:20 `1.12` is not", "E 2:26...`kubelet`"]),
+        ("nodes:\n- {name: a, labels: {unknown: denied}}", &["E 2:3 `labels` cannot be unknown"]),
+        (r#"{"nodes": [{"name": "a", "annotations": {"unknown": ""}}]}"#, &["E 1:12 `annotations` cannot be unknown"]),
         ("nodes: []\nobservedAt: today", &["E 2:13 `today` is not a time"]),
         ("nodes: []\nresources: [{kind: Job}]", &["E 2:13 nothing can select"]),
         (r#"{"kind": "List", "items": [{"kind": "Pod", "metadata": {"name": "a"}}]}"#, &["E 1:28 this is not a Node"]),

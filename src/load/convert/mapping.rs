@@ -47,7 +47,14 @@ impl Converter<'_> {
                 Outcome::Null if is_any(schema) || unknown_fact(schema).is_some() => {
                     values.insert(name, Value::Null);
                 }
-                Outcome::Null if field.is_some() => self.forget_positions(),
+                Outcome::Null if field.is_some() => {
+                    if leniency::holds_only_gates(&self.path) || leniency::holds_only_gates(&self.path[..length]) {
+                        let warning =
+                            Diagnostic::warning(format!("`{}` has no value, so it limits nothing", self.path));
+                        self.report(key, warning.help("give it one, or remove it"));
+                    }
+                    self.forget_positions();
+                }
                 Outcome::Null => {
                     let error = Diagnostic::error(format!("`{name}` has no value"));
                     self.report(key, error.help("for an empty string, write \"\""));

@@ -24,11 +24,13 @@ pub fn warnings(term: &Term) -> Vec<Problem> {
             let ends_range = *relation == Relation::Less && left.function() == Some("getHours");
             let calendar = out_of_range(left, right).filter(|_| !(ends_range && right.literal_int() == Some(24)));
             let as_text = [left, right].into_iter().find_map(|side| version_as_text(side, *relation));
-            calendar.into_iter().chain(out_of_range(right, left)).chain(as_text).collect()
+            let lacks_v = lacks_v(left, right).or_else(|| lacks_v(right, left));
+            calendar.into_iter().chain(out_of_range(right, left)).chain(as_text.or(lacks_v)).collect()
         }
         (Op::In, [needle, Term { op: Op::List(_), args: items, .. }]) => {
-            items.iter().filter_map(|item| out_of_range(needle, item)).collect()
+            items.iter().filter_map(|item| out_of_range(needle, item).or_else(|| lacks_v(needle, item))).collect()
         }
+        (Op::Call(signature), [text, start]) if signature.name == "startsWith" => Vec::from_iter(lacks_v(text, start)),
         _ => Vec::new(),
     };
     found.extend(term.args.iter().flat_map(warnings));
@@ -43,7 +45,19 @@ fn out_of_range(call: &Term, number: &Term) -> Option<Problem> {
 }
 
 fn version_as_text(term: &Term, relation: Relation) -> Option<Problem> {
-    (!relation.is_equality() && term.function() == Some("string") && term.args[0].ty == Type::Version).then(|| {
+    (!relation.is_equality() && is_version_as_text(term)).then(|| {
         Problem::new(term.bytes.clone(), "as text, v1.9.0 comes after v1.10.0").help("compare the version itself")
     })
+}
+
+fn lacks_v(term: &Term, literal: &Term) -> Option<Problem> {
+    let text = literal.literal_text().filter(|text| text.starts_with(|first: char| first.is_ascii_digit()))?;
+    is_version_as_text(term).then(|| {
+        Problem::new(literal.bytes.clone(), "this never matches: as text, a version begins with v")
+            .help(format!("write \"v{text}\", or compare the version itself"))
+    })
+}
+
+fn is_version_as_text(term: &Term) -> bool {
+    term.function() == Some("string") && term.args[0].ty == Type::Version
 }

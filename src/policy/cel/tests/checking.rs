@@ -121,6 +121,18 @@ fn warns_of_values_that_the_calendar_never_has() {
 }
 
 #[test]
+fn warns_of_a_version_as_text_that_lacks_its_v() {
+    let warnings = |source: &str| render(source, Fixture::new().compile(source).warnings());
+    for source in
+        ["string(step.to) != '1.12.6'", "string(step.to) in ['v1.1.0', '1.2.0']", "string(step.to).startsWith('1.')"]
+    {
+        assert!(warnings(source)[0].contains("begins with v"), "{source}");
+        assert!(warnings(&source.replace("'1", "'v1")).is_empty(), "{source}");
+    }
+    assert!(warnings("step.to != '1.12.6' && string(step.to.minor) != '12'").is_empty());
+}
+
+#[test]
 fn finds_constants() {
     let fixture = Fixture::new().with("yes", "1 < 2");
     let constant = |source| fixture.compile(source).constant();
