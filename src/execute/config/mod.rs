@@ -26,7 +26,7 @@ pub enum Unpatchable {
     Unreadable,
     #[error("it has no v1alpha1 document")]
     NoDocument,
-    #[error("it has the document or a key on the way to the image twice")]
+    #[error("it has the document, a kind, a version or a key on the way to the image twice")]
     Ambiguous,
     #[error("the image, or a section on the way to it, has an unexpected form")]
     UnexpectedForm,
@@ -78,6 +78,12 @@ fn parse(text: &str) -> Option<Vec<Tree<'_>>> {
 
 /// The component's own document if there is one, since Talos refuses a config that has both.
 fn locate(documents: &[Tree], component: Component) -> Result<(usize, Vec<&'static str>), Unpatchable> {
+    // Readers differ on which of two such keys counts, and so on which document this is.
+    let has_twice =
+        |document: &Tree, name| document.entries().iter().filter(|(key, _)| key.text() == Some(name)).count() > 1;
+    if documents.iter().any(|document| has_twice(document, "kind") || has_twice(document, "version")) {
+        return Err(Unpatchable::Ambiguous);
+    }
     let only = |matches: &dyn Fn(&Tree) -> bool| {
         let mut found = (0..documents.len()).filter(|&index| matches(&documents[index]));
         let first = found.next();

@@ -75,6 +75,8 @@ fn refuses_what_it_cannot_change_alone() {
     refuses("cluster:\n  proxy: &p\n    image: a:v1.0.0\n  scheduler:\n    <<: *p\n", Unpatchable::Entangled);
     refuses("cluster:\n  scheduler: {}\n  scheduler: {}\n", Unpatchable::Ambiguous);
     refuses("---\nversion: v1alpha1\n", Unpatchable::Ambiguous);
+    refuses("? !x version\n", Unpatchable::Ambiguous);
+    refuses("---\nkind: HostnameConfig\nkind: KubeSchedulerConfig\n", Unpatchable::Ambiguous);
     refuses("cluster:\n  scheduler: []\n", Unpatchable::UnexpectedForm);
     refuses("cluster:\n  scheduler: off\n", Unpatchable::UnexpectedForm);
     refuses("cluster:\n  scheduler:\n    image: {a: b}\n", Unpatchable::UnexpectedForm);
