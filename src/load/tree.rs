@@ -276,16 +276,15 @@ fn mapping(children: Vec<Tree<'_>>) -> Result<Shape<'_>, String> {
     if merged.is_empty() {
         return Ok(Shape::Map(entries.into()));
     }
-    let names =
-        |entries: &[Entry<'_>]| entries.iter().map(|(key, _)| key.text().map(str::to_owned)).collect::<Vec<_>>();
-    let mut taken = HashSet::<_>::from_iter(names(&entries));
+    // Readers differ on what a tagged key equals. So it hides none and is never hidden, and its user can refuse it.
+    let name = |(key, _): &Entry<'_>| key.text().filter(|_| !key.tagged).map(str::to_owned);
+    let mut taken: HashSet<_> = entries.iter().filter_map(name).collect();
     for source in &merged {
         let Shape::Map(inherited) = &source.shape else {
             return Err("`<<` in the mapping that ends here needs a mapping, or a list of them".to_owned());
         };
-        let new = inherited.iter().zip(names(inherited)).filter(|(_, name)| !taken.contains(name));
-        entries.extend(new.map(|(entry, _)| entry.clone()));
-        taken.extend(names(inherited));
+        entries.extend(inherited.iter().filter(|entry| name(entry).is_none_or(|name| !taken.contains(&name))).cloned());
+        taken.extend(inherited.iter().filter_map(name));
     }
     Ok(Shape::Map(entries.into()))
 }

@@ -76,6 +76,8 @@ fn refuses_what_it_cannot_change_alone() {
     refuses("cluster:\n  scheduler: {}\n  scheduler: {}\n", Unpatchable::Ambiguous);
     refuses("---\nversion: v1alpha1\n", Unpatchable::Ambiguous);
     refuses("? !x version\n", Unpatchable::Ambiguous);
+    refuses("<<: {!x version: a}\n", Unpatchable::Ambiguous);
+    refuses("cluster: {!x scheduler: {}, <<: {scheduler: {}}}\n", Unpatchable::Ambiguous);
     refuses("---\nkind: HostnameConfig\nkind: KubeSchedulerConfig\n", Unpatchable::Ambiguous);
     refuses("cluster:\n  scheduler: []\n", Unpatchable::UnexpectedForm);
     refuses("cluster:\n  scheduler: off\n", Unpatchable::UnexpectedForm);
