@@ -51,7 +51,8 @@ struct Evaluator<'a> {
 /// None if it gives up.
 pub fn evaluate<'a>(term: &'a Term, world: World<'a>) -> Option<Result<Datum<'a>, Failure>> {
     let evaluator = Evaluator::new(world);
-    evaluator.conclude(evaluator.value(term, None))
+    // An unknown fact in one of these names its node if that came from a list, which only `plain` remembers.
+    evaluator.conclude(evaluator.value(term, None)).filter(|it| !matches!(it, Ok(Datum::Node(_) | Datum::Etcd(_))))
 }
 
 /// The same for a condition. Its cost is added to `spent`.

@@ -313,6 +313,15 @@ fn the_fast_path_equals_plain_evaluation() {
 }
 
 #[test]
+fn a_record_from_a_list_names_its_node_in_an_unknown_fact() {
+    let member = |name| json!({"name": name, "role": "ControlPlane", "etcd": {"healthy": {"unknown": "silent"}}});
+    let fixture = Fixture::of(json!([member("a"), member("b")]));
+    let etcd = fixture.json("nodes[0].etcd").unwrap();
+    assert_eq!(etcd["healthy"], json!({"unknown": "a: silent"}));
+    assert_eq!(fixture.json("nodes[0]").unwrap()["etcd"], etcd);
+}
+
+#[test]
 fn common_rules_take_the_fast_path() {
     let fixture = Fixture::new();
     for source in [
