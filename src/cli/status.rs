@@ -104,8 +104,8 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
 
 /// A retry changes no generation, so the status of the failure looks current until the controller has seen it.
 fn is_retried(documents: &[Stored], run: Option<&Run>) -> bool {
-    let subjects: Vec<_> = documents.iter().map(|document| document.subject.clone()).collect();
-    documents.iter().filter_map(current).any(has_failed) && run.is_some_and(|run| !lacks_a_retry(run, &subjects))
+    let subjects = || documents.iter().map(|document| document.subject.clone()).collect::<Vec<_>>();
+    documents.iter().filter_map(current).any(has_failed) && run.is_some_and(|run| !lacks_a_retry(run, &subjects()))
 }
 
 fn has_failed(status: &Status) -> bool {

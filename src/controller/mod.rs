@@ -1,7 +1,7 @@
 //! Enforces the policies in the cluster, and carries out the plan.
 //!
-//! `decide`, `transitions`, `rests`, `retries` and `status` are pure. `leader`, `steps`, `journal` and `lease` know the world only
-//! through `ports`, and time only through tokio and the observer. `cluster` has the ports on a real cluster.
+//! `decide`, `transitions`, `rests`, `retries` and `status` are pure. `leader`, `steps`, `journal` and `lease` know the
+//! world only through `ports`, and time only through tokio and the observer. `cluster` has the ports on a real cluster.
 
 pub mod cluster;
 mod decide;

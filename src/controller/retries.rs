@@ -13,9 +13,13 @@ pub(super) fn is_hook_retried(failed: &FailedHook, subjects: &[Subject]) -> bool
     has_new_reset(subjects, |subject| subject.id() == failed.upgrade, &failed.stale_resets)
 }
 
+pub(super) fn a_step_lacks_a_retry(run: &Run, subjects: &[Subject]) -> bool {
+    run.failed.iter().any(|failed| !is_retried(failed, subjects))
+}
+
 /// Whether a step or a hook has failed that nobody has asked to retry yet.
 pub fn lacks_a_retry(run: &Run, subjects: &[Subject]) -> bool {
-    run.failed.iter().any(|failed| !is_retried(failed, subjects))
+    a_step_lacks_a_retry(run, subjects)
         || run.hooks.failed.as_ref().is_some_and(|failed| !is_hook_retried(failed, subjects))
 }
 

@@ -8,7 +8,7 @@ use crate::api::{Entry, FailedHook, HookJob, HookRecord, HookRound, HookStage, H
 use crate::controller::decide::Decision;
 use crate::controller::notice::{Notice, clip};
 use crate::controller::ports::View;
-use crate::controller::retries::{is_hook_retried, is_retried};
+use crate::controller::retries::{a_step_lacks_a_retry, is_hook_retried, is_retried};
 use crate::plan::{Permit, Plan, Verdict};
 use crate::policy::{Program, hash};
 
@@ -56,8 +56,7 @@ impl Decision {
         if !self.run.hooks.is_busy() {
             return;
         }
-        let stopped =
-            self.run.hooks.failed.is_some() || self.run.failed.iter().any(|it| !is_retried(it, &view.subjects));
+        let stopped = self.run.hooks.failed.is_some() || a_step_lacks_a_retry(&self.run, &view.subjects);
         let mut rounds = std::mem::take(&mut self.run.hooks.rounds);
         for round in rounds.iter_mut().filter(|round| round.stage == HookStage::Pre) {
             let is_over = stopped || (!self.is_resuming(&round.upgrade, view) && has_ended(&round.upgrade, view, plan));
@@ -124,8 +123,7 @@ impl Decision {
         let recorded = self.run.procedures.get(&entry.procedure).map(|procedure| &procedure.hooks);
         let hooks = stated.or(recorded).cloned().unwrap_or_default();
         // The post hooks would be due at once.
-        let stopped =
-            hooks != Hooks::default() && self.run.failed.iter().any(|failed| !is_retried(failed, &view.subjects));
+        let stopped = hooks != Hooks::default() && a_step_lacks_a_retry(&self.run, &view.subjects);
         !stopped && !self.is_held(view) && self.open_round(&upgrade, &hooks, &entry.step.node)
     }
 
