@@ -9,6 +9,7 @@ mod collect;
 #[cfg(test)]
 mod compatibility;
 mod controller;
+mod evaluator;
 mod execute;
 mod facts;
 #[cfg(test)]

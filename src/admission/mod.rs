@@ -14,6 +14,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::api::ClusterFacts;
+use crate::evaluator::Evaluator;
 
 #[tonic::async_trait]
 pub trait FactSource: Send + Sync {
@@ -28,10 +29,11 @@ pub async fn serve(
     namespace: &str,
     name: &str,
     facts: Arc<dyn FactSource>,
+    evaluator: Evaluator,
 ) {
     let (publish, served) = watch::channel(None);
     let trust = trust::Trust::new(&client, namespace, name);
-    tokio::join!(trust.keep(publish), server::Server::new(client, facts).serve(listener, served));
+    tokio::join!(trust.keep(publish), server::Server::new(client, facts, evaluator).serve(listener, served));
 }
 
 #[cfg(test)]

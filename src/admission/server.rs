@@ -26,6 +26,7 @@ use super::change::{Change, id};
 use super::review::{Cluster, review};
 use super::trust::Served;
 use crate::api::{API_VERSION, DOCUMENT_KINDS};
+use crate::evaluator::Evaluator;
 
 const PATH: &str = "/validate";
 /// The object and the old one, each up to the API server's 3 MiB.
@@ -45,6 +46,7 @@ const REVIEWS_AT_ONCE: usize = 2;
 pub struct Server {
     client: kube::Client,
     facts: Arc<dyn FactSource>,
+    evaluator: Evaluator,
     reviews: Arc<Semaphore>,
     waiting_bytes: Semaphore,
 }
@@ -61,9 +63,9 @@ struct Label {
 }
 
 impl Server {
-    pub fn new(client: kube::Client, facts: Arc<dyn FactSource>) -> Self {
+    pub fn new(client: kube::Client, facts: Arc<dyn FactSource>, evaluator: Evaluator) -> Self {
         let (reviews, waiting_bytes) = (Arc::new(Semaphore::new(REVIEWS_AT_ONCE)), Semaphore::new(WAITING_BYTES));
-        Self { client, facts, reviews, waiting_bytes }
+        Self { client, facts, evaluator, reviews, waiting_bytes }
     }
 
     /// Never ends.
@@ -146,7 +148,7 @@ impl Server {
             facts: facts.unwrap_or_else(|_| Err("the nodes' facts did not come in time".into())),
             now: Utc::now().trunc_subsecs(0),
         };
-        let reviewing = tokio::task::spawn_blocking(move || {
+        let reviewing = self.evaluator.catch("a review by the webhook", move || {
             let _turn = turn;
             review(&change, &cluster)
         });

@@ -85,6 +85,19 @@ impl Locked<'_> {
         &self.state.run
     }
 
+    /// `decided` with the progress that steps have saved since the journal was `before`. None if anything else has
+    /// changed, or the decision has itself moved such a step.
+    pub fn carry_over(&self, before: &Run, mut decided: Run) -> Option<Run> {
+        let present = self.run();
+        let mut expected = Run { writer: present.writer.clone(), ..before.clone() };
+        for (was, is) in expected.in_flight.iter_mut().zip(&present.in_flight).filter(|(was, is)| *was != *is) {
+            let kept =
+                decided.in_flight.iter_mut().find(|entry| entry.step == was.step && entry.progress == was.progress)?;
+            (kept.progress, was.progress) = (is.progress.clone(), is.progress.clone());
+        }
+        (expected == *present).then(|| Run { writer: expected.writer, ..decided })
+    }
+
     pub async fn write(&mut self, run: Run) -> Result<(), String> {
         if !self.journal.term.may_act() {
             return Err("the Lease has not been renewed".to_owned());

@@ -25,6 +25,11 @@ const SETTLE: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 /// An error that passes sooner than this reaches no status.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// A decision and its statuses are given up after this, whatever they wait for.
+const LONGEST_TURN: Duration = Duration::from_secs(10 * 60);
+const LONGEST_BLIND_REPORT: Duration = Duration::from_secs(60);
+/// Longer than those two and a sleep together, so that no silence of the API server or Talos can cause it.
+const STUCK: Duration = Duration::from_secs(15 * 60);
 /// Within a pod's default grace period.
 const SHUTDOWN: Duration = Duration::from_secs(20);
 
@@ -32,16 +37,7 @@ const SHUTDOWN: Duration = Duration::from_secs(20);
 pub async fn lead(world: World, mut leadership: Leadership, kept_runs: u32, stop: CancellationToken) {
     while let Some(Some(term)) = stop.run_until_cancelled(leadership.next_term()).await {
         let journal = Arc::new(Journal::new(world.store.clone(), term.clone()));
-        let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop.clone());
-        let mut leader = Leader {
-            world: &world,
-            term: &term,
-            journal: &journal,
-            steps,
-            kept_runs,
-            failing_since: None,
-            idle: false,
-        };
+        let mut leader = Leader::new(&world, &term, &journal, kept_runs, stop.clone());
         let serve = async {
             stop.run_until_cancelled(leader.serve()).await;
             leader.wind_down().await;
@@ -55,7 +51,7 @@ pub async fn lead(world: World, mut leadership: Leadership, kept_runs: u32, stop
     }
 }
 
-struct Leader<'a> {
+pub(super) struct Leader<'a> {
     world: &'a World,
     term: &'a Term,
     journal: &'a Journal,
@@ -71,12 +67,25 @@ enum Trouble {
     Unreported(String),
 }
 
-impl Leader<'_> {
+impl<'a> Leader<'a> {
+    pub(super) fn new(
+        world: &'a World,
+        term: &'a Term,
+        journal: &'a Arc<Journal>,
+        kept_runs: u32,
+        stop: CancellationToken,
+    ) -> Self {
+        let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop);
+        Self { world, term, journal, steps, kept_runs, failing_since: None, idle: false }
+    }
+
     async fn serve(&mut self) {
         loop {
             self.term.renewed().await;
             let began = Instant::now();
-            let (pause, longest) = match self.reconcile().await {
+            let _watch = self.world.evaluator.watchdog.watch("the leader's loop", STUCK);
+            let late = |_| Err(Trouble::Undecided(format!("no decision was reached within {LONGEST_TURN:?}")));
+            let (pause, longest) = match timeout(LONGEST_TURN, self.reconcile()).await.unwrap_or_else(late) {
                 Ok(wake) => {
                     self.failing_since = None;
                     tracing::debug!(event = "Decided", seconds = began.elapsed().as_secs_f64());
@@ -91,9 +100,12 @@ impl Leader<'_> {
                         Trouble::Unreported(cause) => tracing::warn!(cause, "cannot report"),
                         Trouble::Undecided(cause) => {
                             tracing::warn!(cause, "cannot decide");
-                            let view = View { blind: Some(cause), ..self.world.observer.view().await };
+                            let report = async {
+                                let view = View { blind: Some(cause), ..self.world.observer.view().await };
+                                self.report(&view, &Run::default(), None).await
+                            };
                             // This is likely to fail for the same cause.
-                            self.report(&view, &Run::default(), None).await.ok();
+                            timeout(LONGEST_BLIND_REPORT, report).await.ok();
                         }
                     }
                     let backoff = (failing / 2).clamp(SETTLE, LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0);
@@ -140,7 +152,7 @@ impl Leader<'_> {
     }
 
     /// Caches may only decide that nothing changes. Anything else is decided again once what it rests on is fresh.
-    async fn commit(&mut self) -> Result<(View, Decision), String> {
+    pub(super) async fn commit(&mut self) -> Result<(View, Decision), String> {
         let World { observer, kubernetes, .. } = self.world;
         self.steps.follow(self.journal.lock().await?.run(), &[])?;
         let mut fresh: Option<BTreeSet<String>> = (!self.steps.ended.is_empty())
@@ -152,11 +164,10 @@ impl Leader<'_> {
             }
             let view = observer.view().await;
             view.blind.clone().map_or(Ok(()), Err)?;
+            let (view, before, mut decision) = self.decide(view).await?;
             let mut journal = self.journal.lock().await?;
-            if view.runs.last().copied().unwrap_or(0) != journal.run().number {
-                journal.reload().await?;
-            }
-            let decision = decide(journal.run(), &view, &self.steps.ended, observer.now());
+            let Some(run) = journal.carry_over(&before, decision.run) else { continue };
+            decision.run = run;
             if decision.run == *journal.run() {
                 return Ok((view, decision));
             }
@@ -177,6 +188,21 @@ impl Leader<'_> {
             self.steps.follow(journal.run(), &decision.permits)?;
             return Ok((view, decision));
         }
+    }
+
+    /// Also gives the journal that it was made on. That is not locked meanwhile, so steps can save their progress.
+    async fn decide(&self, view: View) -> Result<(View, Run, Decision), String> {
+        let mut journal = self.journal.lock().await?;
+        if view.runs.last().copied().unwrap_or(0) != journal.run().number {
+            journal.reload().await?;
+        }
+        let (run, ended, now) = (journal.run().clone(), self.steps.ended.clone(), self.world.observer.now());
+        drop(journal);
+        let work = move || {
+            let decision = decide(&run, &view, &ended, now);
+            (view, run, decision)
+        };
+        Ok(self.world.evaluator.run("a decision", work).await)
     }
 
     /// The one place that writes a status. Gives the time at which a health check will have held for too long.

@@ -215,9 +215,13 @@ pub(super) mod tests {
         (leadership, cut_off, stop)
     }
 
-    /// A term with a Lease of its own.
+    /// Of a Lease of its own.
+    pub fn leadership(name: &str) -> Leadership {
+        replica(&Memory::default(), name).0
+    }
+
     pub async fn term(name: &str) -> Term {
-        replica(&Memory::default(), name).0.next_term().await.unwrap()
+        leadership(name).next_term().await.unwrap()
     }
 
     #[tokio::test(start_paused = true)]

@@ -37,6 +37,7 @@ pub use self::retries::lacks_a_retry;
 pub use self::webhook::Webhook;
 use crate::api::RunFacts;
 use crate::api::time::Time;
+use crate::evaluator::Evaluator;
 use crate::execute::{LiveKubernetes, LiveTalos, OwnPod};
 use crate::talos;
 
@@ -68,7 +69,9 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
     let Settings { kubernetes, talos, namespace, identity, own_pod, lease_duration, kept_runs, webhook, operations } =
         settings;
     let talos = talos::Client::new(talos, talos::Limits::default());
-    let watcher = Arc::new(Watcher::start(Requests(connect(&kubernetes)?), talos.clone(), operations.observe));
+    let evaluator = Evaluator::on_threads();
+    let watcher = Watcher::start(Requests(connect(&kubernetes)?), talos.clone(), evaluator.clone(), operations.observe);
+    let watcher = Arc::new(watcher);
     let lease = Lease { requests: Requests(connect(&kubernetes)?), namespace: namespace.clone() };
     let (election, leadership) = Election::new(lease, identity, lease_duration);
     let fence = leadership.clone();
@@ -77,15 +80,16 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         observer: watcher.clone(),
         kubernetes: Arc::new(LiveKubernetes::new(connect(&kubernetes)?, kubernetes.clone(), own_pod)),
         talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
+        evaluator: evaluator.clone(),
         observing: operations.observe,
     };
     if let Some(webhook) = webhook {
-        tokio::spawn(webhook.serve(connect(&kubernetes)?, namespace.clone(), watcher.clone()));
+        tokio::spawn(webhook.serve(connect(&kubernetes)?, namespace.clone(), watcher.clone(), evaluator));
     }
     let home = (Requests(connect(&kubernetes)?), namespace);
     let world = Operations::surround(world, operations, home, talos, leadership.clone(), stop.clone());
 
-    // Tasks of their own, so that a long plan delays no renewal. The Lease is kept until the last step has stopped.
+    // The Lease is kept until the last step has stopped.
     let resign = CancellationToken::new();
     let election = tokio::spawn(election.run(resign.clone().cancelled_owned()));
     tokio::spawn(resign.clone().run_until_cancelled_owned(async move { watcher.machines.keep_current().await }));

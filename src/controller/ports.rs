@@ -10,6 +10,7 @@ use super::notice::Notice;
 use super::operations::Surroundings;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Run, Status};
+use crate::evaluator::Evaluator;
 use crate::execute;
 use crate::policy::Program;
 
@@ -22,6 +23,8 @@ pub struct World {
     pub observer: Arc<dyn Observer>,
     pub kubernetes: Arc<dyn execute::Kubernetes>,
     pub talos: Arc<dyn execute::Talos>,
+    /// Whatever evaluates the documents runs through this, and never under the journal's lock.
+    pub evaluator: Evaluator,
     /// It plans and reports, and does nothing else.
     pub observing: bool,
 }

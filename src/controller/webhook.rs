@@ -10,6 +10,7 @@ use super::ports::Observer;
 use super::under_way;
 use crate::admission::{self, FactSource};
 use crate::api::ClusterFacts;
+use crate::evaluator::Evaluator;
 
 /// Soon enough that the machines' facts are kept current.
 const WARM_EVERY: Duration = Duration::from_secs(60);
@@ -27,7 +28,13 @@ struct LastFacts {
 
 impl Webhook {
     /// Never ends.
-    pub(super) async fn serve(self, client: kube::Client, namespace: String, watcher: Arc<Watcher>) {
+    pub(super) async fn serve(
+        self,
+        client: kube::Client,
+        namespace: String,
+        watcher: Arc<Watcher>,
+        evaluator: Evaluator,
+    ) {
         let facts = Arc::new(LastFacts { watcher: watcher.clone(), client: client.clone() });
         // A review has no time to ask a large cluster, or to wait for a dead node.
         let keep_warm = async {
@@ -36,7 +43,7 @@ impl Webhook {
                 tokio::time::sleep(WARM_EVERY).await;
             }
         };
-        tokio::join!(admission::serve(self.listener, client, &namespace, &self.name, facts), keep_warm);
+        tokio::join!(admission::serve(self.listener, client, &namespace, &self.name, facts, evaluator), keep_warm);
     }
 }
 

@@ -37,7 +37,7 @@ use self::step::{Look, Snag, Step};
 use crate::api::{Failure, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
 use crate::plan::{Effect, Finding, Permit};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Outcome {
     /// The node has been seen healthy at the new version, and carries no mark of ours.
     Done,

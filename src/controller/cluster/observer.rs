@@ -21,6 +21,7 @@ use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
 use crate::collect::{Component, Kubernetes, Observed, add_removed_apis, assemble, find_removed_apis};
 use crate::controller::documents::{self, Stored};
 use crate::controller::ports::{Observer, View};
+use crate::evaluator::Evaluator;
 use crate::facts::Objects;
 use crate::policy::Program;
 use crate::talos;
@@ -34,6 +35,7 @@ type Followers = watch::Sender<BTreeMap<String, Weak<Notify>>>;
 
 pub struct Watcher {
     requests: Requests,
+    evaluator: Evaluator,
     changed: Arc<Notify>,
     followers: Followers,
     /// By kind.
@@ -44,14 +46,14 @@ pub struct Watcher {
     reach: watch::Sender<Arc<Reach>>,
     /// The control planes' static pods, and kube-proxy's. Only the first stay few in any cluster.
     components: [Cache<Component>; 2],
-    compiled: Mutex<Option<Arc<Compiled>>>,
+    compiled: Arc<Mutex<Option<Arc<Compiled>>>>,
     /// The APIs in use that a release removes, and when that was asked.
     removed_apis: Mutex<Option<(Instant, Fact<Vec<Removal>>)>>,
     pub machines: Machines,
 }
 
 impl Watcher {
-    pub fn start(requests: Requests, talos: talos::Client, observing: bool) -> Self {
+    pub fn start(requests: Requests, talos: talos::Client, evaluator: Evaluator, observing: bool) -> Self {
         let changed = Arc::new(Notify::new());
         let (followers, reach) = (Followers::default(), watch::Sender::default());
         let documents = DOCUMENT_KINDS.map(|(kind, plural)| {
@@ -75,10 +77,11 @@ impl Watcher {
             ),
             reach,
             components,
-            compiled: Mutex::default(),
+            compiled: Arc::default(),
             removed_apis: Mutex::default(),
             machines: Machines::new(talos, changed.clone(), observing),
             requests,
+            evaluator,
             changed,
             followers,
         }
@@ -151,13 +154,19 @@ impl Watcher {
 
     /// The documents are read under the lock, so that older ones never replace newer ones.
     async fn compile(&self) -> (Vec<Arc<Stored>>, Result<(), String>, Arc<Compiled>) {
-        let mut latest = self.compiled.lock().await;
+        let mut latest = self.compiled.clone().lock_owned().await;
         let (stored, health) = self.stored().await;
-        let current = latest.clone().filter(|latest| latest.digest == documents::digest(&stored));
-        let compiled = current
-            .unwrap_or_else(|| Arc::new(Compiled::new(&stored, latest.as_deref(), &self.requests, &self.changed)));
-        self.reach.send_replace(compiled.reach.clone());
-        (stored, health, latest.insert(compiled).clone())
+        if let Some(current) = latest.clone().filter(|latest| latest.digest == documents::digest(&stored)) {
+            return (stored, health, current);
+        }
+        // The work takes the lock along, so that it is not lost when a review runs out of time.
+        let (requests, changed, reach) = (self.requests.clone(), self.changed.clone(), self.reach.clone());
+        let work = move || {
+            let compiled = Arc::new(Compiled::new(&stored, latest.as_deref(), &requests, &changed));
+            reach.send_replace(compiled.reach.clone());
+            (stored, health, latest.insert(compiled).clone())
+        };
+        self.evaluator.run("compiling the documents", work).await
     }
 
     /// They are in the API server's metrics, which are megabytes. So they are seldom read, unless a minor is to come.

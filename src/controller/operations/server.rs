@@ -15,12 +15,21 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::Operations;
+use crate::evaluator::Watchdog;
 
 const MOST_CONNECTIONS: usize = 64;
 /// For one request: connections are not kept, so an idle one cannot crowd out a probe for long.
 const DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn serve(listener: TcpListener, operations: Arc<Operations>, stop: CancellationToken) {
+/// No probe depends on the Lease, the API server or Talos: a restart mends none of them, and a rollout of the
+/// Deployment must not wait for a standby to lead.
+#[derive(Clone)]
+pub struct Probes {
+    pub watchdog: Watchdog,
+    pub stop: CancellationToken,
+}
+
+pub async fn serve(listener: TcpListener, operations: Arc<Operations>, probes: Probes) {
     let slots = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         let stream = match listener.accept().await {
@@ -31,10 +40,11 @@ pub async fn serve(listener: TcpListener, operations: Arc<Operations>, stop: Can
                 continue;
             }
         };
-        let (operations, stop) = (operations.clone(), stop.clone());
+        let (operations, probes) = (operations.clone(), probes.clone());
         tokio::spawn(async move {
-            let service =
-                service_fn(|request| std::future::ready(Ok::<_, Infallible>(answer(&request, &operations, &stop))));
+            let service = service_fn(|request| {
+                std::future::ready(Ok::<_, Infallible>(answer(&request, || operations.metrics(), &probes)))
+            });
             let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
             tokio::time::timeout(DEADLINE, connection).await.ok();
             drop(slot);
@@ -42,14 +52,20 @@ pub async fn serve(listener: TcpListener, operations: Arc<Operations>, stop: Can
     }
 }
 
-/// No probe depends on the Lease, the API server or Talos: a restart mends none of them, and a rollout of the
-/// Deployment must not wait for a standby to lead.
-fn answer<Body>(request: &Request<Body>, operations: &Operations, stop: &CancellationToken) -> Response<Full<Bytes>> {
+fn answer<Body>(
+    request: &Request<Body>,
+    metrics: impl FnOnce() -> Result<String, std::fmt::Error>,
+    probes: &Probes,
+) -> Response<Full<Bytes>> {
+    let verdict = |fault: Option<String>| match fault {
+        Some(fault) => (StatusCode::SERVICE_UNAVAILABLE, fault + "\n"),
+        None => (StatusCode::OK, "ok\n".to_owned()),
+    };
     let (status, text) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, String::new()),
-        "/readyz" if stop.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n".to_owned()),
-        "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".to_owned()),
-        "/metrics" => match operations.metrics() {
+        "/readyz" => verdict(probes.stop.is_cancelled().then(|| "shutting down".to_owned())),
+        "/healthz" => verdict(probes.watchdog.stuck().inspect(|cause| tracing::error!(cause, "not healthy"))),
+        "/metrics" => match metrics() {
             Ok(text) => (StatusCode::OK, text),
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         },
@@ -60,4 +76,22 @@ fn answer<Body>(request: &Request<Body>, operations: &Operations, stop: &Cancell
     let content = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
     response.headers_mut().insert(header::CONTENT_TYPE, content);
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn stuck_work_fails_liveness_and_a_shutdown_fails_readiness() {
+        let probes = Probes { watchdog: Watchdog::default(), stop: CancellationToken::new() };
+        let ask = |path| answer(&Request::get(path).body(()).unwrap(), || unreachable!(), &probes).status().as_u16();
+        let watch = probes.watchdog.watch("a decision", DEADLINE);
+        assert_eq!(["/healthz", "/readyz"].map(ask), [200, 200]);
+        tokio::time::advance(DEADLINE * 2).await;
+        assert_eq!(["/healthz", "/readyz"].map(ask), [503, 200]);
+        drop(watch);
+        probes.stop.cancel();
+        assert_eq!(["/healthz", "/readyz"].map(ask), [200, 503]);
+    }
 }

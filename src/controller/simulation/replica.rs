@@ -134,6 +134,7 @@ impl Process {
             observer: all.clone(),
             kubernetes: all.clone(),
             talos: all,
+            evaluator: crate::evaluator::Evaluator::inline(),
             observing: false,
         };
         let lead = async {

@@ -2,6 +2,7 @@
 
 mod compatibility;
 mod decisions;
+mod leading;
 mod operations;
 mod statuses;
 

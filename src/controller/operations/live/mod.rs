@@ -13,6 +13,7 @@ use super::alertmanager::Alertmanager;
 use super::jobs::Jobs;
 use super::metrics::{self, Counters, Gauges};
 use super::notify::{Notification, Notifier, QUEUED, Sieve};
+use super::server::Probes;
 use super::web::Endpoint;
 use super::{Surroundings, server};
 use crate::api::time::Time;
@@ -96,7 +97,11 @@ impl Operations {
             notifications,
         });
         if let Some(listener) = options.metrics {
-            tokio::spawn(server::serve(listener, operations.clone(), stop));
+            tokio::spawn(server::serve(
+                listener,
+                operations.clone(),
+                Probes { watchdog: world.evaluator.watchdog.clone(), stop },
+            ));
         }
         let (jobs, alertmanager) = (Jobs { requests, namespace }, options.alertmanager.map(Alertmanager));
         tokio::spawn(operations.clone().serve(leadership, jobs, alertmanager));
