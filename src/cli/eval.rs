@@ -65,7 +65,7 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
         node,
         step: step.as_ref(),
         now: Some(now),
-        overruns: None,
+        meter: None,
     };
     let value = expression.json(&bindings).map_err(|failure| Stop::Unknown(Diagnostic::error(failure.to_string())))?;
     Ok(output::print_json(&value, Exit::Success))

@@ -8,7 +8,7 @@ use super::{Options, judge};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact};
 use crate::facts::{Cluster, NodeId, Objects, Step};
-use crate::policy::cel::{Bindings, Inputs, Overruns};
+use crate::policy::cel::{Bindings, Inputs, Meter};
 use crate::policy::{ClauseId, Program, Rule, Shortlist};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
@@ -25,7 +25,7 @@ pub(super) struct Context<'a> {
     pub shortlists: Shortlists<'a>,
     /// For each policy.
     resources: Vec<Resources>,
-    overruns: Overruns,
+    pub meter: Meter,
 }
 
 /// For each list of `Parts` that is matched against every node.
@@ -44,14 +44,19 @@ pub(super) struct Scene<'a> {
     pub node: NodeId,
     pub step: Option<&'a Step>,
     pub now: Time,
-    pub overruns: &'a Overruns,
+    pub meter: &'a Meter,
 }
 
 impl<'a> Context<'a> {
     pub fn new(program: &'a Program, facts: &'a ClusterFacts, options: &'a Options, cluster: &Cluster) -> Self {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
+        let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
         let health = program.upgrades.iter().map(|upgrade| {
-            upgrade.health_checks.iter().filter_map(|check| judge::health_check(check, facts, options.strict)).collect()
+            upgrade
+                .health_checks
+                .iter()
+                .filter_map(|check| judge::health_check(check, facts, options.strict, &meter))
+                .collect()
         });
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
         silent.sort_unstable();
@@ -68,11 +73,11 @@ impl<'a> Context<'a> {
             budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
         let (health, resources) = (health.collect(), resources.collect());
-        Self { program, facts, options, claims, health, silent, shortlists, resources, overruns: Overruns::default() }
+        Self { program, facts, options, claims, health, silent, shortlists, resources, meter }
     }
 
     pub fn scene<'s>(&'s self, cluster: &'s Cluster, node: NodeId, step: Option<&'s Step>, now: Time) -> Scene<'s> {
-        Scene { cx: self, cluster, node, step, now, overruns: &self.overruns }
+        Scene { cx: self, cluster, node, step, now, meter: &self.meter }
     }
 }
 
@@ -91,7 +96,7 @@ impl<'a> Scene<'a> {
             node: Some(self.cluster.node(self.node)),
             step: self.step,
             now: Some(self.now),
-            overruns: Some(self.overruns),
+            meter: Some(self.meter),
         }
     }
 

@@ -6,7 +6,7 @@ use super::claims::{kinds_moved, target};
 use super::{Plan, PlannedStep};
 use crate::api::{ClusterFacts, Fact, Node, Position, StepKind, Version};
 use crate::facts::{Cluster, Step, version_of};
-use crate::policy::cel::Bindings;
+use crate::policy::cel::{Bindings, Meter};
 use crate::policy::{Clause, Program, Upgrade};
 
 /// What one upgrade has to do with one node.
@@ -61,12 +61,13 @@ pub fn node_for(
     let findings = plan.all_findings().filter(|finding| finding.rule == clause.id);
     let failed = findings.filter(|finding| !finding.nodes.is_empty()).min_by_key(|finding| finding.effect);
     let resources = clause.policy.map(|policy| program.parts.policies[policy].select(facts)).unwrap_or_default();
+    let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
     let matches = |planned: &&PlannedStep| {
         let node = cluster.find(&planned.node).map(|id| cluster.node(id));
         let step = node.and_then(|node| as_step(planned, node, program));
         let (catalog, now) = (&program.catalog, Some(plan.now));
         let bindings =
-            Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now, overruns: None };
+            Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now, meter: Some(&meter) };
         clause.matches(&bindings) == Ok(true)
     };
     let stepping = || plan.steps().find(matches).or(plan.steps().next()).map(|step| &step.node);

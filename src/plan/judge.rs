@@ -6,7 +6,7 @@ use super::findings::{Note, Text, cannot_tell, one_line};
 use super::passes::Move;
 use crate::api::{ClusterFacts, Fact, Otherwise};
 use crate::facts::{identity, select};
-use crate::policy::cel::Failure;
+use crate::policy::cel::{Failure, Meter};
 use crate::policy::{ClauseId, HealthCheck, Rule};
 
 /// How many failing objects a health check's message names.
@@ -118,7 +118,7 @@ pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Jud
 }
 
 /// What a health check says of every step of its upgrade. None if it passes.
-pub(super) fn health_check(check: &HealthCheck, facts: &ClusterFacts, strict: bool) -> Option<Note> {
+pub(super) fn health_check(check: &HealthCheck, facts: &ClusterFacts, strict: bool, meter: &Meter) -> Option<Note> {
     let selection = &check.selection;
     let objects = match select(facts, selection) {
         Fact::Known(objects) => objects,
@@ -132,13 +132,16 @@ pub(super) fn health_check(check: &HealthCheck, facts: &ClusterFacts, strict: bo
     let failing = objects.iter().filter_map(|object| {
         let (namespace, name) = identity(object);
         let name = || namespace.into_iter().chain(name).collect::<Vec<_>>().join("/");
-        match check.expression.test_object(object) {
+        match check.expression.test_object(object, meter) {
             Ok(true) => None,
             Ok(false) => Some(name()),
             Err(failure) => Some(format!("{} ({failure})", name())),
         }
     });
     let failing: Vec<String> = failing.collect();
+    if let Some(failure) = meter.refusal(&check.expression) {
+        return Some(Note::unknown(check.clause, &failure));
+    }
     let problem = if objects.is_empty() && (selection.name.is_some() || selection.label_selector.is_some()) {
         format!("There is no {selection}. Create it, or correct the health check.")
     } else if failing.is_empty() {

@@ -4,25 +4,31 @@ use super::beside;
 use super::context::Scene;
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
-use crate::policy::cel::{Expression, Overruns, Question, test_all};
+use crate::policy::cel::{Expression, Meter, Question, test_all};
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
 /// For each scene and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
 pub(super) fn passed(program: &Program, scenes: &[Scene<'_>], kind: StepKind) -> Vec<Vec<bool>> {
-    if scenes.len() * program.parts.rules.len() < WORTH_A_THREAD {
-        return on_one_core(program, scenes, kind);
-    }
-    let (first, second) = scenes.split_at(scenes.len() / 2);
-    let (mut passed, rest) = beside(|| on_one_core(program, first, kind), || on_one_core(program, second, kind));
-    passed.extend(rest);
+    let Some(&Scene { meter, .. }) = scenes.first() else { return Vec::new() };
+    let forks = [meter.fork(), meter.fork()];
+    let passed = if scenes.len() * program.parts.rules.len() < WORTH_A_THREAD {
+        on_one_core(program, scenes, kind, &forks[0])
+    } else {
+        let (first, second) = scenes.split_at(scenes.len() / 2);
+        let (mut passed, rest) =
+            beside(|| on_one_core(program, first, kind, &forks[0]), || on_one_core(program, second, kind, &forks[1]));
+        passed.extend(rest);
+        passed
+    };
+    meter.join(forks);
     passed
 }
 
-fn on_one_core(program: &Program, scenes: &[Scene<'_>], kind: StepKind) -> Vec<Vec<bool>> {
-    let (rules, size, overruns) = (&program.parts.rules, scenes.len(), &Overruns::default());
-    let bindings = |rule: usize, scene: usize| Scene { overruns, ..scenes[scene] }.bindings(rules[rule].clause);
+fn on_one_core(program: &Program, scenes: &[Scene<'_>], kind: StepKind, meter: &Meter) -> Vec<Vec<bool>> {
+    let (rules, size) = (&program.parts.rules, scenes.len());
+    let bindings = |rule: usize, scene: usize| Scene { meter, ..scenes[scene] }.bindings(rules[rule].clause);
     let is_asked =
         |rule: usize, condition: &Expression| rules[rule].otherwise != Otherwise::Skip && condition.outlasts(kind);
 

@@ -14,6 +14,8 @@ use crate::api::{Diagnostic, LabelOperator, LabelSelector, Location, Origin, Sel
 pub(super) struct Compiler {
     pub clauses: Vec<Clause>,
     pub diagnostics: Vec<Diagnostic>,
+    /// Each document's scope is a sibling of this one.
+    pub scope: Scope,
 }
 
 /// A value in a document.

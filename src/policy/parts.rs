@@ -173,7 +173,7 @@ impl Parts {
 /// Compiles a policy's resources and variables, which its other parts read.
 fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root: &Field<'_>) -> Policy {
     let spec = &document.spec;
-    let mut scope = Scope::default();
+    let mut scope = compiler.scope.sibling();
     let mut resources = BTreeMap::new();
     let mut taken = BTreeMap::new();
     for (resource, field) in root.each("resources", &spec.resources) {

@@ -45,7 +45,7 @@ pub fn compile(documents: &Documents) -> (Option<Program>, Vec<Diagnostic>) {
     waiver::attach(&mut compiler, &parts.policies, &policies);
     let catalog = catalog::compile(&mut compiler, &by_name(&documents.catalogs));
 
-    let Compiler { clauses, diagnostics } = compiler;
+    let Compiler { clauses, diagnostics, .. } = compiler;
     let program = (!diagnostics.iter().any(Diagnostic::is_error)).then(|| {
         let policy_hash = hash(&policies.iter().map(|policy| (&policy.name, &policy.spec)).collect::<Vec<_>>());
         let targets: Vec<_> = upgrades.iter().map(|u| (&*u.name, &u.target, &u.selector, &u.moves)).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use serde::Serialize;
 
-use super::cel::{Expect, Expression, Place, Scope};
+use super::cel::{Expect, Expression, Place};
 use super::compiler::{Compiler, Field};
 use super::{ClauseId, Window, window};
 use crate::api::{
@@ -206,7 +206,7 @@ fn health_checks(
     name: &str,
     stated: &[api::HealthCheck],
 ) -> Vec<HealthCheck> {
-    let scope = Scope::default();
+    let scope = compiler.scope.sibling();
     let compile = |(index, (check, field)): (usize, (&api::HealthCheck, Field<'_>))| {
         let clause = compiler.setting(format!("{name}/healthChecks[{index}]"), field.location(), true);
         let selection = compiler.selection(&field, check.selection());

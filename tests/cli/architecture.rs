@@ -7,7 +7,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use crate::support::repository;
 
 const PURE_MODULES: [&str; 4] = ["api", "facts", "policy", "plan"];
-const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner regex regex_syntax schemars serde serde_json serde_saphyr sha2 strsim thiserror";
+const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner regex regex_automata regex_syntax schemars serde serde_json serde_saphyr sha2 strsim thiserror";
 const IMPURE_PATHS: &str = "std::env std::fs std::io std::net std::os std::process Utc::now Local::now";
 const IMPURE_NAMES: &str = "async await Future Instant SystemTime sleep print println eprint eprintln dbg";
 const READING_CALLS: &str = "Version Read Kubeconfig Events EtcdStatus EtcdMemberList EtcdAlarmList";

@@ -247,10 +247,60 @@ fn an_expression_meets_the_cost_limit_once_in_a_plan() {
 }
 
 #[test]
-fn a_search_by_a_wide_pattern() {
-    let matches = |width| plan_with_long_annotation("Deny", &format!("node.annotations.long.matches('^x{{{width}}}')"));
-    matches(1500).exits(0);
-    matches(1700).exits(3).says("cost limit");
+fn a_search_that_reads_its_text_again_and_again() {
+    let search = |call: &str| plan_with_long_annotation("Deny", &format!("size(node.annotations.long.{call}) > 0"));
+    search("find('^x{1700}')").exits(0);
+    search("findAll('.*[^x]|x', 3)").exits(0);
+    // The first search fills the lazy DFA's cache, and the worst price is then too high.
+    search("find('x{9000}y|x$')").exits(3).says("cost limit").says("a search of a long text");
+}
+
+/// Costs 9,000,000 units, and little time.
+fn nearly_over(text: &str) -> String {
+    format!("[{}].all(i, !{text}.startsWith('y'))", ["0"; 90].join(","))
+}
+
+/// Each has an annotation that costs 100,000 units to read.
+fn large_nodes() -> serde_json::Value {
+    let mut facts = workers(["a", "b", "c", "d", "e", "f", "g", "h"]);
+    for node in facts["nodes"].as_array_mut().unwrap() {
+        node["annotations"] = serde_json::json!({"long": node["name"].as_str().unwrap().repeat(800_000)});
+    }
+    facts
+}
+
+#[test]
+fn what_stays_under_the_cost_limit_is_not_paid_for_without_end() {
+    let workspace = workspace().file("facts.json", large_nodes().to_string());
+    let plan = |count: usize, fields: &str| {
+        let rules = numbered(count, |n| format!("{{name: r{n}, {fields}}}, "));
+        std::fs::write(workspace.path("policy.yaml"), policy(&format!("{{rules: [{rules}]}}"))).unwrap();
+        capped(&workspace, &format!("plan talos.yaml policy.yaml --facts facts.json --now {NOW}"))
+    };
+    let costly = nearly_over("node.annotations.long");
+    plan(4, &format!("require: {costly:?}")).exits(0);
+    plan(5, &format!("require: {costly:?}")).exits(3).says("together are over the cost limit").says("with `[0,0,");
+    let message = format!("otherwise: Warn, require: 'false', messageExpression: \"{costly} ? 'a' : 'b'\"");
+    plan(4, &message).exits(0);
+    plan(9, &message).exits(3).says("together are over the cost limit");
+}
+
+#[test]
+fn a_health_check_over_the_cost_limit_is_unknown() {
+    let check = |objects: usize, expr: &str| {
+        let mut facts = workers(["a"]);
+        let object = |n: usize| {
+            let metadata = serde_json::json!({"name": n.to_string()});
+            serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "long": "x".repeat(800_000)})
+        };
+        facts["resources"] = (0..objects).map(object).collect();
+        let upgrade = talos("v1.12.6", &format!("healthChecks: [{{apiVersion: v1, kind: Pod, expr: {expr:?}}}]"));
+        let workspace = workspace().file("facts.json", facts.to_string()).file("talos.yaml", upgrade);
+        capped(&workspace, &format!("plan talos.yaml --facts facts.json --now {NOW}"))
+    };
+    check(13, &nearly_over("object.long")).exits(0).says("Allowed");
+    check(15, &nearly_over("object.long")).exits(3).says("cost limit of 120000000 operations in one plan");
+    check(1, "size(lists.range(3000000)) > 0").exits(3).says("cost limit of 10000000");
 }
 
 #[test]

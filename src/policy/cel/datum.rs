@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::schema::{self, Record};
 use super::term::Root;
-use super::{Bindings, Failure, Overruns};
+use super::{Bindings, Failure, Meter};
 use crate::api::time::Time;
 use crate::api::{Etcd, Labels, Minor, Node, Removal, Version};
 use crate::facts::{Cluster, Step, TalosLine};
@@ -89,6 +89,16 @@ impl<'a> Datum<'a> {
             Self::Version(version) => Some(Cow::Borrowed(version)),
             Self::Release(line) => Some(Cow::Owned(Version::new(line.major, line.minor, 0))),
             _ => None,
+        }
+    }
+
+    /// The bytes that comparing it may have to read.
+    #[inline]
+    pub fn length(self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Version(version) => version.prerelease.as_deref().map_or(0, str::len),
+            _ => 0,
         }
     }
 
@@ -214,15 +224,23 @@ pub fn fingerprint(reading: &Reading<'_>, bytes: &mut Vec<u8>) {
 pub struct World<'a> {
     pub bindings: Option<&'a Bindings<'a>>,
     pub object: Option<&'a Value>,
+    pub meter: Option<&'a Meter>,
 }
 
 impl<'a> World<'a> {
     pub fn of(bindings: &'a Bindings<'a>) -> Self {
-        Self { bindings: Some(bindings), object: None }
+        Self { bindings: Some(bindings), object: None, meter: bindings.meter }
     }
 
-    pub fn overruns(self) -> Option<&'a Overruns> {
-        self.bindings?.overruns
+    /// The same, for evaluations that only show values to people.
+    pub fn aside(self) -> Self {
+        Self { meter: self.meter.map(Meter::aside), ..self }
+    }
+
+    /// Adds work to the plan's.
+    #[inline]
+    pub fn count(self, units: usize) {
+        self.meter.into_iter().for_each(|meter| meter.add(units));
     }
 
     #[inline]

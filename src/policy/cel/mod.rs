@@ -11,7 +11,7 @@ mod fast;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod lint;
-mod overruns;
+mod meter;
 mod partial;
 mod paths;
 mod patterns;
@@ -35,7 +35,7 @@ use serde_json::Value;
 
 pub use self::batch::{Question, test_all};
 use self::datum::World;
-pub use self::overruns::Overruns;
+pub use self::meter::Meter;
 use self::paths::Path;
 pub use self::pins::Pin;
 use self::plain::{Finish, Program};
@@ -97,6 +97,11 @@ struct Variable {
 }
 
 impl Scope {
+    /// An empty one for another document. They share the limit on compiling patterns.
+    pub fn sibling(&self) -> Self {
+        Self { patterns: self.patterns.sibling(), ..Self::default() }
+    }
+
     pub fn declare_resource(&mut self, name: &str) {
         self.resources.insert(name.to_owned());
     }
@@ -180,8 +185,8 @@ pub struct Bindings<'a> {
     pub node: Option<&'a Arc<Node>>,
     pub step: Option<&'a Step>,
     pub now: Option<Time>,
-    /// For one who evaluates the same expressions for many nodes.
-    pub overruns: Option<&'a Overruns>,
+    /// For one who evaluates many expressions, or for many nodes.
+    pub meter: Option<&'a Meter>,
 }
 
 /// Why an expression has no value.
@@ -222,9 +227,13 @@ impl Inputs {
     pub fn of<'a>(expressions: impl IntoIterator<Item = &'a Expression>, bindings: &Bindings<'_>) -> Self {
         let mut bytes = Vec::new();
         for expression in expressions {
-            let quick = fast::inputs(&expression.term, World::of(bindings));
-            bytes.push(quick.is_some().into());
-            bytes.extend(quick.unwrap_or_else(|| Self::read_by(expression, bindings).0));
+            let world = World::of(bindings);
+            // One that is refused fails alike for all.
+            match expression.metered(world, || Ok(fast::inputs(&expression.term, world))) {
+                Ok(Some(quick)) => bytes.extend([1].into_iter().chain(quick)),
+                Ok(None) => bytes.extend([0].into_iter().chain(Self::read_by(expression, bindings).0)),
+                Err(_) => bytes.push(2),
+            }
         }
         Self(bytes)
     }
@@ -234,6 +243,7 @@ impl Inputs {
         let mut bytes = Vec::new();
         let own = expression.paths.iter().filter(|path| path.is_own());
         own.for_each(|path| path.fingerprint(World::of(bindings), &mut bytes));
+        World::of(bindings).count(bytes.len() / BYTES_PER_UNIT);
         Self(bytes)
     }
 }
@@ -303,18 +313,19 @@ impl Expression {
     }
 
     /// Evaluates a health check on one object.
-    pub fn test_object(&self, object: &Arc<Value>) -> Result<bool, Failure> {
-        self.holds(World { bindings: None, object: Some(object) }, &mut 0)
+    pub fn test_object(&self, object: &Arc<Value>, meter: &Meter) -> Result<bool, Failure> {
+        self.holds(World { bindings: None, object: Some(object), meter: Some(meter) }, &mut 0)
     }
 
     /// For at least this long, the value stays the same unless the facts change. `TimeDelta::MAX` is for ever.
     pub fn steady_for(&self, bindings: &Bindings<'_>, spent: &mut usize) -> TimeDelta {
-        fast::steady_for(&self.term, World::of(bindings), spent)
+        let world = World::of(bindings);
+        self.metered(world, || Ok(fast::steady_for(&self.term, world, spent))).unwrap_or_default()
     }
 
     /// The whole expression, then its parts, depth first. Literals and the insides of macros are left out.
     pub fn explain(&self, bindings: &Bindings<'_>) -> Vec<Part> {
-        explain::explain(self, World::of(bindings))
+        explain::explain(self, World::of(bindings).aside())
     }
 
     /// The facts that it reads and their values, such as `node.talos` and `v1.12.2`, for a message.
@@ -323,33 +334,38 @@ impl Expression {
     }
 
     fn holds(&self, world: World<'_>, spent: &mut usize) -> Result<bool, Failure> {
-        self.refuse_after_overrun(world)?;
-        fast::test(&self.term, world, spent).unwrap_or_else(|| {
-            let outcome = self.run_plainly(world, plain::boolean);
-            *spent += PLAIN_OVERHEAD + plain::last_cost().min(COST_LIMIT);
-            outcome
+        self.metered(world, || {
+            fast::test(&self.term, world, spent).unwrap_or_else(|| {
+                let outcome = self.run_plainly(world, plain::boolean);
+                *spent += PLAIN_OVERHEAD + plain::last_cost().min(COST_LIMIT);
+                outcome
+            })
         })
     }
 
     fn evaluate<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
-        self.refuse_after_overrun(world)?;
-        match fast::evaluate(&self.term, world) {
-            Some(outcome) => plain::convert(outcome?, finish),
+        self.metered(world, || match fast::evaluate(&self.term, world) {
+            Some(outcome) => {
+                let outcome = plain::convert(outcome?, finish);
+                world.count(plain::last_cost().min(COST_LIMIT));
+                outcome
+            }
             None => self.run_plainly(world, finish),
-        }
+        })
     }
 
     fn run_plainly<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
         let outcome = self.program.run(world, finish);
-        if let Some(overruns) = world.overruns().filter(|_| plain::last_cost() > COST_LIMIT) {
-            overruns.add(self);
+        if let Some(meter) = world.meter.filter(|_| plain::last_cost() > COST_LIMIT) {
+            meter.note_overrun(self);
         }
         outcome
     }
 
     #[inline]
-    fn refuse_after_overrun(&self, world: World<'_>) -> Result<(), Failure> {
-        if world.overruns().is_some_and(|it| it.has(self)) { Err(Failure::Error(plain::refusal())) } else { Ok(()) }
+    fn metered<T>(&self, world: World<'_>, evaluate: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+        let Some(meter) = world.meter else { return evaluate() };
+        meter.refusal(self).map_or_else(|| meter.attribute(self, evaluate), Err)
     }
 }
 

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use super::datum::World;
 use super::plain::{self, Program};
 use super::term::{Op, Root, Term};
-use super::{Bindings, COST_LIMIT, Expression, paths};
+use super::{Bindings, Expression, PLAIN_OVERHEAD, paths};
 
 /// What follows from a step's kind and a node's role.
 const SETTLED: [&str; 4] =
     ["step.kind", "step.reboots", "node.role", r#"node.labels["node-role.kubernetes.io/control-plane"]"#];
+
+/// Far below the cost limit, because every expression of every document is asked several times, only for a warning.
+const EFFORT: usize = 10_000;
 
 impl Expression {
     /// The value, if it is the same for every step of this kind on every node of this role.
@@ -37,7 +40,7 @@ pub fn constant(expression: &Expression) -> Option<bool> {
     Partial::value(expression, World::default(), |term| !term.reads_facts())
 }
 
-/// Evaluates the operands that it can, one by one. They share the cost limit.
+/// Evaluates the operands that it can, one by one. They share the effort.
 struct Partial<'a> {
     world: World<'a>,
     is_settled: fn(&Term) -> bool,
@@ -69,10 +72,10 @@ impl<'a> Partial<'a> {
                 }
                 self.variables[&variable.number]
             }
-            _ if self.spent > COST_LIMIT || !(self.is_settled)(term) => None,
+            _ if self.spent >= EFFORT || !(self.is_settled)(term) => None,
             _ => {
-                let value = Program::new(term, source).run(self.world, plain::boolean).ok();
-                self.spent = self.spent.saturating_add(plain::last_cost());
+                let value = Program::new(term, source).run_within(EFFORT - self.spent, self.world, plain::boolean).ok();
+                self.spent = self.spent.saturating_add(plain::last_cost()).saturating_add(PLAIN_OVERHEAD);
                 value
             }
         }

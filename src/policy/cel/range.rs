@@ -16,6 +16,11 @@ enum Bound {
 }
 
 impl VersionRange {
+    /// What `contains` costs for a version whose pre-release has so many bytes.
+    pub fn cost(&self, length: usize) -> usize {
+        self.0.len() * (1 + length / super::BYTES_PER_UNIT)
+    }
+
     /// Fails where the answer turns on whether a pre-release counts as its release: either guess can open a gate.
     pub fn contains(&self, version: &Version) -> Result<bool, String> {
         let mut doubt = None;

@@ -10,7 +10,6 @@ use chrono::TimeDelta;
 use chrono_tz::Tz;
 
 use super::Variable;
-use super::fast::Tallies;
 use super::patterns::Pattern;
 use super::range::VersionRange;
 use super::schema::Field;
@@ -70,7 +69,7 @@ pub enum Op {
     /// The arguments are keys and values in turn. Says which entries are written with `?`.
     Map(Vec<bool>),
     /// The first argument is what it ranges over or binds. The others see its variables.
-    Macro(Macro, Arc<Tallies>),
+    Macro(Macro),
     /// Stands for a mistake, so it is never evaluated.
     Invalid,
 }

@@ -50,7 +50,7 @@ impl<'a> Probe<'a> {
             node: Some(self.cluster.node(0)),
             step: Some(&self.step),
             now: None,
-            overruns: None,
+            meter: None,
         })
     }
 

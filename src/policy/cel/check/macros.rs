@@ -1,10 +1,8 @@
 //! Checks the calls that bind variables, such as `all()` and `cel.bind()`.
 
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
-
 use cel::IdedExpr;
 use cel::common::ast::Expr;
+use std::ops::{Range, RangeInclusive};
 
 use super::Checker;
 use crate::policy::cel::Problem;
@@ -51,12 +49,7 @@ impl Checker<'_> {
         let body = self.term(body);
         self.locals.truncate(local);
         let ty = body.ty.clone();
-        Term::new(
-            Op::Macro(Macro { kind: MacroKind::Bind, local, pairs: false }, Arc::default()),
-            vec![value, body],
-            ty,
-            bytes,
-        )
+        Term::new(Op::Macro(Macro { kind: MacroKind::Bind, local, pairs: false }), vec![value, body], ty, bytes)
     }
 
     pub(super) fn comprehension(
@@ -100,12 +93,7 @@ impl Checker<'_> {
             MacroKind::OptFlatMap => Type::optional(self.optional_value(last)),
             MacroKind::Bind => last.ty.clone(),
         };
-        Term::new(
-            Op::Macro(Macro { kind, local, pairs }, Arc::default()),
-            [range].into_iter().chain(bodies).collect(),
-            ty,
-            bytes,
-        )
+        Term::new(Op::Macro(Macro { kind, local, pairs }), [range].into_iter().chain(bodies).collect(), ty, bytes)
     }
 
     fn variable_types(&mut self, kind: MacroKind, range: &Term, pairs: bool) -> (Type, Type) {

@@ -22,7 +22,7 @@ impl<'a> Evaluator<'a> {
                 let found = binary(name, self.scanned(text)?, Datum::Text(&joined));
                 found.map(|found| Datum::Bool(matches!(found, Datum::Bool(true))))
             }
-            (_, [arg]) => self.unary(name, self.value(arg, locals)?),
+            (_, [arg]) => self.unary(name, self.scanned(self.value(arg, locals)?)?),
             (
                 _,
                 [
@@ -51,10 +51,11 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    /// Pays for reading a string.
+    /// Pays for reading a string, or a version's pre-release.
+    #[inline]
     pub(super) fn scanned(&self, datum: Datum<'a>) -> Quick<'a> {
-        if let Datum::Text(text) = datum {
-            self.charge(text.len() / BYTES_PER_UNIT)?;
+        if datum.length() >= BYTES_PER_UNIT {
+            self.charge(datum.length() / BYTES_PER_UNIT)?;
         }
         Ok(datum)
     }
@@ -76,9 +77,10 @@ impl<'a> Evaluator<'a> {
     fn with_parsed(&self, name: &str, arg: Datum<'a>, parsed: &Literal) -> Option<Datum<'a>> {
         match (name, arg, parsed) {
             ("matches", Datum::Text(text), Literal::Regex(pattern)) => {
-                self.charge(pattern.cost(text)).ok().map(|()| Datum::Bool(pattern.regex.is_match(text)))
+                pattern.is_match(text, |units| self.charge(units)).ok().map(Datum::Bool)
             }
             ("satisfies", Datum::Version(version), Literal::Range(range)) => {
+                self.charge(range.cost(arg.length())).ok()?;
                 range.contains(version).ok().map(Datum::Bool)
             }
             (_, Datum::Time(time), Literal::Zone(zone)) => calendar(name, time.with_timezone(zone).naive_local()),

@@ -1,6 +1,7 @@
 //! What an expression can tell of one node and its step, so that the planner may ask it once for all that look alike.
 
 use super::{Evaluator, Stop};
+use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::datum::{Gap, World, fingerprint};
 use crate::policy::cel::paths::path;
 use crate::policy::cel::term::{Macro, MacroKind, Op, Term};
@@ -18,7 +19,7 @@ impl<'a> Evaluator<'a> {
         }
         // The value of `node.name.startsWith("db")` tells fewer nodes apart than the name does.
         match term.uses.is_settled().then(|| self.probe(term)) {
-            Some(Ok(datum)) if datum.is_simple() => fingerprint(&Ok(datum), bytes),
+            Some(Ok(datum)) if datum.is_simple() => fingerprint(&Ok(self.scanned(datum).ok()?), bytes),
             Some(Err(Stop::Absent(_))) => fingerprint(&Err(Gap::Absent), bytes),
             _ => return self.distinguish_parts(term, bytes),
         }
@@ -34,7 +35,9 @@ impl<'a> Evaluator<'a> {
             bytes.push(b'*');
             bytes.extend(part);
         } else if let Some(path) = path(term) {
+            let before = bytes.len();
             path.fingerprint(self.world, bytes);
+            self.charge((bytes.len() - before) / BYTES_PER_UNIT).ok()?;
         } else {
             term.args.iter().try_for_each(|arg| self.distinguish(arg, bytes))?;
         }
@@ -44,9 +47,9 @@ impl<'a> Evaluator<'a> {
     /// The macro, if the term depends only on how many items meet that macro's condition.
     fn counted(&self, term: &'a Term) -> Option<&'a Term> {
         match &term.op {
-            Op::Macro(Macro { kind: MacroKind::All | MacroKind::Exists | MacroKind::ExistsOne, .. }, _) => Some(term),
+            Op::Macro(Macro { kind: MacroKind::All | MacroKind::Exists | MacroKind::ExistsOne, .. }) => Some(term),
             Op::Call(signature) if signature.name == "size" => Some(self.definition(&term.args[0]).ok()?)
-                .filter(|list| matches!(list.op, Op::Macro(Macro { kind: MacroKind::Filter, .. }, _))),
+                .filter(|list| matches!(list.op, Op::Macro(Macro { kind: MacroKind::Filter, .. }))),
             _ => None,
         }
     }

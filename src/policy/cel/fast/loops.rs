@@ -22,7 +22,7 @@ impl<'a> Evaluator<'a> {
             Op::List(optional) if optional.is_empty() => {
                 gather(term.args.iter().map(|item| self.value(item, locals).map(Some)))
             }
-            Op::Macro(form @ Macro { kind: MacroKind::Filter, .. }, _) => self.matching(term, form, locals),
+            Op::Macro(form @ Macro { kind: MacroKind::Filter, .. }) => self.matching(term, form, locals),
             _ => {
                 let list = self.value(term, locals)?;
                 self.charge(list.list_size().ok_or(Stop::GiveUp)?)?;
@@ -69,7 +69,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn size(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a, usize> {
         match &term.op {
             Op::Variable(_) => self.size(self.definition(term)?, None),
-            Op::Macro(form @ Macro { kind: MacroKind::Filter, .. }, _) => self.count(term, form, locals),
+            Op::Macro(form @ Macro { kind: MacroKind::Filter, .. }) => self.count(term, form, locals),
             _ => match self.scanned(self.value(term, locals)?)? {
                 Datum::Text(text) => Ok(text.chars().count()),
                 other => other.list_size().or(other.map_size()).ok_or(Stop::GiveUp),
@@ -83,15 +83,15 @@ impl<'a> Evaluator<'a> {
         match (&container.op, &container.ty) {
             (_, Type::Map(..)) => {
                 let (needle, map) = both(needle, self.value(container, locals))?;
-                Ok(entry(map, needle)?.is_some())
+                Ok(entry(map, self.scanned(needle)?)?.is_some())
             }
             (Op::List(optional), _) if optional.is_empty() && container.args.iter().all(is_literal) => {
                 let needle = needle?;
-                connect(true, container.args.iter().map(|item| equal(needle, self.value(item, locals)?)))
+                connect(true, container.args.iter().map(|item| equal(needle, self.scanned(self.value(item, locals)?)?)))
             }
             _ => {
                 let (needle, items) = both(needle, self.list(container, locals))?;
-                connect(true, items.into_iter().map(|item| equal(needle, item)))
+                connect(true, items.into_iter().map(|item| equal(needle, self.scanned(item)?)))
             }
         }
     }

@@ -44,6 +44,8 @@ struct Local<'f, 'a> {
 struct Evaluator<'a> {
     world: World<'a>,
     spent: Cell<usize>,
+    /// The part of that which kept answers have made unnecessary. The plan does not pay for it.
+    saved: Cell<usize>,
     /// It has met something that has no shortcut.
     stuck: Cell<bool>,
 }
@@ -152,7 +154,7 @@ fn entry<'a>(owner: Datum<'a>, key: Datum<'a>) -> Quick<'a, Option<Datum<'a>>> {
 
 impl<'a> Evaluator<'a> {
     fn new(world: World<'a>) -> Self {
-        Self { world, spent: Cell::new(0), stuck: Cell::new(false) }
+        Self { world, spent: Cell::new(0), saved: Cell::new(0), stuck: Cell::new(false) }
     }
 
     #[inline]
@@ -204,7 +206,7 @@ impl<'a> Evaluator<'a> {
             Op::And | Op::Or | Op::Not | Op::Compare(_) | Op::In => self.test(term, locals).map(Datum::Bool),
             Op::Conditional => self.value(self.branch(term, locals)?, locals),
             Op::Call(signature) => self.call(signature.name, &term.args, locals),
-            Op::Macro(form, _) if !form.pairs => match form.kind {
+            Op::Macro(form) if !form.pairs => match form.kind {
                 MacroKind::All | MacroKind::Exists => self.quantify(term, form, locals).map(Datum::Bool),
                 MacroKind::ExistsOne => Ok(Datum::Bool(self.count(term, form, locals)? == 1)),
                 _ => Err(self.unsupported()),
@@ -246,7 +248,7 @@ impl<'a> Evaluator<'a> {
     fn lookup(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Quick<'a, Option<Datum<'a>>> {
         match term.op {
             Op::Field(field, _) => found((field.read)(self.value(&term.args[0], locals)?), term),
-            _ => self.pair(&term.args, locals).and_then(|(owner, key)| entry(owner, key)),
+            _ => self.pair(&term.args, locals).and_then(|(owner, key)| entry(owner, self.scanned(key)?)),
         }
     }
 
@@ -263,6 +265,7 @@ impl<'a> Evaluator<'a> {
             return Ok(relation == Relation::Unequal);
         }
         let (left, right) = self.pair(&term.args, locals)?;
+        let left = self.scanned(left)?;
         match relation {
             Relation::Equal => equal(left, right),
             Relation::Unequal => equal(left, right).map(|equal| !equal),
@@ -280,6 +283,13 @@ impl<'a> Evaluator<'a> {
     fn charge(&self, units: usize) -> Quick<'a, ()> {
         self.spent.set(self.spent.get().saturating_add(units));
         if self.spent.get() > COST_LIMIT || self.stuck.get() { Err(Stop::GiveUp) } else { Ok(()) }
+    }
+}
+
+impl Drop for Evaluator<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.world.count((self.spent.get() - self.saved.get()).min(COST_LIMIT));
     }
 }
 

@@ -6,12 +6,11 @@
 //! one is asked afresh.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::sync::Mutex;
 
 use super::{Evaluator, Local, Locals, Quick, Stop};
 use crate::api::Node;
 use crate::facts::Cluster;
+use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::datum::{Datum, Gap, fingerprint};
 use crate::policy::cel::term::{Access, Macro, MacroKind, Op, Root, Term};
 
@@ -19,7 +18,7 @@ use crate::policy::cel::term::{Access, Macro, MacroKind, Op, Root, Term};
 const KEPT: usize = 16 << 20;
 
 #[derive(Default)]
-pub struct Tallies(Mutex<HashMap<Vec<u8>, Tally>>);
+pub struct Tallies(HashMap<Vec<u8>, Tally>);
 
 struct Tally {
     revision: u64,
@@ -53,6 +52,13 @@ pub(super) struct Scanned<'a> {
     stop: Option<Stop<'a>>,
 }
 
+impl Scan<'_> {
+    /// Of asking about one node.
+    fn cost(&self) -> usize {
+        self.filters.iter().map(|filter| filter.size).sum::<usize>() + self.condition.size
+    }
+}
+
 impl<'a> Scanned<'a> {
     pub(super) fn quantify(&self, decisive: bool) -> Quick<'a, bool> {
         let is_decided = self.counts[usize::from(decisive)] > 0 && self.counts[Answer::Broken as usize] == 0;
@@ -82,21 +88,26 @@ pub fn tests_identity(term: &Term) -> bool {
 impl<'a> Evaluator<'a> {
     /// None if this macro's answers cannot be kept.
     pub(super) fn scan(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Option<Scanned<'a>> {
-        let (Op::Macro(_, tallies), None) = (&term.op, locals) else { return None };
-        let (scan, bindings) = (self.stages(term)?, self.world.bindings?);
-        let (cluster, key) = (bindings.cluster, self.key(&scan, |_| true)?);
+        let (meter, None) = (self.world.meter?, locals) else { return None };
+        let scan = self.stages(term)?;
+        let key = self.key(&scan, |_| true)?;
+        meter.with_tallies(term, |tallies| self.tally(&scan, key, tallies))
+    }
 
-        let mut tallies = tallies.0.try_lock().ok()?;
+    fn tally(&self, scan: &Scan<'a>, key: Vec<u8>, Tallies(tallies): &mut Tallies) -> Option<Scanned<'a>> {
+        let bindings = self.world.bindings?;
+        let cluster = bindings.cluster;
         if tallies.len() * (cluster.nodes().len() + key.len() + size_of::<Tally>()) > KEPT {
             tallies.clear();
         }
-        let tally = self.refresh(tallies.remove(&key), &scan, cluster);
+        self.charge(cluster.nodes().len().saturating_mul(scan.cost())).ok()?;
+        let tally = self.refresh(tallies.remove(&key), scan, cluster);
         // Answers that the cost limit has cut short are not kept.
-        self.charge(cluster.nodes().len().saturating_mul(scan.condition.size)).ok()?;
+        self.charge(0).ok()?;
         let tally = tallies.entry(key).or_insert(tally);
 
         let own = bindings.node.and_then(|node| cluster.find(&node.name));
-        let own = own.map(|id| (id, self.answer(&scan, cluster.node(id), false)));
+        let own = own.map(|id| (id, self.answer(scan, cluster.node(id), false)));
         let mut counts = tally.counts;
         if let Some((id, answer)) = own {
             counts[tally.answers[id] as usize] -= 1;
@@ -107,6 +118,7 @@ impl<'a> Evaluator<'a> {
             Some(Stop::GiveUp)
         } else if counts[Answer::Absent as usize] > 0 {
             let first = (0..tally.answers.len()).find(|&id| answer(id) == Answer::Absent)?;
+            self.charge(first / BYTES_PER_UNIT).ok()?;
             Some(self.ask(scan.condition, cluster.node(first), false).err()?)
         } else {
             None
@@ -130,14 +142,14 @@ impl<'a> Evaluator<'a> {
     }
 
     fn stages(&self, term: &'a Term) -> Option<Scan<'a>> {
-        let Op::Macro(Macro { local: 0, pairs: false, .. }, _) = term.op else { return None };
+        let Op::Macro(Macro { local: 0, pairs: false, .. }) = term.op else { return None };
         let mut scan = Scan { filters: Vec::new(), condition: &term.args[1] };
         let mut range = &term.args[0];
         loop {
             range = match &range.op {
                 Op::Root(Root::Nodes) => return Some(scan),
                 Op::Variable(_) => self.definition(range).ok()?,
-                Op::Macro(Macro { kind: MacroKind::Filter, .. }, _) => {
+                Op::Macro(Macro { kind: MacroKind::Filter, .. }) => {
                     scan.filters.insert(0, &range.args[1]);
                     &range.args[0]
                 }
@@ -163,7 +175,7 @@ impl<'a> Evaluator<'a> {
         }
         if term.reads_facts() {
             let reading = match allowed(term).then(|| self.value(term, None))? {
-                Ok(datum) if datum.is_simple() => Ok(datum),
+                Ok(datum) if datum.is_simple() => Ok(self.scanned(datum).ok()?),
                 Err(Stop::Absent(_)) => Err(Gap::Absent),
                 _ => return None,
             };
@@ -177,11 +189,14 @@ impl<'a> Evaluator<'a> {
         if let Some(mut tally) = kept
             && let Some(changed) = cluster.changed_since(tally.revision)
         {
+            let mut asked = 0;
             for id in changed {
+                asked += 1;
                 tally.counts[tally.answers[id] as usize] -= 1;
                 tally.answers[id] = self.answer(scan, cluster.node(id), true);
                 tally.counts[tally.answers[id] as usize] += 1;
             }
+            self.saved.set(self.saved.get() + cluster.nodes().len().saturating_sub(asked) * scan.cost());
             return Tally { revision, ..tally };
         }
         let answers: Vec<_> = cluster.nodes().iter().map(|node| self.answer(scan, node, true)).collect();
@@ -208,11 +223,5 @@ impl<'a> Evaluator<'a> {
 
     fn ask(&self, condition: &'a Term, node: &'a Node, is_stranger: bool) -> Quick<'a, bool> {
         self.test(condition, Some(&Local { number: 0, value: Datum::Node(node), is_stranger, outer: None }))
-    }
-}
-
-impl fmt::Debug for Tallies {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Tallies")
     }
 }

@@ -12,7 +12,7 @@ use crate::api::{Fact, StepKind, Version};
 use crate::facts::{Catalog, Cluster, Step};
 use crate::policy::cel::datum::World;
 use crate::policy::cel::types::Type;
-use crate::policy::cel::{Bindings, Expect, Expression, Failure, Inputs, Place, Problem, Scope, plain};
+use crate::policy::cel::{Bindings, Expect, Expression, Failure, Inputs, Meter, Place, Problem, Scope, plain};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
 
@@ -69,12 +69,13 @@ fn evaluate(expression: &Expression) {
         upgrade: "talos".into(),
     };
     let (mut cluster, now) = (cluster(), parse_time("2026-03-29T00:59:30Z").ok());
+    let meter = Meter::new(cluster.nodes().len(), 1);
     for changed in [false, true] {
         let (mut by_inputs, mut by_likeness) = (HashMap::new(), HashMap::new());
         for node in cluster.nodes() {
             let (catalog, node, step) = (&*CATALOG, Some(node), Some(&step));
             let bindings =
-                Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now, overruns: None };
+                Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now, meter: Some(&meter) };
             let Some(value) = agreed_value(expression, &bindings) else { return };
             let earlier = by_inputs.entry(Inputs::read_by(expression, &bindings)).or_insert_with(|| value.clone());
             assert_eq!(*earlier, value, "equal inputs, different values: {}", expression.source());

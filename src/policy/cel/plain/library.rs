@@ -1,6 +1,5 @@
 //! The functions that we add to the crate's, or put in their place.
 
-use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::sync::{Arc, LazyLock};
 
@@ -16,10 +15,10 @@ use super::values::{Boxed, Parsed, as_version, boolean, int, items, kind, text, 
 use super::{lists, operators};
 use crate::api::Version;
 use crate::api::time::parse_time;
+use crate::policy::cel::BYTES_PER_UNIT;
 use crate::policy::cel::patterns::Pattern;
 use crate::policy::cel::range::VersionRange;
 use crate::policy::cel::term::Literal;
-use crate::policy::cel::{BYTES_PER_UNIT, patterns};
 
 pub type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
 pub type Returned<'b, 'v> = Outcome<CowVal<'b, 'v>>;
@@ -37,6 +36,8 @@ const OURS: &[(&str, Function)] = &[
     ("_+_", operators::add),
     ("condition", |args| truth(boolean(&*args[0])?)),
     ("weigh", |mut args| cost::weigh(&*args[0]).map(|()| args.swap_remove(0))),
+    ("scan", |mut args| cost::scan(&*args[0]).map(|()| args.swap_remove(0))),
+    ("simple", operators::simple),
     ("native", |args| lists::native(&*args[0], false).map(CowVal::Owned)),
     ("each", lists::each),
     ("eachPair", lists::each_pair),
@@ -52,18 +53,23 @@ const OURS: &[(&str, Function)] = &[
     ("compareTo", |args| number(version(&*args[0])?.cmp(&version(&*args[1])?) as i64)),
     ("isLessThan", |args| truth(version(&*args[0])? < version(&*args[1])?)),
     ("isGreaterThan", |args| truth(version(&*args[0])? > version(&*args[1])?)),
-    ("satisfies", |args| truth(range(&*args[1])?.contains(&*version(&*args[0])?).map_err(error)?)),
+    ("satisfies", |args| {
+        let range = range(&*args[1])?;
+        cost::charge(range.cost(cost::length(&*args[0])))?;
+        truth(range.contains(&*version(&*args[0])?).map_err(error)?)
+    }),
     // Conversions
     ("string", |args| match as_version(&*args[0]) {
-        Some(version) => string(version.to_string()),
+        Some(version) => cost::scan(&*args[0]).and_then(|()| string(version.to_string())),
         None => standard("string", false, args),
     }),
     ("duration", duration),
     ("timestamp", timestamp),
     // Strings
-    ("matches", |args| truth(searching(&args)?.regex.is_match(text(&*args[0])?))),
+    ("matches", |args| truth(pattern(&*args[1])?.is_match(text(&*args[0])?, cost::charge)?)),
     ("find", |args| {
-        string(searching(&args)?.regex.find(text(&*args[0])?).map_or("", |found| found.as_str()).to_owned())
+        let found = pattern(&*args[1])?.find_all(text(&*args[0])?, cost::charge).next().transpose()?;
+        string(found.unwrap_or_default().to_owned())
     }),
     ("findAll", find_all),
     ("replace", replace),
@@ -187,43 +193,22 @@ fn timestamp<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
 }
 
-/// The pattern in the second argument, once a search of the first is paid for.
-fn searching(args: &Args<'_, '_>) -> Outcome<Arc<Pattern>> {
-    let pattern = pattern(&*args[1])?;
-    cost::charge(pattern.cost(text(&*args[0])?))?;
-    Ok(pattern)
-}
-
 fn pattern(value: &dyn Val) -> Outcome<Arc<Pattern>> {
-    const COMPILING: usize = 10_000;
-    thread_local! {
-        /// A loop tends to ask for one pattern again and again.
-        static LAST: RefCell<Option<Arc<Pattern>>> = const { RefCell::new(None) };
-    }
     if let Some(Parsed(Literal::Regex(pattern))) = value.downcast_ref() {
         return Ok(pattern.clone());
     }
     let source = text(value)?;
-    LAST.with_borrow_mut(|last| match last {
-        Some(pattern) if pattern.regex.as_str() == source => Ok(pattern.clone()),
-        _ => {
-            cost::charge(COMPILING + source.len() * 100)?;
-            let (pattern, size) = patterns::compile(source);
-            cost::charge(size / BYTES_PER_UNIT)?;
-            Ok(last.insert(pattern.map_err(error)?).clone())
-        }
-    })
+    cost::PATTERNS.with_borrow_mut(|recent| recent.get(source, cost::charge))?.map_err(error)
 }
 
 fn find_all<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     let limit = args.get(2).map_or(Ok(-1), |limit| int(&**limit))?;
-    let pattern = searching(&args)?;
-    let found = pattern.regex.find_iter(text(&*args[0])?).take(usize::try_from(limit).unwrap_or(usize::MAX));
-    lists::list(
-        found.map(|found| {
-            cost::charge(VALUE).map(|()| Box::new(CelString::from(found.as_str().to_owned())) as Boxed<'v>)
-        }),
-    )
+    let pattern = pattern(&*args[1])?;
+    let found = pattern.find_all(text(&*args[0])?, cost::charge).take(usize::try_from(limit).unwrap_or(usize::MAX));
+    lists::list(found.map(|found| {
+        cost::charge(VALUE)?;
+        Ok(Box::new(CelString::from(found?.to_owned())) as Boxed<'v>)
+    }))
 }
 
 fn replace<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {

@@ -85,6 +85,7 @@ fn sorted<'b, 'v>(mut pairs: Vec<(&(dyn Val + 'v), &(dyn Val + 'v))>) -> Returne
             return Err(error("only values of one type can be sorted"));
         }
     }
+    cost::sorting(pairs.iter().map(|(key, _)| *key as &dyn Val))?;
     let mut outcome = Ok(());
     pairs.sort_by(|(a, _), (b, _)| match (as_version(*a), as_version(*b), a.as_comparer()) {
         (Some(a), Some(b), _) => a.cmp(b),

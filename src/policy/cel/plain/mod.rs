@@ -25,7 +25,7 @@ pub use self::output::{boolean, display, json, key, text};
 use self::values::{Boxed, value};
 use super::datum::{Datum, World};
 use super::term::{Op, Term};
-use super::{Failure, Variable, children};
+use super::{COST_LIMIT, Failure, Meter, PLAIN_OVERHEAD, Variable, children};
 
 /// The one variable of a rewritten expression. Indexing it gives whatever comes from outside.
 const HOST: &str = "@host";
@@ -56,7 +56,21 @@ impl Program {
     }
 
     pub fn run<T>(&self, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
-        cost::metered(|| finish(&*self.evaluate(world, Memo::default())?))
+        self.run_within(COST_LIMIT, world, finish)
+    }
+
+    pub fn run_within<T>(&self, limit: usize, world: World<'_>, finish: Finish<T>) -> Result<T, Failure> {
+        if let Some(failure) = world.meter.and_then(Meter::exhaustion) {
+            return cost::metered(limit, || Err(failure));
+        }
+        cost::PATTERNS.set(world.meter.map(|meter| std::mem::take(&mut *meter.patterns())).unwrap_or_default());
+        let outcome = cost::metered(limit, || finish(&*self.evaluate(world, Memo::default())?));
+        let patterns = cost::PATTERNS.take();
+        if let Some(meter) = world.meter {
+            *meter.patterns() = patterns;
+            meter.add(PLAIN_OVERHEAD + last_cost().min(limit));
+        }
+        outcome
     }
 
     fn evaluate<'a>(&'a self, world: World<'a>, memo: Memo<'a>) -> Result<Boxed<'a>, Failure> {
@@ -71,7 +85,7 @@ impl Program {
 
 /// Gives a fact in the form that `Program::run` would.
 pub fn convert<T>(datum: Datum<'_>, finish: Finish<T>) -> Result<T, Failure> {
-    cost::metered(|| finish(&*value(datum)))
+    cost::metered(COST_LIMIT, || finish(&*value(datum)))
 }
 
 fn resolve<'e, 'v>(tree: &'e IdedExpr, context: &'e Context<'_, 'v>) -> Result<CowVal<'e, 'v>, Failure> {
@@ -110,7 +124,19 @@ fn gravest(tree: &IdedExpr, context: &Context<'_, '_>, failure: Failure) -> Fail
 }
 
 fn failure_of(tree: &IdedExpr, context: &Context<'_, '_>) -> Option<Failure> {
+    // Each level evaluates all below it again. Our tree has about two parts for each that was written.
+    if let Err(refusal) = cost::charge(size(tree) / 2) {
+        return Some(errors::decode(refusal));
+    }
     resolve(tree, context).err().map(|failure| gravest(tree, context, failure))
+}
+
+fn size(tree: &IdedExpr) -> usize {
+    let parts = match &tree.expr {
+        Expr::Comprehension(each) => vec![&each.accu_init, &each.iter_range, &each.result],
+        _ => children(tree),
+    };
+    1 + parts.into_iter().map(size).sum::<usize>()
 }
 
 /// The first real failure, or else the first absent fact.

@@ -28,6 +28,7 @@ pub fn lookup<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> Outcome<Optio
     if as_version(key).is_some() {
         return Err(error("a version cannot be a key; convert it with string()"));
     }
+    cost::scan(key)?;
     let indexer = owner.as_indexer().ok_or_else(|| wrong_type("a list, a map or an object", owner))?;
     let found = if kind(owner) == Kind::List { indexer.get(&CelInt::from(position(key)?)) } else { indexer.get(key) };
     match found {
@@ -121,8 +122,25 @@ pub fn equal(left: &dyn Val, right: &dyn Val) -> Outcome<bool> {
         (Kind::String, Kind::String) => Ok(values::text(left)? == values::text(right)?),
         (Kind::Bytes, Kind::Bytes) => cost::weigh(left).map(|()| left.equals(right)),
         (Kind::List | Kind::Map, _) => Ok(false),
-        _ => Ok(left.equals(right)),
+        _ if has_parts(right) => Ok(false),
+        _ => cost::scan(right).map(|()| left.equals(right)),
     }
+}
+
+/// The crate copies the whole of an operand of the wrong type into its error, so it is given none of these.
+fn has_parts(value: &dyn Val) -> bool {
+    matches!(kind(value), Kind::List | Kind::Map | Kind::Struct) || value.downcast_ref::<CelOptional>().is_some()
+}
+
+/// A dynamic value on its way into arithmetic, or to be a map's key.
+pub fn simple<'b, 'v>(mut args: Args<'b, 'v>) -> Returned<'b, 'v> {
+    if has_parts(&*args[0]) {
+        return Err(error(format!(
+            "a value of type {} cannot be a key, or be used in arithmetic",
+            type_name(&*args[0])
+        )));
+    }
+    cost::weigh(&*args[0]).map(|()| args.swap_remove(0))
 }
 
 fn same(left: Option<&(dyn Val + '_)>, right: Option<&(dyn Val + '_)>) -> Outcome<bool> {
@@ -139,7 +157,8 @@ pub fn order(left: &dyn Val, right: &dyn Val) -> Outcome<Ordering> {
     if matches!(kind(left), Kind::String | Kind::Bytes) {
         cost::weigh(left)?;
     }
-    let order = left.as_comparer().and_then(|left| left.compare(right).ok());
+    cost::scan(right)?;
+    let order = left.as_comparer().filter(|_| !has_parts(right)).and_then(|left| left.compare(right).ok());
     order.ok_or_else(|| error(format!("cannot order {} and {}", type_name(left), type_name(right))))
 }
 
@@ -157,7 +176,10 @@ pub fn add<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
         let items = values::items(left)?.into_iter().chain(values::items(right)?);
         return Ok(CowVal::owned(CelList::from(items.map(cost::copy).collect::<Outcome<Vec<_>>>()?)));
     }
-    if matches!(kind(left), Kind::String | Kind::Bytes) {
+    if has_parts(right) {
+        return Err(error(format!("this arithmetic is not defined for {} and {}", type_name(left), type_name(right))));
+    }
+    if [left, right].iter().any(|operand| matches!(kind(*operand), Kind::String | Kind::Bytes)) {
         cost::weigh(left).and_then(|()| cost::weigh(right))?;
     }
     let sum = left.as_adder().ok_or_else(|| wrong_type("a value that can be added", left))?.add(right)?;

@@ -55,7 +55,7 @@ impl Rewriter<'_> {
                 tree(Expr::List(ListExpr::new_with_optionals(items, optional.clone())))
             }
             Op::Map(optional) => self.map(args, optional),
-            Op::Macro(form, _) => self.expand(*form, args),
+            Op::Macro(form) => self.expand(*form, args),
         }
     }
 
@@ -71,6 +71,11 @@ impl Rewriter<'_> {
     fn copied(&mut self, term: &Term) -> IdedExpr {
         let is_small = !term.ty.is_sized() || term.literal_text().is_some_and(|text| text.len() < 32);
         if is_small { self.term(term) } else { call("@weigh", [self.term(term)]) }
+    }
+
+    /// The same, where a list or a map would be a mistake.
+    fn simple(&mut self, term: &Term) -> IdedExpr {
+        if term.ty == Type::Dyn { call("@simple", [self.term(term)]) } else { self.copied(term) }
     }
 
     fn comparison(&mut self, relation: Relation, args: &[Term]) -> IdedExpr {
@@ -96,7 +101,7 @@ impl Rewriter<'_> {
 
     fn map(&mut self, args: &[Term], optional: &[bool]) -> IdedExpr {
         let entries = args.chunks(2).zip(optional).map(|(pair, &optional)| {
-            let entry = MapEntryExpr { key: self.copied(&pair[0]), value: self.copied(&pair[1]), optional };
+            let entry = MapEntryExpr { key: self.simple(&pair[0]), value: self.copied(&pair[1]), optional };
             IdedEntryExpr { id: 0, expr: EntryExpr::MapEntry(entry) }
         });
         tree(Expr::Map(MapExpr { entries: entries.collect() }))
@@ -113,9 +118,11 @@ impl Rewriter<'_> {
                 return bind("@optional", self.copied(&args[0]), choice);
             }
             _ if function.starts_with("catalog.") => {
-                return call(operators::INDEX, [name(HOST), list([text(function), self.term(&args[0])])]);
+                return call(operators::INDEX, [name(HOST), list([text(function), self.copied(&args[0])])]);
             }
             _ if library::is_ours(function) => return call(&format!("@{function}"), self.terms(args)),
+            "_-_" | "_*_" | "_/_" | "_%_" | "-_" => args.iter().map(|arg| self.simple(arg)).collect(),
+            "size" if args[0].ty == Type::Dyn => vec![call("@scan", [self.term(&args[0])])],
             "size" | "dyn" | "type" | "hasValue" if args[0].ty != Type::Text => self.terms(args),
             "slice" | "flatten" | "reverse" => args.iter().map(|arg| call("@native", [self.term(arg)])).collect(),
             _ => args.iter().map(|arg| self.copied(arg)).collect(),

@@ -101,7 +101,7 @@ pub fn as_version<'b>(value: &'b (dyn Val + '_)) -> Option<&'b Version> {
 /// A version, or a string that spells one.
 pub fn version<'b>(value: &'b (dyn Val + '_)) -> Outcome<Cow<'b, Version>> {
     match as_version(value) {
-        Some(version) => Ok(Cow::Borrowed(version)),
+        Some(version) => cost::scan(value).map(|()| Cow::Borrowed(version)),
         None if kind(value) == Kind::String => text(value)?.parse::<Version>().map(Cow::Owned).map_err(error),
         None => Err(wrong_type("version", value)),
     }
@@ -118,6 +118,7 @@ pub fn members<'b, 'v>(value: &'b (dyn Val + 'v)) -> Outcome<Vec<&'b (dyn Val + 
     let mut iterator = iterable.iter();
     let mut members: Vec<_> = std::iter::from_fn(|| iterator.next()).collect();
     if kind(value) == Kind::Map {
+        cost::sorting(members.iter().map(|key| *key as &dyn Val))?;
         members.sort_by(|a, b| {
             let order = || a.as_comparer().and_then(|a| a.compare(*b).ok()).unwrap_or(std::cmp::Ordering::Equal);
             a.get_type().name().cmp(b.get_type().name()).then_with(order)

@@ -187,7 +187,10 @@ fn asks_the_catalog() {
 #[test]
 fn a_health_check_sees_the_object_and_its_status() {
     let check = |source, object| {
-        Scope::default().compile(source, Place::HealthCheck, Expect::Bool).unwrap().test_object(&Arc::new(object))
+        Scope::default()
+            .compile(source, Place::HealthCheck, Expect::Bool)
+            .unwrap()
+            .test_object(&Arc::new(object), &Meter::new(0, 1))
     };
     let object = json!({"spec": {"replicas": 3}, "status": {"ready": 3, "conditions": [{"type": "Ready"}]}});
     assert_eq!(check("status.ready == object.spec.replicas && status.ready / 2 == 1", object.clone()), Ok(true));

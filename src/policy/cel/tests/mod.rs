@@ -76,7 +76,7 @@ impl Fixture {
             node: Some(self.cluster.node(self.node)),
             step: Some(&self.step),
             now: Some(self.now),
-            overruns: None,
+            meter: None,
         }
     }
 

@@ -289,7 +289,7 @@ fn the_fast_path_equals_plain_evaluation() {
         let mut fixture = cluster(rng);
         let source = write(rng, ["$B", "$L.all(n, $C)", "$L.filter(n, $C).size()", "$I"][seed as usize % 4], 3, false);
         let expression = fixture.compile(&source);
-        let mut earlier = fixture.cluster.clone();
+        let (mut earlier, meter) = (fixture.cluster.clone(), Meter::new(5, 0));
         for _ in 0..20 {
             fixture.node = rng.usize(..5);
             fixture.now += TimeDelta::minutes(rng.i64(..).rem_euclid(30_000));
@@ -299,7 +299,7 @@ fn the_fast_path_equals_plain_evaluation() {
                 2 => fixture.cluster.set_version(rng.usize(..5), StepKind::Talos, Version::new(1, rng.u32(11..14), 0)),
                 _ => (0..rng.u8(..6)).for_each(|_| fixture.cluster.set_ready(rng.usize(..5), rng.bool())),
             }
-            let bindings = fixture.bindings();
+            let bindings = Bindings { meter: Some(&meter), ..fixture.bindings() };
             let world = World::of(&bindings);
             asked += 1;
             if let Some(quick) = fast::evaluate(&expression.term, world) {

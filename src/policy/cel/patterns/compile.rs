@@ -1,0 +1,122 @@
+//! Compiles one pattern, and says what that took.
+
+use std::convert::Infallible;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use regex_automata::meta;
+use regex_automata::nfa::thompson::WhichCaptures;
+use regex_syntax::ast::parse::ParserBuilder;
+use regex_syntax::ast::{self, Ast, ClassSetBinaryOp, ClassSetItem, Flag, Flags, Visitor};
+use regex_syntax::hir::translate::Translator;
+
+use super::{Outcome, Pattern};
+use crate::policy::cel::COST_LIMIT;
+
+/// The crate does not tell a pattern's size, so each of these is tried in turn as its limit.
+const SIZES: [usize; 6] = [SMALLEST, 32 << 10, 128 << 10, 512 << 10, 2 << 20, LARGEST];
+pub const SMALLEST: usize = 8 << 10;
+const LARGEST: usize = 8 << 20;
+const MAX_NESTING: u32 = 32;
+pub const WAY_OUT: &str = r"repeat less, or write [a-z0-9] for \w, which matches all of Unicode";
+
+/// The cost of copying one of Unicode's tables.
+const TABLE: usize = 300;
+const ALL_CHARACTERS: usize = 0x11_0000;
+/// More than `\w` has.
+const WORD_CHARACTERS: usize = 160_000;
+const FOLDED_PER_UNIT: usize = 8;
+
+pub struct Compiled {
+    pub outcome: Outcome,
+    /// About how many bytes it takes, or took before it failed.
+    pub size: usize,
+    /// What its classes cost to work out, which its size does not show.
+    pub classes: usize,
+}
+
+pub fn compile(pattern: &str) -> Compiled {
+    let refuse = |reason: String, classes| Compiled { outcome: Err(reason), size: SMALLEST, classes };
+    let invalid = |reason: &dyn Display| format!("`{pattern}` is not a regular expression: {reason}");
+    let syntax = match ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(pattern) {
+        Ok(syntax) => syntax,
+        Err(error) => return refuse(invalid(error.kind()), 0),
+    };
+    let Ok(classes) = ast::visit(&syntax, Classes::default());
+    if classes > COST_LIMIT {
+        let way_out = "use fewer classes, or leave out (?i), which looks at every character of each";
+        return refuse(
+            format!("compiling `{pattern}` is over the cost limit of {COST_LIMIT} operations; {way_out}"),
+            0,
+        );
+    }
+    let tree = match Translator::new().translate(pattern, &syntax) {
+        Ok(tree) => tree,
+        Err(error) => return refuse(invalid(error.kind()), classes),
+    };
+    for size in SIZES {
+        let config = meta::Config::new().nfa_size_limit(Some(size)).which_captures(WhichCaptures::Implicit);
+        match meta::Builder::new().configure(config).build_from_hir(&tree) {
+            Ok(regex) => return Compiled { outcome: Ok(Arc::new(Pattern::new(regex, tree))), size, classes },
+            Err(error) if error.size_limit().is_some() => {}
+            Err(error) => return Compiled { outcome: Err(invalid(&error)), size, classes },
+        }
+    }
+    let too_large = format!("`{pattern}` compiles to more than the limit of {} MiB; {WAY_OUT}", LARGEST >> 20);
+    Compiled { outcome: Err(too_large), size: LARGEST, classes }
+}
+
+/// Adds up what the classes of a pattern cost at most.
+#[derive(Default)]
+struct Classes {
+    tables: usize,
+    characters: usize,
+    ignores_case: bool,
+}
+
+impl Classes {
+    fn flags(&mut self, flags: &Flags) {
+        self.ignores_case |= flags.flag_state(Flag::CaseInsensitive) == Some(true);
+    }
+
+    fn add(&mut self, tables: usize, characters: usize) {
+        self.tables += tables;
+        self.characters += characters;
+    }
+}
+
+impl Visitor for Classes {
+    type Output = usize;
+    type Err = Infallible;
+
+    fn finish(self) -> Result<usize, Infallible> {
+        Ok(self.tables * TABLE + if self.ignores_case { self.characters / FOLDED_PER_UNIT } else { 0 })
+    }
+
+    fn visit_pre(&mut self, syntax: &Ast) -> Result<(), Infallible> {
+        match syntax {
+            Ast::Flags(set) => self.flags(&set.flags),
+            Ast::Group(group) => group.flags().into_iter().for_each(|flags| self.flags(flags)),
+            Ast::ClassUnicode(_) => self.add(1, ALL_CHARACTERS),
+            Ast::ClassPerl(_) => self.add(1, 0),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn visit_class_set_item_pre(&mut self, item: &ClassSetItem) -> Result<(), Infallible> {
+        match item {
+            ClassSetItem::Range(range) => self.add(0, (range.end.c as usize).saturating_sub(range.start.c as usize)),
+            ClassSetItem::Perl(class) if !class.negated => self.add(1, WORD_CHARACTERS),
+            ClassSetItem::Ascii(class) if !class.negated => {}
+            ClassSetItem::Empty(_) | ClassSetItem::Literal(_) | ClassSetItem::Union(_) => {}
+            _ => self.add(1, ALL_CHARACTERS),
+        }
+        Ok(())
+    }
+
+    fn visit_class_set_binary_op_pre(&mut self, _: &ClassSetBinaryOp) -> Result<(), Infallible> {
+        self.add(1, ALL_CHARACTERS);
+        Ok(())
+    }
+}

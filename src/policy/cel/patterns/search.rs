@@ -1,0 +1,128 @@
+//! Searches that pay for their work.
+//!
+//! At worst, a search is at every part of its pattern for every byte, and reads to the end of the text to find a match
+//! at its start. Where even that is little, it is the price. Otherwise a lazy DFA searches, and pays for the bytes that
+//! it has read and the states that it has built. It starts with none, so the count is the same every time.
+
+use std::sync::OnceLock;
+
+use regex_automata::hybrid::dfa::DFA;
+use regex_automata::hybrid::regex::{Cache, Regex as Lazy};
+use regex_automata::nfa::thompson::{self, WhichCaptures};
+use regex_automata::util::iter::Searcher;
+use regex_automata::{Input, Match, MatchKind, meta};
+use regex_syntax::hir::{Hir, HirKind};
+
+use crate::policy::cel::BYTES_PER_UNIT;
+
+/// A step is one byte of text at one character or class of the pattern.
+const STEPS_PER_UNIT: usize = 16;
+/// It takes about as long as this to set up a lazy DFA.
+const LITTLE: usize = 1024;
+/// Building a byte of states takes longer than reading one of text.
+const STATE_BYTES_PER_UNIT: usize = 2;
+
+#[derive(Debug)]
+pub struct Pattern {
+    regex: meta::Regex,
+    tree: Hir,
+    width: usize,
+    /// None if the pattern is too large for one.
+    lazy: OnceLock<Option<Lazy>>,
+}
+
+/// The searches of one call.
+struct Search<'a, Pay> {
+    pattern: &'a Pattern,
+    pay: Pay,
+    /// What may still be paid at the worst price.
+    little: usize,
+    cache: Option<Cache>,
+    paid_for_cache: usize,
+}
+
+impl Pattern {
+    pub(super) fn new(regex: meta::Regex, tree: Hir) -> Self {
+        Self { regex, width: width(&tree), tree, lazy: OnceLock::new() }
+    }
+
+    pub fn is_match<E>(&self, text: &str, pay: impl Fn(usize) -> Result<(), E>) -> Result<bool, E> {
+        let input = Input::new(text).earliest(true);
+        match self.worst_cost(&input) {
+            cost if cost <= LITTLE => pay(cost).map(|()| self.regex.is_match(input)),
+            _ => Search::new(self, pay).find(&input).map(|found| found.is_some()),
+        }
+    }
+
+    /// The matches that do not overlap, from the left. It ends after a payment has failed.
+    pub fn find_all<'t, E>(
+        &self,
+        text: &'t str,
+        pay: impl Fn(usize) -> Result<(), E>,
+    ) -> impl Iterator<Item = Result<&'t str, E>> {
+        let mut state = Some((Searcher::new(Input::new(text)), Search::new(self, pay)));
+        std::iter::from_fn(move || {
+            let (searcher, search) = state.as_mut()?;
+            let mut refusal = None;
+            let found =
+                searcher.advance(|input| Ok(search.find(input).map_err(|it| refusal = Some(it)).ok().flatten()));
+            if refusal.is_some() {
+                state = None;
+            }
+            refusal.map(Err).or_else(|| found.map(|found| Ok(&text[found.range()])))
+        })
+    }
+
+    fn worst_cost(&self, input: &Input<'_>) -> usize {
+        input.get_span().len().saturating_mul(self.width) / STEPS_PER_UNIT
+    }
+
+    fn lazy(&self) -> Option<&Lazy> {
+        let dfa = |reverse, kind| {
+            let nfa = thompson::Config::new().which_captures(WhichCaptures::None).reverse(reverse);
+            let nfa = thompson::Compiler::new().configure(nfa).build_from_hir(&self.tree).ok()?;
+            // With a full cache it gives up, since clearing that would lose the count.
+            let config = DFA::config().match_kind(kind).unicode_word_boundary(true).minimum_cache_clear_count(Some(0));
+            DFA::builder().configure(config).build_from_nfa(nfa).ok()
+        };
+        let build =
+            || Some(Lazy::builder().build_from_dfas(dfa(false, MatchKind::LeftmostFirst)?, dfa(true, MatchKind::All)?));
+        self.lazy.get_or_init(build).as_ref()
+    }
+}
+
+impl<'a, E, Pay: Fn(usize) -> Result<(), E>> Search<'a, Pay> {
+    fn new(pattern: &'a Pattern, pay: Pay) -> Self {
+        Self { pattern, pay, little: LITTLE, cache: None, paid_for_cache: 0 }
+    }
+
+    fn find(&mut self, input: &Input<'_>) -> Result<Option<Match>, E> {
+        let worst = self.pattern.worst_cost(input);
+        if worst <= self.little {
+            self.little -= worst;
+        } else if let Some(lazy) = self.pattern.lazy() {
+            let cache = self.cache.get_or_insert_with(|| lazy.create_cache());
+            let outcome = lazy.try_search(cache, input);
+            let (forward, reverse) = cache.as_parts();
+            let read = forward.search_total_len() + reverse.search_total_len();
+            let cost = read / BYTES_PER_UNIT + cache.memory_usage() / STATE_BYTES_PER_UNIT;
+            (self.pay)(cost.saturating_sub(std::mem::replace(&mut self.paid_for_cache, cost)))?;
+            // It also gives up on `\b` beside a letter that is not ASCII.
+            if let Ok(found) = outcome {
+                return Ok(found);
+            }
+        }
+        (self.pay)(worst).map(|()| self.pattern.regex.search(input))
+    }
+}
+
+/// The characters, classes and repetitions in a pattern, with those written out.
+fn width(tree: &Hir) -> usize {
+    match tree.kind() {
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(it) => {
+            width(&it.sub).saturating_mul(it.max.unwrap_or(it.min).max(1) as usize).saturating_add(1)
+        }
+        kind => kind.subs().iter().map(width).fold(0, usize::saturating_add).max(1),
+    }
+}
