@@ -9,23 +9,17 @@ use serde_json::Value;
 
 use super::convert::Converter;
 use super::files::{self, Found, Inputs, MAX_DOCUMENTS_SIZE};
+use super::identify::{self, Candidate, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
 use super::limits::{self, Room};
 use super::tree::{self, Tree};
-use super::{Variables, at};
+use super::{Variables, at, encrypted};
 use crate::api::schema::{self, Manifest};
-use crate::api::{
-    API_VERSION, Diagnostic, Document, Documents, GROUP, Location, Origin, SourceFile, TUPPR_GROUP, closest,
-};
-
-const VERSION: &str = "v1alpha1";
-const TUPPR_KINDS: [&str; 2] = ["TalosUpgrade", "KubernetesUpgrade"];
-/// Kinds of ours that are no input to a plan.
-const PASSED_OVER: [&str; 4] = ["ClusterFacts", "UpgradeRun", "PlanReport", "CheckReport"];
+use crate::api::{API_VERSION, Diagnostic, Document, Documents, Location, Origin, SourceFile, TUPPR_GROUP};
 
 /// Every document that can be read, whole or in part, and every mistake. With an error, nothing may be planned.
 pub fn load_documents(inputs: &Inputs) -> (Documents, Vec<Diagnostic>) {
     let mut loader = walk(inputs);
-    if loader.names.is_empty() && !loader.diagnostics.iter().any(Diagnostic::is_error) {
+    if loader.count() == 0 && !loader.diagnostics.iter().any(Diagnostic::is_error) {
         let paths: Vec<_> = inputs.paths.iter().map(|path| files::name_of(path)).collect();
         let error = Diagnostic::error(format!("no upgrade or policy was found in {}", paths.join(", ")));
         let help = format!("talgate reads YAML and JSON documents of {API_VERSION} and {TUPPR_GROUP}/{VERSION}");
@@ -56,33 +50,32 @@ pub(super) struct Loader<'a> {
     names: HashMap<(&'static str, String), Location>,
     schemas: HashMap<&'static str, Value>,
     room: Room,
-}
-
-/// A document whose kind is known.
-pub(super) struct Candidate<'a> {
-    file: &'a Arc<SourceFile>,
-    tree: &'a Tree<'a>,
-    pub kind: &'static str,
-    pub tuppr: bool,
+    /// The upgrades that are being deleted.
+    gone: usize,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        let (documents, diagnostics, names, schemas, room) = Default::default();
-        Self { variables, documents, diagnostics, names, schemas, room }
+        let (documents, diagnostics, names, schemas, room, gone) = Default::default();
+        Self { variables, documents, diagnostics, names, schemas, room, gone }
     }
 
     /// How many documents have been read.
     pub fn count(&self) -> usize {
-        self.names.len()
+        self.names.len() + self.gone
     }
 
     pub fn path(&mut self, found: &Found) {
-        match files::read_bytes(&found.path, MAX_DOCUMENTS_SIZE).map(String::from_utf8) {
+        let bytes = files::read_bytes(&found.path, MAX_DOCUMENTS_SIZE);
+        if let Some(tool) = bytes.as_deref().ok().and_then(encrypted::opaque) {
+            let start = at(&files::source_file(&found.path, String::new()), &(0..0));
+            return self.report(encrypted::unreadable(tool, found.named).at(start));
+        }
+        match bytes.map(String::from_utf8) {
             Ok(Ok(text)) => self.file(&files::source_file(&found.path, text), found.named),
             Ok(Err(error)) => {
                 let letters: String = error.as_bytes().iter().filter(|&&byte| byte != 0).map(|&b| b as char).collect();
-                if found.named || mentions_a_group(&letters) {
+                if found.named || may_hold_ours(&letters) {
                     self.report(files::not_text(&found.path, &error));
                 }
             }
@@ -96,14 +89,16 @@ impl<'a> Loader<'a> {
             let help = "if a command was to write it, that command may have failed";
             return self.report(Diagnostic::error(format!("{} is empty", file.name)).help(help));
         }
-        // Most of a repository is other people's manifests, which need not be parsed.
-        if !named && !["talgate", "tuppr"].into_iter().chain(kinds()).any(|word| file.text.contains(word)) {
+        if !named && !identify::is_worth_parsing(&file.text) {
             return;
         }
         let (trees, fault) = tree::parse(file);
+        if let Some(tree) = trees.iter().find(|tree| encrypted::is_one_value(tree)) {
+            self.report(encrypted::unreadable("SOPS", named).at(at(file, &tree.bytes)));
+        }
         trees.iter().for_each(|tree| self.object(file, tree));
         match fault {
-            Some(fault) if mentions_a_group(&file.text) => self.report(fault),
+            Some(fault) if may_hold_ours(&file.text) => self.report(fault),
             Some(fault) if named => {
                 let warning = Diagnostic::warning(format!("this file is passed over: {}", fault.message));
                 self.report(Diagnostic { location: fault.location, ..warning });
@@ -125,10 +120,9 @@ impl<'a> Loader<'a> {
             return items.items().iter().for_each(|item| self.object(file, item));
         }
         // A bare list is no manifest, but one of ours in it must not go unseen.
-        let ours = |item: &&Tree<'_>| {
-            item.get("spec").is_some() && item.text_at(&["apiVersion"]).is_some_and(mentions_a_group)
-        };
-        tree.items().iter().filter(ours).for_each(|item| self.object(file, item));
+        let listed = loosely(tree, "items").filter(|_| loosely(tree, "apiVersion").is_some());
+        let items = listed.map_or(tree, |(_, items)| items).items().iter();
+        items.filter(|item| loosely(item, "spec").is_some()).for_each(|item| self.object(file, item));
         match identify(file, tree) {
             Ok(Some(candidate)) => self.add(&candidate),
             Ok(None) => {}
@@ -138,7 +132,18 @@ impl<'a> Loader<'a> {
 
     /// A new kind needs a line here, and an entry in `api::schema::KINDS`.
     fn add(&mut self, candidate: &Candidate<'_>) {
-        match candidate.kind {
+        let Candidate { file, tree, kind, .. } = *candidate;
+        if let Some((value, error)) = encrypted::in_part(tree) {
+            return self.report(error.at(at(file, &value.bytes)));
+        }
+        // A policy that is being deleted holds until it is gone.
+        let deleted = tree.get("metadata").and_then(|it| it.get("deletionTimestamp")).filter(|it| !it.is_null());
+        match kind {
+            "TalosUpgrade" | "KubernetesUpgrade" if let Some(time) = deleted => {
+                self.gone += 1;
+                let warning = Diagnostic::warning(format!("this {kind} is being deleted, so it is not planned"));
+                self.report(warning.at(at(file, &time.bytes)).help("to plan it, remove `deletionTimestamp`"));
+            }
             "TalosUpgrade" => self.read(candidate, |documents| &mut documents.talos_upgrades),
             "KubernetesUpgrade" => self.read(candidate, |documents| &mut documents.kubernetes_upgrades),
             "UpgradePolicy" => self.read(candidate, |documents| &mut documents.policies),
@@ -198,83 +203,4 @@ fn is_object_name(name: &str) -> bool {
     let is_legal = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
     let is_label = |it: &str| !it.is_empty() && !it.starts_with('-') && !it.ends_with('-') && it.bytes().all(is_legal);
     name.len() <= 253 && name.split('.').all(is_label)
-}
-
-fn mentions_a_group(text: &str) -> bool {
-    text.contains(GROUP) || text.contains(TUPPR_GROUP)
-}
-
-fn kinds() -> impl Iterator<Item = &'static str> {
-    schema::KINDS.iter().map(|kind| kind.name).chain(PASSED_OVER)
-}
-
-/// None for a document that is somebody else's.
-pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Result<Option<Candidate<'a>>, Diagnostic> {
-    let place = |field| at(file, &tree.get(field).unwrap_or(tree).bytes);
-    let written = tree.text_at(&["kind"]).unwrap_or_default();
-    let known = kinds().find(|kind| *kind == written);
-    let api_version = tree.get("apiVersion").filter(|value| !value.is_null()).and_then(Tree::text);
-    let Some(api_version) = api_version else {
-        return match known.filter(|kind| !PASSED_OVER.contains(kind) && tree.get("spec").is_some()) {
-            Some(kind) => Err(Diagnostic::error(format!("this {kind} has no `apiVersion`"))
-                .at(place("kind"))
-                .help(format!("add apiVersion: {API_VERSION}"))),
-            None => Ok(None),
-        };
-    };
-    if let Some(kind) = known.filter(|_| api_version.contains("${")) {
-        let error = Diagnostic::error(format!("the `apiVersion` of this {kind} cannot come from a variable"));
-        return Err(error.at(place("apiVersion")).help(format!("write apiVersion: {API_VERSION}")));
-    }
-    let (group, version) = api_version.split_once('/').unwrap_or((api_version, ""));
-    if ![GROUP, TUPPR_GROUP].contains(&group) {
-        return near_miss(group, known).map_or(Ok(None), |diagnostic| Err(diagnostic.at(place("apiVersion"))));
-    }
-    if version != VERSION {
-        let error = Diagnostic::error(format!("unknown apiVersion `{api_version}`")).at(place("apiVersion"));
-        return Err(error.help(format!("this talgate reads {group}/{VERSION}")));
-    }
-    let tuppr = group == TUPPR_GROUP;
-    let diagnostic = match (known, closest(written, kinds())) {
-        (Some(kind), _) if !tuppr || TUPPR_KINDS.contains(&kind) => {
-            return Ok(Some(Candidate { file, tree, kind, tuppr }));
-        }
-        (Some(kind), _) => {
-            Diagnostic::error(format!("{group} has no kind `{kind}`")).help(format!("use apiVersion: {API_VERSION}"))
-        }
-        (None, Some(meant)) => {
-            Diagnostic::error(format!("unknown kind `{written}`")).help(format!("did you mean `{meant}`?"))
-        }
-        (None, None) if tuppr && !written.is_empty() => {
-            Diagnostic::warning(format!("unknown kind `{written}` is passed over"))
-        }
-        (None, None) => {
-            let problem = if written.is_empty() {
-                "this document has no `kind`".into()
-            } else {
-                format!("unknown kind `{written}`")
-            };
-            let names: Vec<_> = schema::KINDS.iter().map(|kind| kind.name).collect();
-            Diagnostic::error(problem).help(format!("the kinds are {}", names.join(", ")))
-        }
-    };
-    Err(diagnostic.at(place("kind")))
-}
-
-/// A policy under a mistyped group would be passed over, and gate nothing.
-fn near_miss(group: &str, kind: Option<&str>) -> Option<Diagnostic> {
-    let lower = group.to_lowercase();
-    let project = |group: &str| group.split('.').next().map(str::to_owned);
-    let start = &lower[..lower.floor_char_boundary(2 * TUPPR_GROUP.len())];
-    let slips = |ours: &str| strsim::damerau_levenshtein(start, ours);
-    let is_typo = |ours: &str| slips(ours) <= 2 || project(&lower) == project(ours);
-    let meant = [GROUP, TUPPR_GROUP].into_iter().find(|ours| is_typo(ours) || slips(ours) <= 3);
-    // The group was left out, and the core group has none of our kinds.
-    let left_out = [VERSION, "v1"].contains(&group) && kind.is_some();
-    let meant = meant.or(left_out.then_some(GROUP))?;
-    let diagnostic = match kind.filter(|_| is_typo(meant) || left_out) {
-        Some(kind) => Diagnostic::error(format!("unknown API group `{group}` for the kind {kind}")),
-        None => Diagnostic::warning(format!("this document is passed over, because its API group is `{group}`")),
-    };
-    Some(diagnostic.help(format!("did you mean {meant}/{VERSION}?")))
 }

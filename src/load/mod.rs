@@ -5,10 +5,12 @@
 
 mod convert;
 mod documents;
+mod encrypted;
 mod facts;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod identify;
 mod json;
 mod leniency;
 mod limits;

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::convert::Converter;
-use super::documents::{Loader, identify};
+use super::documents::Loader;
 use super::files::{self, Inputs, MAX_DOCUMENTS_SIZE};
+use super::identify::identify;
 use super::tree::{self, Tree};
 use super::{at, facts, load_facts};
 use crate::api::schema::{self, Manifest};

@@ -180,7 +180,7 @@ fn a_document_with_a_mistyped_type_is_not_passed_over() {
         ("talgate.dev/v1alpha1\nkind: UpgradePolicy", "talgate.io/v1\nkind: Gate", &["W 1:13"]),
         ("talgate.dev/v1alpha1", TUPPR, &["E 2:7...use apiVersion: talgate.dev"]),
         ("v1alpha1", "v1", &["E 1:13 unknown apiVersion"]),
-        ("apiVersion", "apiversion", &["E 2:7 this UpgradePolicy has no `apiVersion`"]),
+        ("apiVersion", "apiversion", &["E 1:1 this document has no `apiVersion`...write `apiVersion`"]),
         ("UpgradePolicy", "UpgradePolcy", &["E 2:7...did you mean `UpgradePolicy`?"]),
         ("talgate.dev/", "other.example/", &[]),
     ] {
@@ -188,6 +188,110 @@ fn a_document_with_a_mistyped_type_is_not_passed_over() {
         assert_reports(&found, expected);
         assert!(documents.policies.is_empty());
     }
+}
+
+#[test]
+fn what_was_meant_to_be_ours_is_an_error_on_its_line() {
+    for (api_version, expected) in [
+        ("policy.talgate.dev/v1alpha1", "E 1:13 unknown API group...did you mean talgate.dev/v1alpha1?"),
+        ("https://talgate.dev/v1alpha1", "E 1:13 unknown API group"),
+        ("Talgate.Dev/v1alpha1", "E 1:13 unknown API group"),
+        ("talgate.dev.v1alpha1", "E 1:13 unknown API group"),
+        ("v1alpha1/talgate.dev", "E 1:13 unknown API group"),
+        ("tailgait.dev/v1alpha1", "E 1:13 unknown API group"),
+        ("tuppr.dev/v1alpha1", "E 1:13...did you mean tuppr.home-operations.com/v1alpha1?"),
+        ("talos.dev/v1alpha1", "E 1:13 unknown API group"),
+        ("apps/v1", "E 1:13 unknown API group"),
+        ("$API_VERSION", "E 1:13 unknown API group"),
+        ("$(GROUP)/v1alpha1", "E 1:13 unknown API group"),
+        ("__API__", "E 1:13 unknown API group"),
+        ("[a]", "E 1:13 unknown API group"),
+        ("'{{ .Values.api }}'", "E 1:13...render first"),
+        ("{{ .Values.api }}", "E 1:13...render first"),
+        ("{{ .Values.group }}/v1alpha1", "E 1:13...render first"),
+        ("{{ include \"chart.api\" . }}", "E 1:13...render first"),
+        ("", "E 2:7 this UpgradePolicy has no `apiVersion`"),
+    ] {
+        assert_reports(&load(&policy("rules: []").replace("talgate.dev/v1alpha1", api_version)).1, &[expected]);
+    }
+    for (text, expected) in [
+        ("ApiVersion: talgate.dev/v1alpha1\nKind: UpgradePolicy\nSpec: {}", "E 1:1...write `apiVersion`"),
+        ("apiVersion: talgate.dev/v1alpha1\nKIND: UpgradePolicy\nspec: {}", "E 2:1...write `kind`"),
+        ("api_version: talgate.dev/v1alpha1\nknid: UpgradePolicy\nspec: {}", "E 1:1...write `apiVersion`"),
+        ("Kind: UpgradePolicy\nSpec: {}", "E 1:1...write `kind`"),
+        ("kind: upgradepolicy\nmetadata: {name: a}", "E 1:7 this UpgradePolicy has no `apiVersion`"),
+        ("apiVersion: talgate.io/v1\nkind: UpgradePolcy\nspec: {}", "E 1:13 unknown API group"),
+        ("apiVersion: tuppr.home-operations.com/v1alpha1\nkind: ${KIND}\nspec: {}", "E 2:7 unknown kind"),
+        ("- {kind: UpgradePolicy, spec: {}}", "E 1:10 this UpgradePolicy has no `apiVersion`"),
+        ("apiVersion: v1\nKind: List\nItems:\n- {kind: UpgradePolicy, spec: {}}", "E 4:10"),
+        ("apiVersion: talgate.io/v1\nkind: UpgradePolicy\nspec: [", "E 3:...not valid"),
+    ] {
+        assert_reports(&load(text).1, &[expected]);
+    }
+}
+
+/// Each `X` is encrypted.
+fn sops(text: &str) -> String {
+    let value = "'ENC[AES256_GCM,data:c2VjcmV0,iv:aXY=,tag:dGFn,type:str]'";
+    format!("{text}\nsops: {{mac: X, version: 3.9.0}}\n").replace('X', value)
+}
+
+fn sops_whole(spec: &str) -> String {
+    sops(&format!("apiVersion: X\nkind: X\nmetadata: {{name: X}}\nspec: {spec}"))
+}
+
+#[test]
+fn what_sops_hides_of_ours_is_an_error() {
+    for spec in [
+        "{rules: [{name: X, require: X}]}",
+        "{windows: [{name: X, start: X, duration: X, timzone: X}]}",
+        "{talos: {version: X}, nodeSelector: {matchLabels: {a: X, b: X}}}",
+        "{kubernetes: {version: X}}",
+    ] {
+        assert_reports(&load(&sops_whole(spec)).1, &["E 2:7 SOPS has encrypted this document whole...sops --decrypt"]);
+    }
+    assert_reports(&load(&sops(&tuppr("nodeSelector: {matchLabels: {a: X}}"))).1, &["E 6:35 SOPS has encrypted"]);
+    let (documents, found) = load(&sops(&tuppr("hooks: {pre: [{name: a, image: b, args: [X]}]}")));
+    assert_reports(&found, &["W 8:1 unknown field `sops`"]);
+    assert_eq!(documents.count(), 1);
+    assert_reports(&load(&sops("data: X")).1, &["W 1:1 SOPS has encrypted this file"]);
+}
+
+#[test]
+fn the_files_of_other_tools_are_passed_over_in_silence() {
+    for text in [
+        &sops("apiVersion: v1\nkind: Secret\nmetadata: {name: talgate}\nstringData: {url: X}"),
+        &sops("apiVersion: X\nkind: X\nmetadata: {name: X}\nstringData: {url: X}"),
+        &sops("cluster: {id: X, secret: X}"),
+        &sops_whole("{interval: X, chart: {spec: {chart: X}}, suspend: X}"),
+        &sops_whole("{rules: [{host: X, http: {paths: [{path: X}]}}]}"),
+        &sops_whole("{rules: [{name: X, match: {any: [X]}, validate: {message: X}}]}"),
+        "apiVersion: upgrade.example.com/v1\nkind: UpgradePolicy\nspec: {}",
+        "ApiVersion: upgrade.example.com/v1\nKind: UpgradePolicy\nSpec: {}",
+        "apiVersion: upgrade.example.com/v1\nkind: UpgradePolicy\nspec:\n{{- toYaml .Values.spec }}\n  a: b",
+        "apiVersion: '{{ .Values.api }}'\nkind: Deployment\nmetadata: {name: talgate}\nspec: {}",
+        "apiVersion: talos.dev/v1alpha1\nkind: ServiceAccount\nmetadata: {name: talgate}\nspec: {}",
+        "apiVersion: v2\nname: talgate\nversion: 0.1.0",
+        "image: {repository: talgate}\nkind: Deployment\napiVersions: [talgate.dev/v1alpha1]",
+        "kind: TalosUpgrade\nenabled: true",
+        "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\npatches: [{target: {kind: TalosUpgrade}}]",
+        "- {op: add, path: /spec, value: {kind: UpgradePolicy, spec: {}}}",
+    ] {
+        let (documents, found) = load(text);
+        assert!(documents.count() == 0 && found.is_empty(), "{text}: {found:?}");
+    }
+}
+
+#[test]
+fn an_upgrade_that_is_being_deleted_is_gone_and_a_policy_still_holds() {
+    let deleted = |text: String, time| text.replace("{name: a}", &format!("{{name: a, deletionTimestamp: {time}}}"));
+    for text in [upgrade(""), tuppr(""), document("KubernetesUpgrade", "kubernetes: {version: v1.34.1}")] {
+        let (documents, found) = load(&deleted(text.clone(), "2026-03-04T00:00:00Z"));
+        assert_reports(&found, &["W 3:40...is being deleted"]);
+        assert_eq!((documents.count(), load(&deleted(text, "null")).0.count()), (0, 1));
+    }
+    let (documents, found) = load(&deleted(policy("rules: []"), "2026-03-04T00:00:00Z"));
+    assert_eq!((documents.policies.len(), found), (1, Vec::new()));
 }
 
 #[test]

@@ -50,6 +50,21 @@ fn a_document_that_passes_for_a_foreign_one_is_an_error() {
 }
 
 #[test]
+fn a_file_that_is_encrypted_keys_and_all_is_named() {
+    let workspace = workspace().file("r/a.yaml", UPGRADE).file("r/b.yaml", b"\0GITCRYPT\0\xff\xfe");
+    plan(&workspace, &["r"]).exits(0).says("git-crypt has encrypted this file").says("r/b.yaml");
+    plan(&workspace, &["r/a.yaml", "r/b.yaml"]).exits(2).says("decrypt it");
+    assert_eq!(plan(&workspace, &["r", "--exclude=b.yaml"]).stderr, "");
+}
+
+#[test]
+fn an_upgrade_that_is_being_deleted_leaves_nothing_to_plan() {
+    let deleted = UPGRADE.replace("{name: talos}", "{name: talos, deletionTimestamp: '2026-03-04T00:00:00Z'}");
+    let output = plan(&workspace().file("talos.yaml", deleted), &["talos.yaml", "-o", "json"]);
+    assert_eq!(output.exits(0).says("is being deleted").json()["verdict"], "Idle");
+}
+
+#[test]
 fn what_may_change_the_plan_and_is_not_read_is_a_warning() {
     let flux = "kind: Kustomization\nspec: {postBuild: {substitute: {A: b}, substituteFrom: [{kind: ConfigMap}]}}";
     let workspace = workspace().file("repo/talos.yaml", UPGRADE).file("flux.yaml", flux).file("more.env", "B=c");

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::edits::Editor;
-use super::documents::{Loader, identify};
+use super::documents::Loader;
 use super::files::{self, Inputs, MAX_DOCUMENTS_SIZE};
+use super::identify::identify;
 use super::tree::{self, Tree};
 use super::{Variables, at};
 use crate::api::{API_VERSION, Diagnostic, Document, Documents, GROUP, Location, SourceFile, TUPPR_GROUP};
