@@ -24,7 +24,7 @@ rules:
   # Steps in flight, failures and soaks.
   - apiGroups: [talgate.dev]
     resources: [upgraderuns]
-    verbs: [list]
+    verbs: [get, list]
   # Which APIs are in use that the next Kubernetes minor removes.
   - nonResourceURLs: [/metrics]
     verbs: [get]

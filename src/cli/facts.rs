@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::connection::block_on;
 use super::stop::Stop;
-use crate::api::{ClusterFacts, Diagnostic, GROUP, Selection, TUPPR_GROUP, closest};
-use crate::collect::{Collection, Kubernetes, collect};
+use crate::api::{API_VERSION, ClusterFacts, Diagnostic, GROUP, RunFacts, Selection, TUPPR_GROUP, closest};
+use crate::collect::{Collection, Kubernetes, collect, read_grant};
 use crate::controller::{self, ports::StoreError};
 use crate::load::load_facts;
 use crate::plan::beside;
@@ -20,8 +20,6 @@ use crate::talos::{self, Talosconfig};
 const NO_TALOSCONFIG: &str =
     "No talosconfig was found, so these facts are from Kubernetes alone: no installer images, and nothing about etcd.";
 const NOT_ADMIN: &str = "The talosconfig lacks the role os:admin, so the configured installer images were not read.";
-const NO_RUNS: &str =
-    "Reading upgraderuns.talgate.dev is forbidden, so steps in flight, failures and soaks are not in these facts.";
 const WITHOUT_TALOS: &str = "to plan without Talos: kubectl get nodes -o json | talgate plan PATH --facts -";
 
 #[derive(clap::Args)]
@@ -61,7 +59,7 @@ pub struct Gathered {
 pub enum GatherError {
     /// A bad file or argument: exit 2.
     Invalid(Vec<Diagnostic>),
-    /// The Nodes could not be listed, so nothing is known: exit 3.
+    /// The Nodes or the UpgradeRuns could not be read, so nothing is known: exit 3.
     Unreachable { source: String, cause: String },
 }
 
@@ -150,15 +148,11 @@ impl ClusterArgs {
         let collection = collect(&kubernetes, talos.as_ref(), selections, &progress).await;
         bar.finish_and_clear();
         match collection {
-            Ok(Collection { mut facts, mut notes }) => {
-                match controller::under_way(&kubernetes.0, Utc::now()).await {
-                    Ok(run) => facts.run = run,
-                    Err(StoreError::Forbidden(_)) => notes.push(NO_RUNS.to_owned()),
-                    Err(error) => {
-                        let cause = format!("cannot read the UpgradeRuns: {error}");
-                        return Err(GatherError::Unreachable { source, cause });
-                    }
-                }
+            Ok(Collection { mut facts, notes }) => {
+                facts.run = match under_way(&kubernetes).await {
+                    Ok(run) => run,
+                    Err(cause) => return Err(GatherError::Unreachable { source, cause }),
+                };
                 let notes =
                     note.map(str::to_owned).into_iter().chain(notes).chain(misspelt_annotation(&facts)).collect();
                 Ok(Gathered { facts: ClusterFacts { observed_at, ..facts }, source, notes })
@@ -178,6 +172,21 @@ impl ClusterArgs {
         let client = talos::Client::new(config, talos::Limits::default());
         let identity = client.identity().map_err(|error| Diagnostic::error(error.to_string()).help(WITHOUT_TALOS))?;
         Ok((Some(client), (!identity.is_admin()).then_some(NOT_ADMIN)))
+    }
+}
+
+/// Without the steps in flight, failures and soaks, a plan could allow what the controller holds.
+async fn under_way(kubernetes: &Kubernetes) -> Result<RunFacts, String> {
+    match controller::under_way(&kubernetes.0, Utc::now()).await {
+        Ok(run) => Ok(run),
+        // The server refuses a request before it looks whether there is such a kind.
+        Err(StoreError::Forbidden(_)) if kubernetes.lacks(API_VERSION).await => Ok(RunFacts::default()),
+        Err(StoreError::Forbidden(_)) => Err(format!(
+            "reading upgraderuns is forbidden, so steps in flight, failures and soaks are not known; \
+             add the RBAC rule {}",
+            read_grant(API_VERSION, "upgraderuns")
+        )),
+        Err(error) => Err(format!("cannot read the UpgradeRuns: {error}")),
     }
 }
 

@@ -112,6 +112,11 @@ impl Kubernetes {
         found.ok_or_else(not_served)
     }
 
+    /// Whether the server says that it does not serve this group and version. False if it does not say.
+    pub async fn lacks(&self, api_version: &str) -> bool {
+        in_time(self.0.list_api_group_resources(api_version)).await.is_err_and(|failure| failure.code == Some(404))
+    }
+
     /// Those of whichever API server answers, as Prometheus reads them.
     pub(super) async fn metrics(&self) -> Result<String, String> {
         let request = http::Request::get("/metrics").body(Vec::new()).map_err(|error| with_causes(&error))?;

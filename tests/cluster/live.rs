@@ -193,17 +193,38 @@ fn a_forbidden_request_gives_the_rule_to_add() {
 }
 
 #[test]
-fn the_reader_of_the_examples_gets_the_same_plan_as_an_admin() {
+fn the_reader_of_the_examples_sees_what_an_admin_does_and_is_refused_nothing() {
     let live = Live::start(THREE_AND_ONE);
-    live.documents(&[KUBERNETES]);
+    live.documents(&[TALOS, KUBERNETES]);
     live.0.apply(include_str!("../../examples/ci/reader.yaml"));
+    // A budget that allows nothing has its namespace's pods listed.
+    live.kubectl(&["create", "poddisruptionbudget", "db", "--selector=app=db", "--min-available=1"]);
+    let crds = concat!(env!("CARGO_MANIFEST_DIR"), "/crds/upgraderuns.yaml");
+    live.kubectl(&["apply", "--server-side", "-f", crds]);
+    wait_until("the kind is served", || live.0.kubectl(&["get", "upgraderuns"]).run().code == 0);
+    live.0.apply(include_str!("../fixtures/v1alpha1/runs/failed-steps.yaml"));
+
     let mut config: Value = serde_json::from_str(&live.kubectl(&["config", "view", "--raw", "-o", "json"])).unwrap();
     config["users"][0]["user"]["as"] = "system:serviceaccount:talgate-ci:reader".into();
     live.write("reader", config.to_string());
     let plan = || live.plan_from(&["--kubeconfig", "reader"]);
     wait_until("the binding takes effect", || !plan().to_string().contains("listing nodes"));
+    let refusals = live.0.refusals();
     let seen = |plan: Value| (plan["findings"].clone(), plan["facts"]["notes"].clone(), steps(&plan));
     assert_eq!(seen(plan()), seen(live.plan_from(&[])));
+    let snapshot: Value = serde_json::from_str(&live.snapshot(&["--kubeconfig", "reader"])).unwrap();
+    assert!(snapshot["run"]["failed"][0].is_object(), "{}", snapshot["run"]);
+    assert_eq!(live.0.refusals(), refusals);
+
+    // The role as the first release shipped it.
+    let role = include_str!("../../examples/ci/reader.yaml");
+    live.0.apply(&role.replace("[upgraderuns]\n    verbs: [get, list]", "[upgraderuns]\n    verbs: [list]"));
+    let rule = "resources: [upgraderuns], verbs: [get, list";
+    wait_until("the plan gives the rule", || plan().to_string().contains(rule));
+    assert_eq!(plan()["verdict"], "Unknown");
+    let refused = live.0.talgate(&["snapshot", "--kubeconfig", "reader"]).run();
+    assert!(refused.code == 3 && refused.stdout.is_empty() && refused.stderr.contains(rule), "{}", refused.stderr);
+    assert!(live.0.refusals() > refusals);
 }
 
 #[test]

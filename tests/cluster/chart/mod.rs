@@ -86,6 +86,7 @@ nodes:
         ]
     );
 
+    let refusals = sandbox.refusals();
     let observer = release.start("observer", &[]);
     let check = |kind| format!("{{apiVersion: apps/v1, kind: {kind}, namespace: talgate, expr: 'true'}}");
     let talos = |kind| {
@@ -93,11 +94,6 @@ nodes:
         document("TalosUpgrade", "talos", &format!("{{{spec}, healthChecks: [{}]}}", check(kind)))
             .replace("{name: talos}", "{name: talos, annotations: {talgate.dev/approved: v1.12.6}}")
     };
-    sandbox.apply(&talos("StatefulSet"));
-    wait_until("the status gives the missing rule", || {
-        let status = &sandbox.get("/apis/talgate.dev/v1alpha1/talosupgrades/talos")["status"];
-        status.to_string().contains("resources: [statefulsets], verbs: [get, list, watch]")
-    });
     let kubernetes =
         "{kubernetes: {version: v1.34.3}, drain: {disableEviction: true}, hooks: {pre: [{name: a, image: a}]}}";
     sandbox.apply(&(talos("Deployment") + &document("KubernetesUpgrade", "kubernetes", kubernetes)));
@@ -106,6 +102,13 @@ nodes:
         let path = release.container()[probe]["httpGet"]["path"].as_str().unwrap().to_owned();
         wait_until(probe, || answers(&observer.metrics, &path));
     }
+    assert_eq!(sandbox.refusals(), refusals, "the observer made a request that the chart does not allow");
+    sandbox.apply(&talos("ControllerRevision"));
+    wait_until("the status gives the missing rule", || {
+        let status = &sandbox.get("/apis/talgate.dev/v1alpha1/talosupgrades/talos")["status"];
+        status.to_string().contains("resources: [controllerrevisions], verbs: [get, list, watch]")
+    });
+    sandbox.apply(&talos("Deployment"));
     drop(observer);
     assert!(sandbox.calls().is_empty());
 
@@ -117,6 +120,7 @@ nodes:
     assert_eq!(sandbox.get(crd)["spec"]["names"]["categories"], json!(["talgate"]));
 
     sandbox.kubectl(&["delete", "lease", "talgate", "--namespace=talgate"]).ok();
+    let refusals = sandbox.refusals();
     let controller = release.start("controller", &[]);
     let mut hook = String::new();
     wait_until("the hook runs", || {
@@ -137,6 +141,7 @@ nodes:
     let proxy = sandbox.get("/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy");
     assert!(proxy["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(":v1.34.3"));
     assert!(!controller.log().contains("forbidden"));
+    assert_eq!(sandbox.refusals(), refusals, "the controller made a request that the chart does not allow");
     drop(controller);
 
     release.helm(&["uninstall", "talgate"]).ok();

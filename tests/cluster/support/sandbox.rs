@@ -90,6 +90,14 @@ impl Sandbox {
         command
     }
 
+    /// How many requests the API server has forbidden, whether or not their senders told anyone.
+    pub fn refusals(&self) -> u64 {
+        let metrics = self.kubectl(&["get", "--raw=/metrics"]).ok();
+        let counts =
+            metrics.lines().filter_map(|line| line.strip_prefix("authorization_attempts_total")?.split_once(' '));
+        counts.filter(|(labels, _)| !labels.contains("allowed")).map(|(_, count)| count.parse::<u64>().unwrap()).sum()
+    }
+
     /// Applies Kubernetes objects, on the server's side.
     #[track_caller]
     pub fn apply(&self, yaml: &str) {
