@@ -572,6 +572,51 @@ spec:
               run:
                 description: The name of the UpgradeRun that is open.
                 type: string
+              warnings:
+                description: The first of the rules that warn, in the order of their ids. They hold nothing.
+                items:
+                  properties:
+                    message:
+                      description: What it says. If that differs between nodes, one of its messages.
+                      type: string
+                    nodeCount:
+                      description: How many nodes it warns of; 0 if it is about a document.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    nodes:
+                      description: The first of the nodes that it warns of.
+                      items:
+                        type: string
+                      type: array
+                    rule:
+                      description: The rule's id.
+                      type: string
+                    seen:
+                      description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
+                      type: object
+                    source:
+                      description: The object and field that state the rule.
+                      type: string
+                  required:
+                  - rule
+                  - message
+                  - source
+                  - nodeCount
+                  type: object
+                type: array
             type: object
         required:
         - spec

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{GROUP, TUPPR_GROUP, Version, annotation, our_annotations};
+use crate::api::{
+    GROUP, StoredDocument, TUPPR_GROUP, Version, annotation, document_id, is_upgrade_kind, our_annotations,
+};
 
 /// With the value `Warn` on one of our upgrades, a denied plan is a warning. The controller still refuses it.
 pub const WARN_ONLY: &str = "talgate.dev/admission";
@@ -24,7 +26,7 @@ impl Change {
             && (request["operation"] == "CREATE" || request["operation"] == "UPDATE")
             && request["subResource"].as_str().is_none_or(str::is_empty)
             && object.is_object()
-            && object["metadata"]["deletionTimestamp"].is_null()
+            && !stored(object).gone
             && old.is_none_or(|old| old["spec"] != object["spec"] || our_annotations(old) != our_annotations(object));
         let object = if tuppr { only_target(object) } else { object.clone() };
         reviewed.then(|| Self { object, old: old.cloned(), tuppr })
@@ -46,17 +48,17 @@ impl Change {
     }
 }
 
+pub fn stored(object: &Value) -> StoredDocument<'_> {
+    StoredDocument::new(object["kind"].as_str().unwrap_or_default(), object)
+}
+
 pub fn is_upgrade(object: &Value) -> bool {
-    object["kind"] == "TalosUpgrade" || object["kind"] == "KubernetesUpgrade"
+    is_upgrade_kind(stored(object).kind)
 }
 
-/// `Kind/name`.
 pub fn id(object: &Value) -> String {
-    format!("{}/{}", object["kind"].as_str().unwrap_or_default(), name(object))
-}
-
-pub fn name(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
+    let StoredDocument { kind, name, .. } = stored(object);
+    document_id(kind, name)
 }
 
 fn is_suspended(object: &Value) -> bool {

@@ -2,19 +2,13 @@
 
 use serde_json::Value;
 
-use super::change::name;
-use crate::api::{Diagnostic, Documents, Location, Severity, our_annotations};
+use super::change::stored;
+use crate::api::{Diagnostic, Documents, Location, Severity};
 use crate::policy::{self, Program};
 
 /// The program, unless a document has an error. A waiver whose id may be yet to come is left out, with a warning.
 pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Program>, Vec<Diagnostic>) {
-    let mut documents = Documents::default();
-    let mut unreadable = Vec::new();
-    for object in objects {
-        let kind = object["kind"].as_str().unwrap_or_default();
-        let read = documents.add_object(kind, name(object), our_annotations(object), &object["spec"]);
-        unreadable.extend(read.err());
-    }
+    let (mut documents, unreadable) = Documents::from_cluster(objects.into_iter().map(stored));
     let (mut program, mut diagnostics) = policy::compile(&documents);
     if program.is_none() {
         documents.policies.iter_mut().for_each(|policy| {
@@ -22,9 +16,8 @@ pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Prog
             policy.spec.waivers.retain(|waiver| {
                 let place = policy.origin.locate(&format!("spec.waivers[{index}].rule")).position();
                 index += 1;
-                let unresolved = diagnostics.iter_mut().find(|found| {
-                    found.message.starts_with("nothing has the id") && found.position().as_ref() == Some(&place)
-                });
+                let unresolved =
+                    diagnostics.iter_mut().find(|found| found.dangling && found.position().as_ref() == Some(&place));
                 let Some(early) = unresolved.filter(|_| may_come_later(&waiver.rule, &policy.name)) else {
                     return true;
                 };

@@ -185,6 +185,17 @@ fn an_upgrade_is_planned_with_the_others() {
 }
 
 #[test]
+fn under_a_finalizer_a_deleted_upgrade_is_gone_and_a_deleted_policy_holds() {
+    let deleted = |object| with(object, &["metadata", "deletionTimestamp"], "2026-03-04T11:00:00Z".into());
+    let second = with(talos("v1.12.6"), &["metadata", "name"], "second".into());
+    apply(&[deleted(talos("v1.12.6"))], &second).warns("Allowed");
+    apply(&[deleted(talos("v1.12.6"))], &kubernetes("v1.35.2")).refuses("builtin/talos-supports-kubernetes");
+    let stored = [deleted(policy("false", "Deny"))];
+    apply(&stored, &talos("v1.12.6")).refuses("site/rule");
+    apply(&stored, &deleted(policy("node.redy", "Deny"))).refuses("does not compile");
+}
+
+#[test]
 fn a_waiver_may_come_before_what_it_names() {
     for id in ["talos/maintenance", "site/rule", "waivers/healthChecks[0]"] {
         apply(&[], &waiver(id)).warns(&format!("nothing has the id `{id}` yet"));

@@ -15,11 +15,13 @@ pub struct Diagnostic {
     /// The way out.
     pub help: Option<String>,
     pub location: Option<Location>,
+    /// It is about an id that no document has, which a later one may bring.
+    pub dangling: bool,
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), help: None, location: None }
+        Self { severity: Severity::Error, message: message.into(), help: None, location: None, dangling: false }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {

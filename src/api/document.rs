@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Diagnostic, GROUP, KubernetesUpgradeSpec, Origin, ReleaseCatalogSpec, StringMap, TUPPR_GROUP, TalosUpgradeSpec,
-    UpgradePolicySpec,
+    Diagnostic, GROUP, KubernetesUpgradeSpec, Origin, ReleaseCatalogSpec, StepInFlight, StringMap, TUPPR_GROUP,
+    TalosUpgradeSpec, UpgradePolicySpec,
 };
 
 /// Each kind that people write, and its plural.
@@ -33,20 +33,71 @@ pub struct Documents {
     pub catalogs: Vec<Document<ReleaseCatalogSpec>>,
 }
 
+/// An object of the cluster, whose spec has not been read yet.
+pub struct StoredDocument<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub annotations: StringMap,
+    pub spec: &'a Value,
+    /// An upgrade that only a finalizer keeps. A policy or catalog is never gone: it holds for as long as it exists.
+    pub gone: bool,
+}
+
+impl<'a> StoredDocument<'a> {
+    pub fn new(kind: &'a str, object: &'a Value) -> Self {
+        let metadata = &object["metadata"];
+        Self {
+            kind,
+            name: metadata["name"].as_str().unwrap_or_default(),
+            annotations: our_annotations(object),
+            spec: &object["spec"],
+            gone: is_upgrade_kind(kind) && !metadata["deletionTimestamp"].is_null(),
+        }
+    }
+}
+
+/// `Kind/name`, by which journals, statuses and messages name a document.
+pub fn document_id(kind: &str, name: &str) -> String {
+    format!("{kind}/{name}")
+}
+
+pub fn is_upgrade_kind(kind: &str) -> bool {
+    matches!(kind, "TalosUpgrade" | "KubernetesUpgrade")
+}
+
+/// A step, planned or in flight.
+pub trait OfUpgrade {
+    /// The kind and the name of its upgrade. Upgrades of the two kinds may share a name.
+    fn upgrade(&self) -> (&'static str, &str);
+
+    fn upgrade_id(&self) -> String {
+        let (kind, name) = self.upgrade();
+        document_id(kind, name)
+    }
+}
+
+impl OfUpgrade for StepInFlight {
+    fn upgrade(&self) -> (&'static str, &str) {
+        (self.kind.upgrade_kind(), &self.upgrade)
+    }
+}
+
 impl Documents {
     pub fn count(&self) -> usize {
         self.talos_upgrades.len() + self.kubernetes_upgrades.len() + self.policies.len() + self.catalogs.len()
     }
 
-    /// Adds an object of the cluster. One of another kind is passed over.
-    pub fn add_object(
-        &mut self,
-        kind: &str,
-        name: &str,
-        annotations: StringMap,
-        spec: &Value,
-    ) -> Result<(), Diagnostic> {
-        let origin = Origin::Object(format!("{kind}/{name}").into());
+    /// The documents of a cluster that count, and what cannot be read of them.
+    pub fn from_cluster<'a>(stored: impl IntoIterator<Item = StoredDocument<'a>>) -> (Self, Vec<Diagnostic>) {
+        let mut documents = Self::default();
+        let unreadable = stored.into_iter().filter(|it| !it.gone).filter_map(|it| documents.add(it).err()).collect();
+        (documents, unreadable)
+    }
+
+    /// One of another kind is passed over.
+    fn add(&mut self, stored: StoredDocument<'_>) -> Result<(), Diagnostic> {
+        let StoredDocument { kind, name, annotations, spec, .. } = stored;
+        let origin = Origin::Object(document_id(kind, name).into());
         let unread = Document { name: name.to_owned(), annotations, spec, origin };
         match kind {
             "TalosUpgrade" => self.talos_upgrades.push(unread.read()?),

@@ -24,6 +24,9 @@ pub struct Status {
     /// The first of the rules that hold it.
     #[serde(skip_serializing_if = "is_default")]
     pub holds: Vec<Hold>,
+    /// The first of the rules that warn, in the order of their ids. They hold nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Warning>,
     /// The name of the UpgradeRun that is open.
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<String>,
@@ -107,6 +110,25 @@ pub struct Hold {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    /// The rule's id.
+    pub rule: String,
+    /// What it says. If that differs between nodes, one of its messages.
+    pub message: String,
+    /// The object and field that state the rule.
+    pub source: String,
+    /// The first of the nodes that it warns of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes: Vec<String>,
+    /// How many nodes it warns of; 0 if it is about a document.
+    pub node_count: u32,
+    /// The values that the rule read, for one of the nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seen: Option<Seen>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Seen {
     /// The node's name.
     pub node: String,
@@ -138,6 +160,8 @@ pub enum Reason {
     TupprInProgress,
     /// A step would start, if the controller did more than observe.
     Observing,
+    /// An upgrade that only a finalizer keeps.
+    Deleted,
     /// A policy or catalog that is in use.
     Active,
     /// A policy or catalog, while there is no upgrade.
@@ -150,7 +174,7 @@ impl Reason {
         let (ready, reconciling, stalled) = match self {
             Self::UpToDate | Self::Active | Self::Idle => ("True", "False", "False"),
             Self::Running | Self::Waiting | Self::TupprInProgress => ("False", "True", "False"),
-            Self::Suspended | Self::Skipped | Self::Observing => ("False", "False", "False"),
+            Self::Suspended | Self::Skipped | Self::Observing | Self::Deleted => ("False", "False", "False"),
             Self::Unknown => ("Unknown", "True", "False"),
             Self::MissingGrant => ("Unknown", "False", "True"),
             Self::HookFailed

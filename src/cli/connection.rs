@@ -6,9 +6,9 @@ use super::Exit;
 use super::stop::Stop;
 use crate::api::{DOCUMENT_KINDS, Diagnostic, GROUP, Run};
 use crate::collect::Kubernetes;
-use crate::controller::cluster::{Requests, Source, connect, latest_run};
+use crate::controller::cluster::{Requests, Source, connect, latest_run_object};
 use crate::controller::documents::Stored;
-use crate::controller::ports::StoreError;
+use crate::controller::ports::{RUN, StoreError, Subject};
 
 #[derive(clap::Args)]
 pub struct KubeArgs {
@@ -66,9 +66,12 @@ pub fn target(upgrade: &Stored) -> &str {
     upgrade.spec["talos"]["version"].as_str().or(upgrade.spec["kubernetes"]["version"].as_str()).unwrap_or_default()
 }
 
-pub async fn journal(requests: &Requests) -> Result<Option<Run>, Trouble> {
-    let run = latest_run(requests).await.map_err(|error| unreadable("upgraderuns", &error))?;
-    Ok(run.map(|(run, _)| run))
+/// The latest run, and with it the subjects as the controller has them.
+pub async fn journal(requests: &Requests, documents: &[Stored]) -> Result<(Option<Run>, Vec<Subject>), Trouble> {
+    let latest = latest_run_object(requests).await.map_err(|error| unreadable("upgraderuns", &error))?;
+    let (run, object) = latest.unzip();
+    let subjects = documents.iter().map(|document| document.subject.clone());
+    Ok((run, subjects.chain(object.map(|object| Stored::new(RUN, &object).subject)).collect()))
 }
 
 pub async fn documents(requests: &Requests) -> Result<Vec<Stored>, Trouble> {

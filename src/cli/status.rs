@@ -11,11 +11,12 @@ use super::connection::{KubeArgs, Trouble, documents, journal, target};
 use super::{Exit, output};
 use crate::api::kubernetes::node_from_object;
 use crate::api::time::format_time;
-use crate::api::{Run, Status};
+use crate::api::{Run, Status, document_id, is_upgrade_kind};
 use crate::collect::Kubernetes;
 use crate::controller::cluster::{Presence, Requests, presence};
 use crate::controller::documents::{Stored, compile};
-use crate::controller::lacks_a_retry;
+use crate::controller::ports::RUN;
+use crate::controller::{describe_warning, failures};
 use crate::plan::is_seen_behind;
 use crate::report::words::{count, fold, printable};
 
@@ -77,35 +78,40 @@ pub fn run(args: &Args) -> Exit {
 }
 
 async fn look(requests: &Requests) -> Result<Sight, Trouble> {
-    let (documents, run) = (documents(requests).await?, journal(requests).await?);
+    let documents = documents(requests).await?;
+    let (run, subjects) = journal(requests, &documents).await?;
+    let failures = || run.iter().flat_map(failures);
+    let left_behind: Vec<_> = failures().filter_map(|failure| failure.without_upgrade(&subjects)).collect();
+    let counting = || documents.iter().filter(|it| !it.subject.gone);
     let statuses: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(current).collect();
-    let shown = documents.iter().filter(|it| it.subject.is_upgrade() || it.subject.status.is("Stalled"));
-    let retried = is_retried(&documents, run.as_ref());
+    let shown = documents.iter().filter(|it| is_upgrade_kind(it.subject.kind) || it.subject.status.is("Stalled"));
+    // A retry changes no generation, so the failure looks current until the controller has seen it.
+    let retried = (counting().filter_map(current).any(has_failed) || !left_behind.is_empty())
+        && run.is_some()
+        && failures().all(|failure| failure.is_retried(&subjects));
     let lag = lag(requests, &documents).await?.or(retried.then(|| RETRIED.to_owned()));
     let doubt = doubt(presence(requests).await);
     let mut text: String = doubt.iter().chain(&lag).map(String::as_str).collect();
     text.extend(shown.map(|document| describe(document, output::wants_colour())));
-    if statuses.is_empty() {
+    if statuses.is_empty() && left_behind.is_empty() {
         text += "Idle: there is no upgrade.\n";
     }
     text.extend(run.as_ref().map(describe_run));
-    let stalled = documents.iter().filter_map(current).any(|it| it.is("Stalled") && !(retried && has_failed(it)));
+    text.extend(left_behind.iter().map(|failure| format!("  {}\n", printable(failure))));
+    let run_stalled = !left_behind.is_empty() && !retried;
+    let stalled = counting().filter_map(current).any(|it| it.is("Stalled") && !(retried && has_failed(it)));
     let unknown = statuses.iter().any(|status| status.is_none_or(|status| status.reason() == Some("Unknown")));
     let busy = (lag.is_some() && doubt.is_none())
         || statuses.iter().any(|status| status.is_none_or(|status| status.is("Reconciling")));
-    let exit = match (stalled, unknown || doubt.is_some() || lag.is_some()) {
+    let exit = match (stalled || run_stalled, unknown || doubt.is_some() || lag.is_some()) {
         (true, _) => Exit::Denied,
         (_, true) => Exit::Unknown,
         _ => Exit::Success,
     };
     let done = statuses.iter().all(|status| status.is_some_and(|status| status.is("Ready")));
+    // A new upgrade that the controller has yet to see may supersede the failure.
+    let stalled = stalled || (run_stalled && statuses.iter().all(Option::is_some));
     Ok(Sight { text, exit, done, settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()) })
-}
-
-/// A retry changes no generation, so the status of the failure looks current until the controller has seen it.
-fn is_retried(documents: &[Stored], run: Option<&Run>) -> bool {
-    let subjects = || documents.iter().map(|document| document.subject.clone()).collect::<Vec<_>>();
-    documents.iter().filter_map(current).any(has_failed) && run.is_some_and(|run| !lacks_a_retry(run, &subjects()))
 }
 
 fn has_failed(status: &Status) -> bool {
@@ -149,6 +155,9 @@ fn current(document: &Stored) -> Option<&Status> {
 
 fn describe(document: &Stored, colour: bool) -> String {
     let title = printable(format!("{} {}", document.subject.id(), target(document)).trim_end());
+    if document.subject.gone {
+        return format!("{title}: Deleted\n  Only a finalizer keeps it, so nothing starts.\n");
+    }
     let Some((status, ready)) = current(document).and_then(|status| Some((status, status.condition("Ready")?))) else {
         return format!("{title}: Unknown\n  No controller has looked at this yet.\n");
     };
@@ -170,9 +179,15 @@ fn describe(document: &Stored, colour: bool) -> String {
     lines.extend(
         status.in_flight.iter().map(|step| format!("{}  {} {}  {}", step.node, step.kind, step.to, step.doing)),
     );
-    for hold in status.holds.iter().filter(|hold| !ready.message.contains(&hold.message)) {
+    // The message may have quoted the first.
+    let quoted = status
+        .holds
+        .first()
+        .is_some_and(|hold| ready.message.contains(&hold.rule) && ready.message.contains(&hold.message));
+    for hold in status.holds.iter().skip(quoted.into()) {
         lines.push(format!("{} ({}): {}", hold.rule, fold(&hold.nodes, 3), hold.message));
     }
+    lines.extend(status.warnings.iter().map(|warning| format!("Warning: {}", describe_warning(warning))));
     let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
     format!("{title}: {style}{}{style:#}\n{lines}", printable(&ready.reason))
 }
@@ -186,5 +201,10 @@ fn describe_run(run: &Run) -> String {
     let in_flight = list("in flight", run.in_flight.iter().map(|entry| &entry.step.node).collect());
     let failed = list("failed", run.failed.iter().map(|failed| &failed.entry.step.node).collect());
     let nodes = printable(&in_flight.into_iter().chain(failed).collect::<String>());
-    format!("UpgradeRun/{}: {:?} {when}, {} done{nodes}\n", run.name(), run.phase, count(run.done as usize, "step"))
+    format!(
+        "{}: {:?} {when}, {} done{nodes}\n",
+        document_id(RUN, &run.name()),
+        run.phase,
+        count(run.done as usize, "step")
+    )
 }

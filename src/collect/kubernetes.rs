@@ -118,15 +118,24 @@ impl Kubernetes {
     }
 
     /// Those of whichever API server answers, as Prometheus reads them.
-    pub(super) async fn metrics(&self) -> Result<String, String> {
-        let request = http::Request::get("/metrics").body(Vec::new()).map_err(|error| with_causes(&error))?;
+    pub(super) async fn metrics(&self) -> Result<String, NoMetrics> {
+        let request =
+            http::Request::get("/metrics").body(Vec::new()).map_err(|error| NoMetrics::Other(with_causes(&error)))?;
         in_time(self.0.request_text(request)).await.map_err(|failure| match failure.code {
-            Some(403) => "reading the API server's metrics is forbidden; add the RBAC rule \
-                {nonResourceURLs: [/metrics], verbs: [get]}"
-                .to_owned(),
-            _ => format!("cannot read the API server's metrics: {}", failure.cause.lines().next().unwrap_or_default()),
+            Some(403) => NoMetrics::Forbidden,
+            _ => NoMetrics::Other(failure.cause.lines().next().unwrap_or_default().to_owned()),
         })
     }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NoMetrics {
+    #[error(
+        "reading the API server's metrics is forbidden; add the RBAC rule {{nonResourceURLs: [/metrics], verbs: [get]}}"
+    )]
+    Forbidden,
+    #[error("cannot read the API server's metrics: {0}")]
+    Other(String),
 }
 
 async fn in_time<T>(request: impl Future<Output = Result<T, kube::Error>>) -> Result<T, Failure> {

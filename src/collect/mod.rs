@@ -19,7 +19,7 @@ pub use assemble::{Observed, assemble};
 pub use components::{COMPONENT_LABELS, Component, list_components};
 pub use drain::find_drain_blockers;
 pub use etcd::{EtcdFacts, observe_etcd};
-pub use kubernetes::{Kubernetes, group_path, read_grant};
+pub use kubernetes::{Kubernetes, NoMetrics, group_path, read_grant};
 pub use machine::{Machine, observe_machine};
 pub use page::read_page;
 pub use removals::{add_removed_apis, find_removed_apis};
@@ -83,7 +83,7 @@ pub async fn collect(
             drain_blockers: &drain_blockers,
         },
     );
-    add_removed_apis(&mut facts, &removed_apis);
+    add_removed_apis(&mut facts, &removed_apis.into());
     Ok(Collection { facts: ClusterFacts { resources, collected: Some(collected), ..facts }, notes })
 }
 

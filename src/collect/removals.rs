@@ -74,8 +74,8 @@ fn listed(argument: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// The APIs with a date of removal that one API server has been asked for since it started.
-pub async fn find_removed_apis(kubernetes: &Kubernetes) -> Fact<Vec<Removal>> {
-    kubernetes.metrics().await.map(|metrics| removed_apis(&metrics)).into()
+pub async fn find_removed_apis(kubernetes: &Kubernetes) -> Result<Vec<Removal>, super::NoMetrics> {
+    kubernetes.metrics().await.map(|metrics| removed_apis(&metrics))
 }
 
 fn removed_apis(metrics: &str) -> Vec<Removal> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::ports::{Mistake, Subject};
-use crate::api::{Diagnostic, Documents, Location, StringMap, our_annotations};
+use super::ports::{Mistake, RUN, Subject};
+use crate::api::{Diagnostic, Documents, Location, StoredDocument, StringMap, is_upgrade_kind};
 use crate::policy::{self, Program, hash};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,35 +18,36 @@ pub struct Stored {
 
 impl Stored {
     pub fn new(kind: &'static str, object: &Value) -> Self {
+        let StoredDocument { name, annotations, spec, gone, .. } = StoredDocument::new(kind, object);
         let metadata = &object["metadata"];
-        let text = |field: &str| metadata[field].as_str().unwrap_or_default().to_owned();
-        let annotations = our_annotations(object);
-        let name = text("name");
-        let resets = annotations.iter().filter(|(key, _)| key.ends_with("/reset") && kind.ends_with("Upgrade"));
+        let takes_resets = is_upgrade_kind(kind) || kind == RUN;
+        let resets = annotations.iter().filter(|(key, _)| key.ends_with("/reset") && takes_resets);
         let subject = Subject {
             kind,
-            uid: text("uid"),
+            name: name.to_owned(),
+            uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
             generation: metadata["generation"].as_i64().unwrap_or(0),
-            resets: resets.map(|reset| hash(&(kind, &name, reset))).collect(),
+            gone,
+            resets: resets.map(|reset| hash(&(kind, name, reset))).collect(),
             // A status that cannot be read is simply written again.
             status: Deserialize::deserialize(&object["status"]).unwrap_or_default(),
-            name,
         };
-        Self { subject, annotations, spec: object["spec"].clone() }
+        Self { subject, annotations, spec: spec.clone() }
+    }
+
+    fn document(&self) -> StoredDocument<'_> {
+        let Subject { kind, name, gone, .. } = &self.subject;
+        StoredDocument { kind, name, annotations: self.annotations.clone(), spec: &self.spec, gone: *gone }
     }
 }
 
 /// Equal for documents that compile alike.
 pub fn digest(stored: &[Arc<Stored>]) -> String {
-    hash(&stored.iter().map(|it| (it.subject.id(), &it.annotations, &it.spec)).collect::<Vec<_>>())
+    hash(&stored.iter().map(|it| (it.subject.id(), it.subject.gone, &it.annotations, &it.spec)).collect::<Vec<_>>())
 }
 
 pub fn compile(stored: &[Arc<Stored>]) -> Result<Arc<Program>, Arc<[Mistake]>> {
-    let mut documents = Documents::default();
-    let read = stored
-        .iter()
-        .map(|it| documents.add_object(it.subject.kind, &it.subject.name, it.annotations.clone(), &it.spec));
-    let unreadable: Vec<_> = read.filter_map(Result::err).collect();
+    let (documents, unreadable) = Documents::from_cluster(stored.iter().map(|it| it.document()));
     match policy::compile(&documents) {
         (Some(program), _) if unreadable.is_empty() => Ok(Arc::new(program)),
         (_, diagnostics) => {

@@ -1,6 +1,6 @@
 //! What the holder of the Lease does: look, decide, write, act, report, and sleep until something changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::decide::{Decision, decide};
 use super::journal::Journal;
 use super::lease::{Leadership, Term};
+use super::notice::Notice;
 use super::ports::{StoreError, View, World};
 use super::steps::Steps;
-use super::{operations, rests, status};
+use super::{operations, rests, retries, status, warnings};
 use crate::api::time::Time;
 use crate::api::{Entry, Phase, Run};
 use crate::execute;
@@ -30,6 +31,8 @@ const LONGEST_TURN: Duration = Duration::from_secs(10 * 60);
 const LONGEST_BLIND_REPORT: Duration = Duration::from_secs(60);
 /// Longer than those two and a sleep together, so that no silence of the API server or Talos can cause it.
 const STUCK: Duration = Duration::from_secs(15 * 60);
+/// Each status that is written wakes the leader, so words that always differ would keep it busy.
+const REWORDING: Duration = Duration::from_secs(10);
 /// Within a pod's default grace period.
 const SHUTDOWN: Duration = Duration::from_secs(20);
 
@@ -59,6 +62,10 @@ pub(super) struct Leader<'a> {
     kept_runs: u32,
     failing_since: Option<Instant>,
     idle: bool,
+    /// What has been announced of the failures whose upgrades are deleted.
+    left_behind: BTreeSet<String>,
+    /// When a status was last written only for the words of its warnings, by the upgrade's uid.
+    reworded: BTreeMap<String, Instant>,
 }
 
 enum Trouble {
@@ -76,7 +83,17 @@ impl<'a> Leader<'a> {
         stop: CancellationToken,
     ) -> Self {
         let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop);
-        Self { world, term, journal, steps, kept_runs, failing_since: None, idle: false }
+        Self {
+            world,
+            term,
+            journal,
+            steps,
+            kept_runs,
+            failing_since: None,
+            idle: false,
+            left_behind: BTreeSet::new(),
+            reworded: BTreeMap::new(),
+        }
     }
 
     async fn serve(&mut self) {
@@ -137,6 +154,8 @@ impl<'a> Leader<'a> {
         let (view, Decision { run, plan, notices, .. }) = decided.map_err(Trouble::Undecided)?;
         self.world.store.decided(&run);
         notices.iter().for_each(|notice| notice.announce(&*self.world.store, &view.subjects));
+        plan.iter().for_each(|plan| self.world.store.planned(plan));
+        self.announce_left_behind(&view, &run);
         let idle = plan.as_ref().is_some_and(|plan| plan.verdict == Verdict::Idle);
         if !std::mem::replace(&mut self.idle, idle) && idle {
             tracing::info!(event = "Idle", "there is no upgrade, so there is nothing to do");
@@ -205,17 +224,44 @@ impl<'a> Leader<'a> {
         Ok(self.world.evaluator.run("a decision", work).await)
     }
 
+    /// The Events of a deleted upgrade are hard to find, so the run gets one for each failure that it has left.
+    fn announce_left_behind(&mut self, view: &View, run: &Run) {
+        let before = std::mem::take(&mut self.left_behind);
+        for failure in retries::failures(run) {
+            let Some(message) = failure.without_upgrade(&view.subjects) else { continue };
+            if !before.contains(&message) {
+                let notice = Notice::remark(&failure.upgrade_id(), "Failed", message.clone(), true);
+                notice.announce(&*self.world.store, &view.subjects);
+            }
+            self.left_behind.insert(message);
+        }
+    }
+
     /// The one place that writes a status. Gives the time at which a health check will have held for too long.
-    async fn report(&self, view: &View, run: &Run, plan: Option<&Plan>) -> Result<Option<Time>, String> {
+    async fn report(&mut self, view: &View, run: &Run, plan: Option<&Plan>) -> Result<Option<Time>, String> {
         let (mut stalls_at, mut result) = (Vec::new(), Ok(()));
-        for subject in view.subjects.iter().take_while(|_| self.term.may_act()) {
+        let mut warned: BTreeSet<_> =
+            view.subjects.iter().flat_map(|it| &it.status.warnings).map(|it| it.rule.clone()).collect();
+        self.reworded.retain(|_, at| at.elapsed() < REWORDING);
+        for subject in view.subjects.iter().filter(|subject| !subject.is_run()).take_while(|_| self.term.may_act()) {
             let report = status::of(subject, view, run, plan, self.world.observer.now());
             stalls_at.extend(report.stalls_at);
             if report.status == subject.status {
                 continue;
             }
+            if warnings::only_rewords(&report.status, &subject.status) {
+                if self.reworded.contains_key(&subject.uid) {
+                    continue;
+                }
+                self.reworded.insert(subject.uid.clone(), Instant::now());
+            }
             match self.world.store.write_status(subject, &report.status).await {
-                Ok(()) => report.notice.iter().for_each(|notice| notice.announce(&*self.world.store, &view.subjects)),
+                Ok(()) => {
+                    let new = report.status.warnings.iter().filter(|warning| warned.insert(warning.rule.clone()));
+                    let notices =
+                        report.notice.into_iter().chain(new.map(|warning| warnings::notice(subject, warning)));
+                    notices.for_each(|notice| notice.announce(&*self.world.store, &view.subjects));
+                }
                 Err(StoreError::NotFound(_)) => {}
                 Err(error) => result = Err(format!("cannot write the status of {}: {error}", subject.id())),
             }

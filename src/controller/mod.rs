@@ -1,6 +1,6 @@
 //! Enforces the policies in the cluster, and carries out the plan.
 //!
-//! `decide`, `transitions`, `rests`, `retries` and `status` are pure. `leader`, `steps`, `journal` and `lease` know the
+//! `decide`, `transitions`, `rests`, `retries`, `status` and `warnings` are pure. `leader`, `steps`, `journal` and `lease` know the
 //! world only through `ports`, and time only through tokio and the observer. `cluster` has the ports on a real cluster.
 
 pub mod cluster;
@@ -22,6 +22,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod transitions;
+mod warnings;
 mod webhook;
 
 use std::sync::Arc;
@@ -33,7 +34,8 @@ use self::cluster::{Lease, Objects, Requests, Watcher, connect, latest_run};
 use self::lease::Election;
 use self::operations::Operations;
 use self::ports::{StoreError, World};
-pub use self::retries::lacks_a_retry;
+pub use self::retries::{RunFailure, failures};
+pub use self::warnings::describe as describe_warning;
 pub use self::webhook::Webhook;
 use crate::api::RunFacts;
 use crate::api::time::Time;
@@ -72,7 +74,7 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
     let evaluator = Evaluator::on_threads();
     let watcher = Watcher::start(Requests(connect(&kubernetes)?), talos.clone(), evaluator.clone(), operations.observe);
     let watcher = Arc::new(watcher);
-    let lease = Lease { requests: Requests(connect(&kubernetes)?), namespace: namespace.clone() };
+    let lease = Lease::new(Requests(connect(&kubernetes)?), &namespace);
     let (election, leadership) = Election::new(lease, identity, lease_duration);
     let fence = leadership.clone();
     let world = World {

@@ -35,7 +35,7 @@ pub enum Notice {
         message: String,
         stalled: bool,
     },
-    /// Of an upgrade's hooks or silences.
+    /// Of an upgrade's hooks, silences or warnings, or of a failure that it has left behind.
     Remark {
         upgrade: String,
         reason: &'static str,
@@ -87,7 +87,12 @@ impl Notice {
         } else {
             tracing::info!(event = self.reason(), "{self}");
         }
-        store.announce(self, &subjects.iter().filter(|subject| self.concerns(subject)).collect::<Vec<_>>());
+        let mut about: Vec<_> = subjects.iter().filter(|subject| self.concerns(subject)).collect();
+        // The run outlives its upgrades.
+        if about.iter().all(|subject| subject.gone) {
+            about.extend(subjects.iter().filter(|subject| subject.is_run()));
+        }
+        store.announce(self, &about);
     }
 
     fn concerns(&self, subject: &Subject) -> bool {

@@ -9,13 +9,16 @@ use tokio::sync::Notify;
 use super::notice::Notice;
 use super::operations::Surroundings;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Run, Status};
+use crate::api::{ClusterFacts, OfUpgrade, Run, Status, document_id, is_upgrade_kind};
 use crate::evaluator::Evaluator;
 use crate::execute;
+use crate::plan::Plan;
 use crate::policy::Program;
 
-/// In the text of every cause that an RBAC rule would mend, followed by that rule.
+/// For people: it is followed by the rule that would mend a cause.
 pub const ADD_GRANT: &str = "add the RBAC rule";
+
+pub const RUN: &str = "UpgradeRun";
 
 #[derive(Clone)]
 pub struct World {
@@ -61,6 +64,9 @@ pub trait Store: Send + Sync {
 
     /// The stored journal after a decision, whose hook and silences are to be carried out. It neither waits nor fails.
     fn decided(&self, _run: &Run) {}
+
+    /// The plan of that decision, for the metrics.
+    fn planned(&self, _plan: &Plan) {}
 }
 
 #[tonic::async_trait]
@@ -105,6 +111,7 @@ pub struct LeaseRecord {
 
 #[derive(Clone)]
 pub struct View {
+    /// The documents, and the latest run.
     pub subjects: Vec<Subject>,
     /// The compiled documents, or all that is wrong with them.
     pub program: Result<Arc<Program>, Arc<[Mistake]>>,
@@ -121,13 +128,15 @@ pub struct View {
     pub surroundings: Surroundings,
 }
 
-/// A document in the cluster, whether or not it compiles.
+/// A document in the cluster, whether or not it compiles, or an UpgradeRun.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subject {
     pub kind: &'static str,
     pub name: String,
     pub uid: String,
     pub generation: i64,
+    /// As `StoredDocument::gone`.
+    pub gone: bool,
     /// Hashes of its reset annotations, each with the document's identity.
     pub resets: BTreeSet<String>,
     pub status: Status,
@@ -141,16 +150,25 @@ pub struct Mistake {
 }
 
 impl Subject {
+    /// One that is gone is none.
     pub fn is_upgrade(&self) -> bool {
-        matches!(self.kind, "TalosUpgrade" | "KubernetesUpgrade")
+        is_upgrade_kind(self.kind) && !self.gone
     }
 
-    /// `Kind/name`.
+    pub fn is_run(&self) -> bool {
+        self.kind == RUN
+    }
+
     pub fn id(&self) -> String {
-        format!("{}/{}", self.kind, self.name)
+        document_id(self.kind, &self.name)
     }
 
-    pub fn owns(&self, step: &crate::api::StepInFlight) -> bool {
-        self.name == step.upgrade && self.kind == step.kind.upgrade_kind()
+    pub fn owns(&self, step: &(impl OfUpgrade + ?Sized)) -> bool {
+        step.upgrade() == (self.kind, self.name.as_str())
     }
+}
+
+/// The upgrade `Kind/name`, unless it has been deleted.
+pub fn upgrade_by_id<'a>(subjects: &'a [Subject], id: &str) -> Option<&'a Subject> {
+    subjects.iter().find(|subject| subject.is_upgrade() && subject.id() == id)
 }

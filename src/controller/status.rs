@@ -1,13 +1,13 @@
 //! The status of each document, from scratch. Only times of transition are carried over from the last one.
 
-use super::holds;
 use super::notice::{Notice, UPDATE_GIT, clip};
 use super::operations::remarks;
 use super::ports::{Mistake, Subject, View};
 use super::transitions::explain;
+use super::{holds, warnings};
 use crate::api::time::{Time, format_duration, format_time};
-use crate::api::{ActiveStep, Condition, Hold, Reason, Run, Status, UpgradeProgress};
-use crate::plan::{Effect, Plan, PlannedStep, UpgradeSummary, Verdict};
+use crate::api::{ActiveStep, Condition, Hold, OfUpgrade, Reason, Run, Status, UpgradeProgress};
+use crate::plan::{Effect, Plan, UpgradeSummary, Verdict};
 use crate::policy::{Program, Upgrade};
 use crate::report::words::{count, overridden};
 
@@ -67,12 +67,20 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
         };
         ActiveStep { node: step.node.clone(), kind: step.kind, to: step.to.clone(), doing, started_at: step.started_at }
     });
+    let conditions = reason.conditions();
+    let of_others = before.conditions.iter().filter(|it| conditions.iter().all(|(kind, _)| it.kind != *kind));
     let status = Status {
         observed_generation: subject.generation,
-        conditions: reason.conditions().map(condition).into(),
+        conditions: conditions.map(condition).into_iter().chain(of_others.cloned()).collect(),
         progress: planned.as_ref().and_then(Planned::progress),
         in_flight: in_flight.collect(),
         holds,
+        warnings: match &planned {
+            Some(planned) => warnings::of(planned),
+            None if subject.gone => Vec::new(),
+            // Without a plan, nothing shows that they have passed.
+            None => before.warnings.clone(),
+        },
         run: (run.is_open() && run.targets.contains_key(&subject.id())).then(|| run.name()),
     };
     let cause =
@@ -114,8 +122,12 @@ impl State {
     }
 }
 
-/// A policy or catalog, or an upgrade for which no plan could be made.
+/// A policy or catalog, or an upgrade that is gone or for which no plan could be made.
 fn unplanned(subject: &Subject, view: &View) -> State {
+    if subject.gone {
+        let rest = "A step that has already changed its node finishes.";
+        return State::new(Reason::Deleted, format!("Only a finalizer keeps this upgrade, so nothing starts. {rest}"));
+    }
     if let Some(cause) = &view.blind {
         return State::new(Reason::Unknown, format!("Nothing starts: {cause}"));
     }
@@ -148,18 +160,14 @@ pub(super) struct Planned<'a> {
 }
 
 impl Planned<'_> {
-    pub fn owns(&self, step: &PlannedStep) -> bool {
-        step.upgrade == self.upgrade.name && step.kind.upgrade_kind() == self.upgrade.kind()
-    }
-
     fn summary(&self) -> Option<&UpgradeSummary> {
         self.plan.upgrades.iter().find(|it| it.kind == self.upgrade.kind() && it.name == self.upgrade.name)
     }
 
     fn progress(&self) -> Option<UpgradeProgress> {
         let summary = self.summary()?;
-        let in_flight = self.plan.in_flight.iter().filter(|step| self.subject.owns(step)).count();
-        let steps = in_flight + self.plan.steps().filter(|step| self.owns(step)).count();
+        let in_flight = self.plan.in_flight.iter().filter(|step| self.subject.owns(*step)).count();
+        let steps = in_flight + self.plan.steps().filter(|step| self.subject.owns(*step)).count();
         Some(UpgradeProgress {
             selected: summary.selected as u32,
             at_target: summary.at_target as u32,
@@ -179,7 +187,7 @@ impl Planned<'_> {
 
     fn state(&self) -> State {
         let Self { subject, run, plan, upgrade, .. } = self;
-        let own: Vec<_> = run.in_flight.iter().map(|entry| &entry.step).filter(|step| subject.owns(step)).collect();
+        let own: Vec<_> = run.in_flight.iter().map(|entry| &entry.step).filter(|step| subject.owns(*step)).collect();
         let failed = run.failed.iter().find(|failed| subject.owns(&failed.entry.step));
         if self.is_done() && own.is_empty() && failed.is_none() {
             let moved = !upgrade.is_talos() && run.done > 0 && run.targets.contains_key(&subject.id());
@@ -219,23 +227,18 @@ impl Planned<'_> {
 
     fn waiting(&self) -> State {
         let waves = &self.plan.waves;
-        let own = waves.iter().position(|wave| wave.steps.iter().any(|step| self.owns(step)));
+        let own = waves.iter().position(|wave| wave.steps.iter().any(|step| self.subject.owns(step)));
         let skips = holds::with_effect(self, Effect::Skip);
-        let behind = |kind: &str, name: &str| format!("{kind} {name} goes first.");
+        let behind = |(kind, name): (&str, &str)| format!("{kind} {name} goes first.");
         match (own, self.run.in_flight.first(), self.plan.steps().next()) {
             (None, ..) if !skips.is_empty() => State::held(Reason::Skipped, skips),
-            (_, Some(entry), _) => {
-                State::new(Reason::Waiting, behind(entry.step.kind.upgrade_kind(), &entry.step.upgrade))
-            }
+            (_, Some(entry), _) => State::new(Reason::Waiting, behind(entry.step.upgrade())),
             (Some(own), _, Some(first)) => {
                 let turn = if waves[own].pass == waves[0].pass { own } else { 0 };
                 match holds::before_wave(self, turn) {
                     holds if turn == own && !holds.is_empty() => self.watch_health(holds),
-                    _ if self.owns(first) => State::new(Reason::Waiting, "Waiting for a free slot."),
-                    holds => State {
-                        holds,
-                        ..State::new(Reason::Waiting, behind(first.kind.upgrade_kind(), &first.upgrade))
-                    },
+                    _ if self.subject.owns(first) => State::new(Reason::Waiting, "Waiting for a free slot."),
+                    holds => State { holds, ..State::new(Reason::Waiting, behind(first.upgrade())) },
                 }
             }
             _ => State::new(Reason::Unknown, "Some selected nodes have not been seen at their target."),

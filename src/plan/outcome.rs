@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::Trace;
 use crate::api::time::Time;
-use crate::api::{Position, Seen, StepInFlight, StepKind, Version};
+use crate::api::{OfUpgrade, Position, Seen, StepInFlight, StepKind, Version};
 use crate::facts::image;
 use crate::policy::BUILT_IN_FILE;
 
@@ -156,6 +156,12 @@ impl Plan {
     pub fn all_findings(&self) -> impl Iterator<Item = &Finding> {
         let refusals = self.passes.iter().flat_map(|pass| &pass.instead_of);
         self.findings.iter().chain(refusals.flat_map(|refusal| &refusal.findings))
+    }
+}
+
+impl OfUpgrade for PlannedStep {
+    fn upgrade(&self) -> (&'static str, &str) {
+        (self.kind.upgrade_kind(), &self.upgrade)
     }
 }
 

@@ -82,5 +82,6 @@ fn check_id(compiler: &mut Compiler, field: &Field<'_>, id: &str) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("{kinds}, by an id such as production/weekend or talos/maintenance"),
     };
-    compiler.error(field, format!("nothing has the id `{id}`"), help);
+    let error = Diagnostic::error(format!("nothing has the id `{id}`")).at(field.location()).help(help);
+    compiler.diagnostics.push(Diagnostic { dangling: true, ..error });
 }

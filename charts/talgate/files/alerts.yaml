@@ -9,6 +9,15 @@ groups:
         annotations:
           summary: "{{ $labels.kind }}/{{ $labels.upgrade }} is stopped by a failure."
           description: Nothing starts until a person retries. Run `talgate status` for the cause.
+      - alert: TalgateRunFailed
+        expr: |-
+          max(talgate_run_failures) > 0
+          unless on () talgate_upgrade_status{reason=~"Failed|HookFailed"}
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The run is stopped by a failure that no upgrade reports.
+          description: Its upgrade may be deleted, and a node down or cordoned. Run `talgate status` for the cause.
       - alert: TalgateUpgradeStalled
         expr: |-
           max by (kind, upgrade) (talgate_upgrade_stalled) == 1

@@ -56,6 +56,8 @@ struct Shared<T> {
     /// When the latest list was asked for. One runs at a time.
     listed: Mutex<Option<Instant>>,
     restart: Notify,
+    /// The latest failure, if an RBAC rule would mend it.
+    forbidden: watch::Sender<Option<String>>,
 }
 
 struct State<T> {
@@ -83,6 +85,7 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
             state: watch::Sender::new(State { objects: BTreeMap::new(), revision: 0, health: None, source: None }),
             listed: Mutex::default(),
             restart: Notify::new(),
+            forbidden: watch::Sender::default(),
         });
         let stop = CancellationToken::new();
         tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().keep_current()));
@@ -96,11 +99,15 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
         (state.objects.values().cloned().collect(), state.health.clone().unwrap_or(Ok(())))
     }
 
+    pub fn missing_grant(&self) -> Option<String> {
+        self.shared.forbidden.borrow().clone()
+    }
+
     /// Lists again. A watch that is failing is left to do that, since it makes the objects unknown anyway.
     pub async fn refresh(&self) -> Result<(), String> {
         let source = self.shared.state.borrow().source.clone();
         let Some(source) = source else { return Ok(()) };
-        self.shared.list(&source, false).await.map(drop).map_err(|error| source.explain(&error))
+        self.shared.list(&source, false).await.map(drop).map_err(|error| self.shared.explain(&source, &error))
     }
 
     /// A list of more than a page would make each step cost more in a larger cluster, so that is left to its watch.
@@ -144,8 +151,10 @@ impl<T: Clone + PartialEq> Shared<T> {
 
     /// `Ok` when only a new list is needed.
     async fn list_and_watch(&self) -> Result<(), String> {
-        let source = Arc::new(self.locator.locate(&self.requests).await?);
-        let mut revision = self.list(&source, true).await.map_err(|error| source.explain(&error))?;
+        let source = Arc::new(
+            self.locator.locate(&self.requests).await.inspect_err(|_| drop(self.forbidden.send_replace(None)))?,
+        );
+        let mut revision = self.list(&source, true).await.map_err(|error| self.explain(&source, &error))?;
         let mut restart = pin!(self.restart.notified());
         loop {
             let began = Instant::now();
@@ -153,7 +162,7 @@ impl<T: Clone + PartialEq> Shared<T> {
                 watched = self.watch(&source, &mut revision) => match watched {
                     Ok(true) => tokio::time::sleep_until(began + FIRST_BACKOFF).await,
                     Ok(false) => return Ok(()),
-                    Err(error) => return Err(source.explain(&error)),
+                    Err(error) => return Err(self.explain(&source, &error)),
                 },
                 () = &mut restart => return Ok(()),
             }
@@ -204,6 +213,7 @@ impl<T: Clone + PartialEq> Shared<T> {
         let mut params = WatchParams::default().timeout(WATCH_SECONDS);
         (params.label_selector, params.field_selector) = (source.labels.clone(), source.fields.clone());
         let events = in_time(self.requests.0.request_events::<Value>(source.watch(&params, revision)?)).await?;
+        self.forbidden.send_replace(None);
         self.set_health(Ok(()), Some(source.clone()));
         let mut events = pin!(events);
         let silent = |_| StoreError::Other("the API server has fallen silent".to_owned());
@@ -243,6 +253,12 @@ impl<T: Clone + PartialEq> Shared<T> {
             (Some(_), _) => (self.listener)(Change::CameOrWent(key)),
             (None, _) => {}
         }
+    }
+
+    fn explain(&self, source: &Source, error: &StoreError) -> String {
+        let cause = source.explain(error);
+        self.forbidden.send_replace(matches!(error, StoreError::Forbidden(_)).then(|| cause.clone()));
+        cause
     }
 
     fn set_health(&self, health: Result<(), String>, source: Option<Arc<Source>>) {

@@ -37,23 +37,12 @@ impl Requests {
         }
     }
 
-    /// Creates the object, or replaces it if it is still at `revision`. Gives the new revision.
-    pub async fn swap(
-        &self,
-        collection: &str,
-        mut object: Value,
-        revision: Option<&str>,
-    ) -> Result<String, StoreError> {
-        let (method, path) = match revision {
-            Some(_) => (Method::PUT, format!("{collection}/{}", text(&object["metadata"]["name"]))),
-            None => (Method::POST, collection.to_owned()),
-        };
-        object["metadata"]["resourceVersion"] = revision.into();
-        match self.send(method, &path, "application/json", object.to_string().into()).await {
-            Ok(written) => Ok(revision_of(&written).to_owned()),
-            Err(StoreError::NotFound(_)) if revision.is_some() => Err(StoreError::Conflict),
-            Err(error) => Err(error),
-        }
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value, StoreError> {
+        self.send(Method::POST, collection, "application/json", object.to_string().into()).await
+    }
+
+    pub async fn replace(&self, path: &str, object: &Value) -> Result<Value, StoreError> {
+        self.send(Method::PUT, path, "application/json", object.to_string().into()).await
     }
 
     /// `format` is `json` or `merge`.

@@ -72,6 +72,10 @@ impl Compiled {
         gather(replies)
     }
 
+    pub fn missing_grants(&self) -> impl Iterator<Item = String> {
+        self.selected.values().flatten().filter_map(|cache| cache.missing_grant())
+    }
+
     pub async fn refresh(&self) -> Result<(), String> {
         try_join_all(self.selected.values().flatten().map(|cache| cache.refresh_if_small())).await.map(drop)
     }

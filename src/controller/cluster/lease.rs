@@ -5,16 +5,20 @@ use std::time::Duration;
 use chrono::{SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
-use super::client::{Requests, revision_of, text};
+use super::client::{Requests, text};
+use super::replacer::Replacer;
 use super::source::Source;
 use crate::api::time::{Time, parse_time};
 use crate::controller::ports::{ADD_GRANT, LeaseRecord, LeaseStore, StoreError};
 
 const LEASE: &str = "talgate";
 
-pub struct Lease {
-    pub requests: Requests,
-    pub namespace: String,
+pub struct Lease(Replacer);
+
+impl Lease {
+    pub fn new(requests: Requests, namespace: &str) -> Self {
+        Self(Replacer::new(requests, collection(Some(namespace)), |metadata| text(&metadata["resourceVersion"]).into()))
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,8 +44,7 @@ fn record(lease: &Value) -> LeaseRecord {
 
 impl LeaseStore for Lease {
     async fn read(&self) -> Result<Option<(LeaseRecord, String)>, StoreError> {
-        let lease = self.requests.find(&format!("{}/{LEASE}", collection(Some(&self.namespace)))).await?;
-        Ok(lease.map(|lease| (record(&lease), revision_of(&lease).to_owned())))
+        Ok(self.0.read(LEASE).await?.map(|(lease, revision)| (record(&lease), revision)))
     }
 
     async fn write(&self, lease: &LeaseRecord, revision: Option<&str>) -> Result<String, StoreError> {
@@ -53,7 +56,7 @@ impl LeaseStore for Lease {
         });
         let object =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": spec});
-        self.requests.swap(&collection(Some(&self.namespace)), object, revision).await
+        self.0.write(object, revision).await
     }
 }
 

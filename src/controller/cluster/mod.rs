@@ -8,6 +8,7 @@ mod machines;
 mod node;
 mod observer;
 mod reach;
+mod replacer;
 mod source;
 mod store;
 
@@ -15,4 +16,4 @@ pub use client::{Requests, connect};
 pub use lease::{Lease, Presence, presence};
 pub use observer::Watcher;
 pub use source::Source;
-pub use store::{Objects, latest_run, path_of};
+pub use store::{Objects, latest_run, latest_run_object, path_of};

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
 
 use super::cache::{Cache, Change};
-use super::client::{Requests, text};
+use super::client::Requests;
 use super::compiled::Compiled;
 use super::machines::Machines;
 use super::node::CachedNode;
@@ -18,9 +18,10 @@ use super::reach::Reach;
 use super::source::{Locator, Source};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
-use crate::collect::{Component, Kubernetes, Observed, add_removed_apis, assemble, find_removed_apis};
+use crate::collect::{Component, Kubernetes, NoMetrics, Observed, add_removed_apis, assemble, find_removed_apis};
 use crate::controller::documents::{self, Stored};
-use crate::controller::ports::{Observer, View};
+use crate::controller::operations::Surroundings;
+use crate::controller::ports::{Observer, RUN, Subject, View};
 use crate::evaluator::Evaluator;
 use crate::facts::Objects;
 use crate::policy::Program;
@@ -31,6 +32,7 @@ const IDLE_METRICS_PERIOD: Duration = Duration::from_secs(3600);
 /// A review parses every Node whole, at about 30 kB each.
 const MOST_NODES_WITH_OBJECTS_IN_A_REVIEW: usize = 1000;
 
+type RemovedApis = Result<Vec<Removal>, NoMetrics>;
 type Followers = watch::Sender<BTreeMap<String, Weak<Notify>>>;
 
 pub struct Watcher {
@@ -40,7 +42,8 @@ pub struct Watcher {
     followers: Followers,
     /// By kind.
     pub(super) documents: BTreeMap<&'static str, Cache<Arc<Stored>>>,
-    runs: Cache<u32>,
+    /// By number.
+    runs: Cache<(u32, Subject)>,
     nodes: Cache<Arc<CachedNode>>,
     /// That of `compiled`, for the Nodes' watch.
     reach: watch::Sender<Arc<Reach>>,
@@ -48,7 +51,7 @@ pub struct Watcher {
     components: [Cache<Component>; 2],
     compiled: Arc<Mutex<Option<Arc<Compiled>>>>,
     /// The APIs in use that a release removes, and when that was asked.
-    removed_apis: Mutex<Option<(Instant, Fact<Vec<Removal>>)>>,
+    removed_apis: Mutex<Option<(Instant, RemovedApis)>>,
     pub machines: Machines,
 }
 
@@ -68,7 +71,11 @@ impl Watcher {
         });
         Self {
             documents: documents.into(),
-            runs: Cache::start(&requests, runs, wake(&changed), |run| Run::number_of(text(&run["metadata"]["name"]))),
+            runs: Cache::start(&requests, runs, wake(&changed), |run| {
+                // The journal's own writes must not look like news.
+                let subject = Subject { generation: 0, ..Stored::new(RUN, &run).subject };
+                Some((Run::number_of(&subject.name)?, subject))
+            }),
             nodes: Cache::start(
                 &requests,
                 Locator::Known(Source::new("v1", "nodes")),
@@ -136,19 +143,31 @@ impl Watcher {
             };
             assemble(reported, &observed)
         });
+        let watches =
+            self.documents.values().map(Cache::missing_grant).chain(self.components.iter().map(Cache::missing_grant));
+        let watches = watches.chain([self.runs.missing_grant(), self.nodes.missing_grant()]).flatten();
+        let mut missing_grants: BTreeSet<_> = watches.chain(compiled.missing_grants()).collect();
         if let Some(program) = compiled.program.as_ref().ok().filter(|program| !program.upgrades.is_empty()) {
-            let apis = self.removed_apis(program, &facts).await;
-            add_removed_apis(&mut facts, &apis);
+            let needed = is_minor_to_come(program, &facts);
+            let apis = self.removed_apis(needed).await;
+            if needed && matches!(apis, Err(NoMetrics::Forbidden)) {
+                missing_grants.insert(NoMetrics::Forbidden.to_string());
+            }
+            add_removed_apis(&mut facts, &apis.into());
         }
+        let latest_run = runs.iter().max_by_key(|(number, _)| number).map(|(_, run)| run);
         View {
-            subjects: stored.iter().map(|stored| stored.subject.clone()).collect(),
+            subjects: stored.iter().map(|stored| &stored.subject).chain(latest_run).cloned().collect(),
             program: compiled.program.clone(),
             facts: ClusterFacts { resources, collected: Some(collected), ..facts },
             ready_since: nodes.iter().filter_map(|node| Some((node.facts.name.clone(), node.ready_since?))).collect(),
-            runs: runs.into_iter().collect(),
+            runs: runs.iter().map(|(number, _)| *number).collect(),
             blind: documents_health.and(runs_health).and(nodes_health).err(),
             no_credential: self.machines.credential_fault(),
-            surroundings: Default::default(),
+            surroundings: Surroundings {
+                missing_grants: missing_grants.into_iter().collect(),
+                ..Surroundings::default()
+            },
         }
     }
 
@@ -170,14 +189,10 @@ impl Watcher {
     }
 
     /// They are in the API server's metrics, which are megabytes. So they are seldom read, unless a minor is to come.
-    async fn removed_apis(&self, program: &Program, facts: &ClusterFacts) -> Fact<Vec<Removal>> {
-        let minor_to_come = program.upgrades.iter().filter(|upgrade| !upgrade.is_talos()).any(|upgrade| {
-            let mut running = facts.nodes.iter().filter_map(|node| node.api_server.known());
-            running.any(|version| version.line() < upgrade.target.line())
-        });
+    async fn removed_apis(&self, minor_to_come: bool) -> RemovedApis {
         let mut latest = self.removed_apis.lock().await;
         let current = latest.take().filter(|(asked, apis)| {
-            asked.elapsed() < if minor_to_come || apis.known().is_none() { METRICS_PERIOD } else { IDLE_METRICS_PERIOD }
+            asked.elapsed() < if minor_to_come || apis.is_err() { METRICS_PERIOD } else { IDLE_METRICS_PERIOD }
         });
         let current = match current {
             Some(current) => current,
@@ -215,6 +230,7 @@ impl Observer for Watcher {
         let compiled = self.compiled.lock().await.clone();
         tokio::try_join!(
             try_join_all(self.documents.values().map(Cache::refresh)),
+            self.runs.refresh(),
             try_join_all(self.components.iter().map(Cache::refresh_if_small)),
             try_join_all(compiled.iter().map(|compiled| compiled.refresh())),
         )?;
@@ -241,6 +257,13 @@ impl Observer for Watcher {
     fn now(&self) -> Time {
         Utc::now().trunc_subsecs(3)
     }
+}
+
+fn is_minor_to_come(program: &Program, facts: &ClusterFacts) -> bool {
+    program.upgrades.iter().filter(|upgrade| !upgrade.is_talos()).any(|upgrade| {
+        let mut running = facts.nodes.iter().filter_map(|node| node.api_server.known());
+        running.any(|version| version.line() < upgrade.target.line())
+    })
 }
 
 fn wake<T>(changed: &Arc<Notify>) -> impl Fn(Change<'_, T>) + use<T> {

@@ -8,24 +8,36 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::client::{Requests, revision_of, text};
+use super::client::{Requests, text};
 use super::observer::Watcher;
+use super::replacer::Replacer;
 use super::source::Source;
 use crate::api::time::format_time;
 use crate::api::{API_VERSION, DOCUMENT_KINDS, Run, Status};
 use crate::controller::notice::{Notice, clip};
-use crate::controller::ports::{Store, StoreError, Subject};
+use crate::controller::ports::{RUN, Store, StoreError, Subject};
 
 const QUEUED_EVENTS: usize = 1024;
 
 pub struct Objects {
     requests: Requests,
+    runs: Replacer,
     watcher: Arc<Watcher>,
     events: mpsc::Sender<Value>,
 }
 
+/// Unlike the resourceVersion, it stays the same when someone adds a label or asks for a retry.
+fn run_revision(metadata: &Value) -> String {
+    format!("{} {}", text(&metadata["uid"]), metadata["generation"])
+}
+
 /// The journal and its revision.
 pub async fn latest_run(requests: &Requests) -> Result<Option<(Run, String)>, StoreError> {
+    Ok(latest_run_object(requests).await?.map(|(run, object)| (run, run_revision(&object["metadata"]))))
+}
+
+/// The journal and the object that holds it.
+pub async fn latest_run_object(requests: &Requests) -> Result<Option<(Run, Value)>, StoreError> {
     let list: Value = requests.request(Source::runs().list(&ListParams::default())?).await?;
     let names = list["items"].as_array().into_iter().flatten().map(|run| text(&run["metadata"]["name"]));
     let Some((number, name)) = names.filter_map(|name| Some((Run::number_of(name)?, name))).max() else {
@@ -34,12 +46,12 @@ pub async fn latest_run(requests: &Requests) -> Result<Option<(Run, String)>, St
     let gone = || StoreError::Other(format!("{name} was deleted while it was read"));
     let object = requests.find(&format!("{}/{name}", Source::runs().path())).await?.ok_or_else(gone)?;
     let run = Run::deserialize(&object["spec"]).map_err(|error| StoreError::Other(format!("{name}: {error}")))?;
-    Ok(Some((Run { number, ..run }, revision_of(&object).to_owned())))
+    Ok(Some((Run { number, ..run }, object)))
 }
 
 pub fn path_of(subject: &Subject) -> String {
-    let plural = DOCUMENT_KINDS.iter().find(|(kind, _)| *kind == subject.kind).map_or("", |(_, plural)| plural);
-    format!("{}/{}", Source::ours(plural).path(), subject.name)
+    let plural = DOCUMENT_KINDS.iter().find(|(kind, _)| *kind == subject.kind).map(|(_, plural)| plural);
+    format!("{}/{}", plural.map_or_else(Source::runs, |plural| Source::ours(plural)).path(), subject.name)
 }
 
 impl Objects {
@@ -49,12 +61,12 @@ impl Objects {
         tokio::spawn(async move {
             while let Some(event) = queue.recv().await {
                 // Kubernetes takes the Events of an object with no namespace only in this one.
-                if let Err(error) = sender.swap("/api/v1/namespaces/default/events", event, None).await {
+                if let Err(error) = sender.create("/api/v1/namespaces/default/events", &event).await {
                     tracing::warn!(%error, "cannot record an Event");
                 }
             }
         });
-        Self { requests, watcher, events }
+        Self { runs: Replacer::new(requests.clone(), Source::runs().path(), run_revision), requests, watcher, events }
     }
 }
 
@@ -65,9 +77,8 @@ impl Store for Objects {
     }
 
     async fn write_run(&self, run: &Run, revision: Option<&str>) -> Result<String, StoreError> {
-        let object =
-            json!({"apiVersion": API_VERSION, "kind": "UpgradeRun", "metadata": {"name": run.name()}, "spec": run});
-        self.requests.swap(&Source::runs().path(), object, revision).await
+        let object = json!({"apiVersion": API_VERSION, "kind": RUN, "metadata": {"name": run.name()}, "spec": run});
+        self.runs.write(object, revision).await
     }
 
     async fn delete_run(&self, number: u32) -> Result<(), StoreError> {

@@ -4,7 +4,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::metrics::{Counters, Gauges, render};
+use super::metrics::{Counters, Failures, Gauges, render};
 use super::notify::Sieve;
 use crate::api::Status;
 use crate::api::time::Time;
@@ -22,6 +22,8 @@ fn metrics_stay() {
         decided_at: Some(Time::UNIX_EPOCH),
         subjects: &[Subject { kind: "TalosUpgrade", name: "talos".into(), status, ..Subject::default() }],
         failing_silences: 0,
+        failures: Some(Failures { steps: 0, hooks: 0 }),
+        warnings: [("production/heads-up".into(), 1)].into(),
     };
     let text = render(&Counters::new(), &gauges).unwrap();
     let text = Regex::new(r#"\b(version|le)="[^"]*""#).unwrap().replace_all(&text, "$1");

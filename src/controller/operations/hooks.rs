@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{JobState, find_upgrade, id_of, is_suspended, next_wave, upgrade_of};
+use super::{JobState, find_upgrade, id_of, is_suspended, next_wave};
 use crate::api::time::Time;
-use crate::api::{Entry, FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, RunPhase};
+use crate::api::{
+    Entry, FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, OfUpgrade, RunPhase, document_id,
+};
 use crate::controller::decide::Decision;
 use crate::controller::notice::{Notice, clip};
-use crate::controller::ports::View;
-use crate::controller::retries::{a_step_lacks_a_retry, is_hook_retried, is_retried};
+use crate::controller::ports::{View, upgrade_by_id};
+use crate::controller::retries::{RunFailure, a_step_lacks_a_retry, is_retried, note_resets};
 use crate::plan::{Permit, Plan, Verdict};
 use crate::policy::{Program, hash};
 
@@ -27,7 +29,7 @@ impl Decision {
         let hooks = &mut self.run.hooks;
         let Some(job) = &mut hooks.job else { return };
         let cause = match view.surroundings.state_of(job) {
-            None | Some(JobState::Trouble(_)) => return,
+            None | Some(JobState::Trouble(_) | JobState::Forbidden(_)) => return,
             Some(JobState::Running) => return job.created = true,
             Some(JobState::Succeeded) => None,
             Some(JobState::Failed(cause)) => Some(clip(cause.trim_end_matches('.'), LONGEST_CAUSE)),
@@ -53,6 +55,7 @@ impl Decision {
     /// Starts the hook that is due. It needs no plan, so that neither a broken policy nor a lost credential keeps a
     /// post hook from running.
     pub fn turn_hooks(&mut self, view: &View, plan: Option<&Plan>) {
+        note_resets(&mut self.run, &view.subjects);
         if !self.run.hooks.is_busy() {
             return;
         }
@@ -118,7 +121,7 @@ impl Decision {
 
     /// Whether a failed step that is retried may go on now. Its post hooks have run, so its pre hooks do again.
     pub fn admit_again(&mut self, view: &View, entry: &Entry) -> bool {
-        let upgrade = upgrade_of(&entry.step);
+        let upgrade = entry.step.upgrade_id();
         let stated = find_upgrade(view, &upgrade).map(|upgrade| &upgrade.procedure.hooks);
         let recorded = self.run.procedures.get(&entry.procedure).map(|procedure| &procedure.hooks);
         let hooks = stated.or(recorded).cloned().unwrap_or_default();
@@ -166,26 +169,25 @@ impl Decision {
 
     /// Not before its round has turned to the post hooks.
     fn clear_failed_hook(&mut self, view: &View, plan: Option<&Plan>) {
-        let Some(mut failed) = self.run.hooks.failed.clone() else { return };
+        let Some(failed) = &self.run.hooks.failed else { return };
         let upgrade = failed.upgrade.clone();
-        let retried = is_hook_retried(&failed, &view.subjects);
-        let moot = has_ended(&upgrade, view, plan) && !self.is_resuming(&upgrade, view);
+        let retried = RunFailure::Hook(failed).is_retried(&view.subjects);
+        // Taking the target back is an answer to the failure. A deletion may be a prune that nobody has seen.
+        let moot = upgrade_by_id(&view.subjects, &upgrade).is_some()
+            && has_ended(&upgrade, view, plan)
+            && !self.is_resuming(&upgrade, view);
         let turned = self.run.hooks.round(&upgrade).is_none_or(|round| round.stage == HookStage::Post);
         if turned && (retried || moot) {
             let message = format!("The failed pre hook of {upgrade} no longer stops the run.");
             self.notices.push(Notice::remark(&upgrade, "Retried", message, false));
             self.run.hooks.failed = None;
-        } else {
-            // An annotation that was removed counts again when it comes back.
-            failed.stale_resets.retain(|reset| view.subjects.iter().any(|subject| subject.resets.contains(reset)));
-            self.run.hooks.failed = Some(failed);
         }
     }
 
     /// Whether a step or a hook of the upgrade is running.
     pub(super) fn is_at_work(&self, upgrade: &str) -> bool {
         self.run.hooks.job.as_ref().is_some_and(|job| job.upgrade == upgrade)
-            || self.run.in_flight.iter().any(|entry| upgrade_of(&entry.step) == upgrade)
+            || self.run.in_flight.iter().any(|entry| entry.step.upgrade_id() == upgrade)
     }
 
     /// Whether a retried step of the upgrade waits for `admit_again`.
@@ -193,20 +195,20 @@ impl Decision {
         self.run
             .failed
             .iter()
-            .any(|failed| upgrade_of(&failed.entry.step) == upgrade && is_retried(failed, &view.subjects))
+            .any(|failed| failed.entry.step.upgrade_id() == upgrade && is_retried(failed, &view.subjects))
     }
 }
 
 /// Whether the upgrade is known to have no step left.
 fn has_ended(upgrade: &str, view: &View, plan: Option<&Plan>) -> bool {
     match plan {
-        _ if !view.subjects.iter().any(|subject| subject.id() == upgrade) => true,
+        _ if upgrade_by_id(&view.subjects, upgrade).is_none() => true,
         Some(plan) if !matches!(plan.verdict, Verdict::Denied | Verdict::Unknown) => next_wave(plan, upgrade).is_none(),
         // The trouble may be another upgrade's.
         Some(plan) => plan.upgrades.iter().any(|it| {
             let followers = view.facts.followers.known().is_some_and(|version| *version >= it.target);
             let arrived = it.selected > 0 && it.at_target == it.selected && (it.kind == "TalosUpgrade" || followers);
-            arrived && format!("{}/{}", it.kind, it.name) == upgrade
+            arrived && document_id(it.kind, &it.name) == upgrade
         }),
         None => false,
     }

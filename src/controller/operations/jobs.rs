@@ -39,8 +39,8 @@ impl Jobs {
                     (created, answered) = (true, Instant::now());
                     report(JobState::Running);
                 }
-                JobState::Trouble(_) if answered.elapsed() < PATIENCE => {}
-                trouble @ JobState::Trouble(_) => {
+                JobState::Trouble(_) | JobState::Forbidden(_) if answered.elapsed() < PATIENCE => {}
+                trouble @ (JobState::Trouble(_) | JobState::Forbidden(_)) => {
                     report(trouble);
                     tries += 1;
                     sleep(PATIENCE).await;
@@ -66,7 +66,7 @@ impl Jobs {
             // A quota or an admission policy answers 403 too.
             Err(kube::Error::Api(status)) if status.code == 403 && status.message.contains("resource \"jobs\"") => {
                 let rule = "{apiGroups: [batch], resources: [jobs], verbs: [get, create]}";
-                JobState::Trouble(format!(
+                JobState::Forbidden(format!(
                     "its Job is forbidden; {ADD_GRANT} {rule} in the namespace {}",
                     self.namespace
                 ))

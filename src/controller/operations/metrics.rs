@@ -1,4 +1,6 @@
-//! Prometheus metrics. Their number grows with the upgrades, and never with the nodes.
+//! Prometheus metrics. Their number grows with the upgrades and the rules, and never with the nodes.
+
+use std::collections::BTreeMap;
 
 use prometheus_client::encoding::prometheus_text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -35,6 +37,16 @@ pub struct Gauges<'a> {
     pub decided_at: Option<Time>,
     pub subjects: &'a [Subject],
     pub failing_silences: usize,
+    pub failures: Option<Failures>,
+    /// Each rule that warns, and of how many nodes.
+    pub warnings: BTreeMap<String, usize>,
+}
+
+/// Those that stop the run, whether or not their upgrades still exist.
+#[derive(Clone, Copy)]
+pub struct Failures {
+    pub steps: usize,
+    pub hooks: usize,
 }
 
 fn result(name: &str) -> Labels {
@@ -114,6 +126,14 @@ pub fn render(counters: &Counters, gauges: &Gauges<'_>) -> Result<String, std::f
     add("credential_expiry_timestamp_seconds", "When the Talos certificate expires", time(gauges.credential_expiry));
     add("last_decision_timestamp_seconds", "When the leader last decided", time(gauges.decided_at));
     add("silences_failing", "Silences that should be held and are not", plain(Some(gauges.failing_silences as i64)));
+    let failures = gauges.failures.iter().flat_map(|it| [("step", it.steps), ("hook", it.hooks)]);
+    let failures = failures.map(|(what, count)| (vec![("failed", what.to_owned())], count as i64));
+    add("run_failures", "Steps and pre hooks that stop the run until a retry", failures.collect());
+    let each_rule = |value: fn(usize) -> i64| {
+        gauges.warnings.iter().map(|(rule, nodes)| (vec![("rule", rule.clone())], value(*nodes))).collect()
+    };
+    add("rule_warning", "1 for each rule that warns in the latest plan", each_rule(|_| 1));
+    add("rule_warning_nodes", "Nodes that the rule warns of", each_rule(|nodes| nodes as i64));
 
     let upgrades = || gauges.subjects.iter().filter(|subject| subject.is_upgrade());
     let labels = |subject: &Subject| vec![("kind", subject.kind.to_owned()), ("upgrade", subject.name.clone())];

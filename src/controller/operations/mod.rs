@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 
 pub use self::live::{Operations, Options};
 use super::ports::View;
-use crate::api::{HeldSilence, HookJob, StepInFlight};
+use crate::api::{HeldSilence, HookJob, OfUpgrade, document_id};
 use crate::plan::{Plan, Wave};
 use crate::policy::Upgrade;
 
@@ -36,6 +36,8 @@ pub struct Surroundings {
     pub silence_troubles: Option<BTreeMap<String, String>>,
     /// Why tuppr holds every start.
     pub tuppr: Option<Tuppr>,
+    /// Why each read that the plan needs is forbidden, with the RBAC rule that would mend it.
+    pub missing_grants: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,8 @@ pub enum JobState {
     Failed(String),
     /// It cannot be made or read at present.
     Trouble(String),
+    /// Likewise, until an RBAC rule is added.
+    Forbidden(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +56,8 @@ pub enum Tuppr {
     /// The name of its upgrade.
     InProgress(String),
     Unknown(String),
+    /// Unknown until an RBAC rule is added.
+    Forbidden(String),
 }
 
 impl Surroundings {
@@ -68,11 +74,7 @@ impl Surroundings {
 }
 
 fn id_of(upgrade: &Upgrade) -> String {
-    format!("{}/{}", upgrade.kind(), upgrade.name)
-}
-
-fn upgrade_of(step: &StepInFlight) -> String {
-    format!("{}/{}", step.kind.upgrade_kind(), step.upgrade)
+    document_id(upgrade.kind(), &upgrade.name)
 }
 
 /// None if it is deleted, or the documents do not compile.
@@ -86,6 +88,5 @@ fn is_suspended(view: &View, id: &str) -> bool {
 
 /// The first wave that has a step of the upgrade.
 fn next_wave<'a>(plan: &'a Plan, id: &str) -> Option<&'a Wave> {
-    let (kind, name) = id.split_once('/')?;
-    plan.waves.iter().find(|wave| wave.steps.iter().any(|it| it.kind.upgrade_kind() == kind && *it.upgrade == *name))
+    plan.waves.iter().find(|wave| wave.steps.iter().any(|step| step.upgrade_id() == id))
 }

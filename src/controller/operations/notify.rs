@@ -14,7 +14,7 @@ use super::metrics::Counters;
 use super::web::Endpoint;
 use super::{hooks, silences};
 use crate::api::time::format_time;
-use crate::api::{API_VERSION, RunPhase};
+use crate::api::{API_VERSION, OfUpgrade, RunPhase};
 use crate::controller::cluster::Requests;
 use crate::controller::notice::{Notice, clip};
 use crate::controller::ports::{ADD_GRANT, StoreError, Subject};
@@ -55,7 +55,7 @@ impl Sieve {
                 self.told.clear();
                 (if *phase == RunPhase::Succeeded { "Succeeded" } else { "Abandoned" }, upgrades.clone())
             }
-            Notice::StepFailed(step, _) => ("Failed", vec![super::upgrade_of(step)]),
+            Notice::StepFailed(step, _) => ("Failed", vec![step.upgrade_id()]),
             Notice::Remark { upgrade, reason: hooks::FAILED | silences::FAILED, .. } => {
                 ("Failed", vec![upgrade.clone()])
             }

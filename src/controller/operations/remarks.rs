@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{JobState, Tuppr, next_wave};
 use crate::api::{HookStage, Reason};
-use crate::controller::ports::{ADD_GRANT, View};
+use crate::controller::ports::View;
 use crate::controller::status::{Planned, State};
 use crate::plan::{Effect, Verdict};
 
@@ -23,11 +23,8 @@ pub(in crate::controller) fn amend(mut state: State, view: &View, planned: Optio
         state =
             if view.surroundings.observing { observed(state, planned) } else { tuppr(hooks(state, planned), planned) };
         silences(&mut state, planned);
-        grants(&mut state, view);
     }
-    if state.reason == Reason::Unknown && state.message.contains(ADD_GRANT) {
-        state.reason = Reason::MissingGrant;
-    }
+    grants(&mut state, view);
     if view.surroundings.observing {
         state.add(OBSERVING);
     }
@@ -41,7 +38,7 @@ fn would_start(state: &State, planned: &Planned<'_>) -> bool {
 
 fn observed(mut state: State, planned: &Planned<'_>) -> State {
     let Planned { plan, run, .. } = planned;
-    let own = plan.waves.first().and_then(|wave| wave.steps.iter().find(|step| planned.owns(step)));
+    let own = plan.waves.first().and_then(|wave| wave.steps.iter().find(|step| planned.subject.owns(*step)));
     if state.reason == Reason::Running {
         state = State::new(Reason::Observing, format!("UpgradeRun {} has steps that nothing carries on.", run.name()));
     } else if would_start(&state, planned) {
@@ -69,6 +66,7 @@ fn hooks(mut state: State, planned: &Planned<'_>) -> State {
         let title = format!("The {} hook {} of {}", job.stage, job.hook.name, job.upgrade);
         let (reason, sentence) = match planned.view.surroundings.state_of(job) {
             Some(JobState::Trouble(cause)) => (Reason::Unknown, format!("{title} cannot go on: {cause}.")),
+            Some(JobState::Forbidden(cause)) => (Reason::MissingGrant, format!("{title} cannot go on: {cause}.")),
             _ if job.upgrade == id => (Reason::Running, format!("{title} is running, as Job {}.", job.name)),
             _ => (Reason::Waiting, format!("{title} goes first.")),
         };
@@ -93,14 +91,15 @@ fn hooks(mut state: State, planned: &Planned<'_>) -> State {
 }
 
 fn tuppr(state: State, planned: &Planned<'_>) -> State {
+    let unknown =
+        |reason, cause| State::new(reason, format!("Cannot tell whether tuppr has an upgrade in progress: {cause}."));
     match planned.view.surroundings.tuppr.as_ref().filter(|_| would_start(&state, planned)) {
         Some(Tuppr::InProgress(what)) => State::new(
             Reason::TupprInProgress,
             format!("tuppr has an upgrade in progress: {what}. Let it finish. If tuppr is gone, remove that."),
         ),
-        Some(Tuppr::Unknown(cause)) => {
-            State::new(Reason::Unknown, format!("Cannot tell whether tuppr has an upgrade in progress: {cause}."))
-        }
+        Some(Tuppr::Unknown(cause)) => unknown(Reason::Unknown, cause),
+        Some(Tuppr::Forbidden(cause)) => unknown(Reason::MissingGrant, cause),
         None => state,
     }
 }
@@ -122,8 +121,10 @@ fn silences(state: &mut State, planned: &Planned<'_>) {
 
 /// Also those that hold nothing yet, so that they are not first met in a maintenance window.
 fn grants(state: &mut State, view: &View) {
-    let causes = view.facts.collected.iter().flatten().filter_map(|selection| selection.unknown.as_deref());
-    for cause in causes.filter(|cause| cause.contains(ADD_GRANT)) {
+    for cause in &view.surroundings.missing_grants {
+        if state.reason == Reason::Unknown {
+            state.reason = Reason::MissingGrant;
+        }
         if !state.message.contains(cause) {
             state.add(&format!("A check cannot be made: {cause}."));
         }

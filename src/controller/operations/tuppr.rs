@@ -15,7 +15,7 @@ pub async fn ask(requests: &Requests) -> Option<Tuppr> {
     match find(requests).await {
         Ok(found) => found.map(Tuppr::InProgress),
         Err(StoreError::Forbidden(_)) => {
-            Some(Tuppr::Unknown(format!("listing them is forbidden; {ADD_GRANT} {grant}")))
+            Some(Tuppr::Forbidden(format!("listing them is forbidden; {ADD_GRANT} {grant}")))
         }
         Err(error) => Some(Tuppr::Unknown(error.to_string())),
     }

@@ -5,11 +5,13 @@ use std::future::pending;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Rig;
+use super::warnings::warn;
 use crate::api::time::Time;
 use crate::api::{Phase, Progress, Run, Status};
 use crate::controller::journal::Journal;
@@ -31,16 +33,40 @@ struct Ports {
     /// Nothing comes of a look at the cluster, not even an error.
     silent: bool,
     announced: Arc<Mutex<Vec<String>>>,
+    written: Arc<Notify>,
     pulled_pass: Arc<PulledPass>,
 }
 
 impl Ports {
     fn new(rig: Rig) -> Self {
-        Self { rig: Arc::new(rig.into()), silent: false, announced: Arc::default(), pulled_pass: Arc::default() }
+        Self {
+            rig: Arc::new(rig.into()),
+            silent: false,
+            announced: Arc::default(),
+            written: Arc::default(),
+            pulled_pass: Arc::default(),
+        }
     }
 
     fn run(&self) -> Run {
         self.rig.lock().unwrap().run.clone()
+    }
+
+    fn events(&self, start: &str) -> usize {
+        self.announced.lock().unwrap().iter().filter(|event| event.starts_with(start)).count()
+    }
+
+    /// A new leader leads for ten minutes. Gives the number of its decisions.
+    async fn lead_a_while(&self) -> usize {
+        let (sender, decisions) = std::sync::mpsc::channel();
+        let evaluator = Evaluator::new(move |job| {
+            job();
+            sender.send(()).unwrap();
+        });
+        timeout(HOUR / 6, lead(self.world(&evaluator), leadership("a"), 1, CancellationToken::new()))
+            .await
+            .unwrap_err();
+        decisions.try_iter().count()
     }
 
     fn world(&self, evaluator: &Evaluator) -> World {
@@ -72,7 +98,8 @@ impl Store for Ports {
     }
 
     async fn write_status(&self, subject: &Subject, status: &Status) -> Result<(), StoreError> {
-        self.rig.lock().unwrap().objects.get_mut(&subject.name).unwrap()["status"] = serde_json::json!(status);
+        self.rig.lock().unwrap().objects.get_mut(&subject.name).unwrap()["status"] = json!(status);
+        self.written.notify_one();
         Ok(())
     }
 
@@ -99,7 +126,7 @@ impl Observer for Ports {
     fn set_in_flight(&self, _: BTreeSet<String>) {}
 
     async fn changed(&self) {
-        pending().await
+        self.written.notified().await;
     }
 
     fn follow(&self, _: &str) -> Arc<Notify> {
@@ -107,7 +134,9 @@ impl Observer for Ports {
     }
 
     fn now(&self) -> Time {
-        self.rig.lock().unwrap().now
+        let mut rig = self.rig.lock().unwrap();
+        rig.now += chrono::TimeDelta::seconds(1);
+        rig.now
     }
 }
 
@@ -197,4 +226,29 @@ async fn a_loop_that_is_no_longer_run_fails_the_probe() {
     timeout(Duration::from_secs(1), &mut leader).await.unwrap_err();
     sleep(HOUR / 4).await;
     assert_eq!(evaluator.watchdog.stuck().unwrap(), "the leader's loop has been stuck for over 15 minutes");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warning_is_announced_once_each_time_it_appears_even_if_its_words_keep_changing() {
+    let mut rule = warn("r", "false");
+    rule["messageExpression"] = "string(now)".into();
+    let mut rig = Rig::new(2);
+    rig.upgrade()["spec"]["suspend"] = true.into();
+    let ports = Ports::new(rig);
+    for (rules, events) in [(json!([rule]), 1), (json!([rule]), 1), (json!([]), 1), (json!([rule]), 2)] {
+        ports.rig.lock().unwrap().policy(json!({"rules": rules}));
+        let decisions = ports.lead_a_while().await;
+        assert!(decisions < 30, "{decisions}");
+        assert_eq!(ports.events("TalosUpgrade/talos Warned: p/r"), events);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_run_gets_one_event_for_a_failure_that_has_lost_its_upgrade() {
+    let ports = Ports::new(Rig::failed());
+    ports.lead_a_while().await;
+    assert_eq!(ports.events("UpgradeRun/"), 0);
+    ports.rig.lock().unwrap().objects.remove("talos");
+    ports.lead_a_while().await;
+    assert_eq!(ports.events("UpgradeRun/run-000001 Failed: TalosUpgrade/talos has been deleted"), 1);
 }

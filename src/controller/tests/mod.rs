@@ -2,9 +2,11 @@
 
 mod compatibility;
 mod decisions;
+mod deletions;
 mod leading;
 mod operations;
 mod statuses;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 use super::decide::{Decision, decide};
 use super::documents::{self, Stored};
 use super::operations::Surroundings;
-use super::ports::View;
+use super::ports::{RUN, View};
 use super::status;
 use crate::api::time::{Time, parse_time};
 use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Failure, FailureReason, Node, Run, Status, StepInFlight};
@@ -77,7 +79,8 @@ impl Rig {
     }
 
     fn view(&self) -> View {
-        let kind = |object: &Value| DOCUMENT_KINDS.iter().find(|(kind, _)| object["kind"] == *kind).unwrap().0;
+        let kind =
+            |object: &Value| DOCUMENT_KINDS.iter().find(|(kind, _)| object["kind"] == *kind).map_or(RUN, |it| it.0);
         let stored: Vec<_> = self.objects.values().map(|object| Arc::new(Stored::new(kind(object), object))).collect();
         View {
             subjects: stored.iter().map(|stored| stored.subject.clone()).collect(),

@@ -181,3 +181,45 @@ fn a_soak_is_not_silenced() {
     rig.end("w-1", Outcome::Done);
     assert_eq!((rig.is_silenced(), rig.at_work()), (false, String::new()));
 }
+
+#[test]
+fn a_failed_pre_hook_outlives_its_upgrade_but_not_its_target() {
+    let failed = || {
+        let mut rig = Rig::hooked(1);
+        assert_eq!([rig.at_work(), rig.end_job(broke())], ["a", "y"]);
+        assert_eq!(rig.pass_two_hooks(), ["z", ""]);
+        rig
+    };
+    let mut rig = failed();
+    rig.objects.remove("talos");
+    assert!(rig.left_behind()[0].contains("The pre hook a of TalosUpgrade/talos has failed"));
+    rig.reset("run-000001", "1");
+    assert_eq!((rig.left_behind().len(), rig.run.is_open()), (0, false));
+
+    let mut rig = failed();
+    rig.upgrade()["spec"]["talos"]["version"] = "v1.12.5".into();
+    assert!(rig.ready_condition().starts_with("UpToDate") && rig.run.hooks.failed.is_none());
+}
+
+#[test]
+fn a_grant_is_missing_only_if_the_api_server_said_so() {
+    let words = "add the RBAC rule {verbs: [list]}";
+    let cases: [(fn(&mut Rig, String), &str); 7] = [
+        (|rig, words| rig.node("w-1").talos = Fact::unknown(words), "Unknown"),
+        (|rig, words| rig.policy(rule(&format!("node.labels['{words}'] == ''"), "Wait")), "Unknown"),
+        (|rig, words| rig.surroundings.tuppr = Some(Tuppr::Unknown(words)), "Unknown"),
+        (|rig, words| rig.surroundings.tuppr = Some(Tuppr::Forbidden(words)), "MissingGrant"),
+        (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Trouble(words)))), "Unknown"),
+        (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Forbidden(words)))), "MissingGrant"),
+        (
+            |rig, words| (rig.node("w-1").talos, rig.surroundings.missing_grants) = (Fact::unknown("no"), vec![words]),
+            "MissingGrant",
+        ),
+    ];
+    for (arrange, reason) in cases {
+        let mut rig = Rig::hooked(1);
+        arrange(&mut rig, words.to_owned());
+        let ready = rig.ready_condition();
+        assert!(ready.starts_with(reason) && ready.contains(words), "{ready}");
+    }
+}

@@ -114,3 +114,13 @@ fn a_node_that_is_pinned_to_an_older_version_is_mentioned() {
     let message = rig.status("talos").conditions.remove(0).message;
     assert_eq!(message, "Every selected node is at its target; 1 with another target in its version annotation.");
 }
+
+#[test]
+fn a_condition_of_someone_elses_is_kept() {
+    let mut rig = Rig::new(1);
+    let mut status = rig.status("talos");
+    status.conditions.push(crate::api::Condition { kind: "Audited".into(), ..status.conditions[1].clone() });
+    rig.upgrade()["status"] = json!(status);
+    rig.end("w-1", Outcome::Done);
+    assert_eq!(glance(&rig.status("talos")), "UpToDate Ready Audited");
+}

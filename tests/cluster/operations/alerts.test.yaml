@@ -7,6 +7,7 @@ tests:
     input_series:
       - {series: talgate_last_decision_timestamp_seconds, values: 0+60x200}
       - {series: 'talgate_upgrade_status{kind="TalosUpgrade", upgrade="failed", reason="HookFailed"}', values: 1+0x200}
+      - {series: 'talgate_run_failures{failed="hook"}', values: 1+0x200}
       - {series: 'talgate_upgrade_stalled{kind="TalosUpgrade", upgrade="failed"}', values: 1+0x200}
       - {series: 'talgate_upgrade_status{kind="TalosUpgrade", upgrade="denied", reason="Denied"}', values: 1+0x200}
       - {series: 'talgate_upgrade_stalled{kind="TalosUpgrade", upgrade="denied"}', values: 1+0x200}
@@ -27,6 +28,18 @@ tests:
           - {labels: '{alertname="TalgateUpgradeStalled", upgrade="denied"}', value: 1}
           - {labels: '{alertname="TalgateUpgradeUnknown", upgrade="blind"}', value: 1}
           - {labels: '{alertname="TalgateStepStuck", upgrade="stuck"}', value: 1}
+
+  - name: a failure whose upgrade is deleted, until it is retried
+    interval: 1m
+    input_series:
+      - {series: talgate_last_decision_timestamp_seconds, values: 0+60x60}
+      - {series: 'talgate_run_failures{failed="step"}', values: 0+0x10 1+0x20 0+0x30}
+      - {series: 'talgate_run_failures{failed="hook"}', values: 0+0x60}
+      - {series: 'talgate_upgrade_status{kind="TalosUpgrade", upgrade="other", reason="UpToDate"}', values: 1+0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="TalgateRunFailed"}', value: 1}]}
+      - {expr: *firing, eval_time: 40m, exp_samples: []}
 
   - name: failures that stop no run, and a controller that goes away
     interval: 1m

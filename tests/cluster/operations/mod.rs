@@ -1,5 +1,6 @@
 //! Hooks, silences, notifications, metrics and observe mode. Every controller here has only the chart's RBAC.
 
+mod deletions;
 mod holds;
 mod hooks;
 mod monitoring;

@@ -23,7 +23,7 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 
 impl Site {
     /// A controller, and the address of its metrics.
-    fn monitored(&self, identity: &str, alertmanager: Option<&Alertmanager>) -> (Controller, String) {
+    pub(super) fn monitored(&self, identity: &str, alertmanager: Option<&Alertmanager>) -> (Controller, String) {
         let addresses = || self.log().into_iter().filter_map(|line| line["address"].as_str().map(str::to_owned));
         let before = addresses().count();
         let url = alertmanager.map(|it| format!("--alertmanager-url=http://{}/", it.address));
@@ -40,7 +40,7 @@ impl Site {
     }
 
     /// Waits for a line of the metrics, and gives them all.
-    fn shows(&self, address: &str, line: &str) -> String {
+    pub(super) fn shows(&self, address: &str, line: &str) -> String {
         let mut text = String::new();
         self.until(line, || {
             text = get(address, "/metrics").1;
@@ -91,7 +91,9 @@ fn a_run_is_silenced_notified_and_measured() {
     assert_eq!(checked.code, 0, "{checked:?}\n{running}");
     assert!(!running.contains("w-1"), "{running}");
     let used = read(ALERTS) + &read(DASHBOARD) + &read("docs/operations.md");
-    assert_eq!(&metric_names(&used) - &metric_names(&running), BTreeSet::new());
+    // No rule warns here, and a metric with no series is left out.
+    let warnings = BTreeSet::from(["talgate_rule_warning", "talgate_rule_warning_nodes"]);
+    assert_eq!(&metric_names(&used) - &metric_names(&running), warnings);
     let (standby_process, standby) = site.monitored("standby", None);
     assert!(!site.shows(&standby, "talgate_leader 0").contains("upgrade="));
     assert_eq!(["/healthz", "/readyz", "/"].map(|path| get(&standby, path).0), [200, 200, 404]);

@@ -2,7 +2,7 @@
 
 mod errands;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::net::TcpListener;
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::alertmanager::Alertmanager;
 use super::jobs::Jobs;
-use super::metrics::{self, Counters, Gauges};
+use super::metrics::{self, Counters, Failures, Gauges};
 use super::notify::{Notification, Notifier, QUEUED, Sieve};
 use super::server::Probes;
 use super::web::Endpoint;
@@ -22,6 +22,8 @@ use crate::controller::cluster::Requests;
 use crate::controller::lease::Leadership;
 use crate::controller::notice::Notice;
 use crate::controller::ports::{Observer, Store, StoreError, Subject, View, World};
+use crate::controller::warnings;
+use crate::plan::Plan;
 use crate::talos;
 
 pub struct Options {
@@ -61,6 +63,8 @@ struct Latest {
     leading: bool,
     decided_at: Option<Time>,
     subjects: Vec<Subject>,
+    failures: Option<Failures>,
+    warnings: BTreeMap<String, usize>,
 }
 
 impl Operations {
@@ -139,6 +143,8 @@ impl Operations {
             credential_expiry,
             decided_at: latest.decided_at.filter(|_| latest.leading),
             subjects: if latest.leading { &latest.subjects } else { &[] },
+            failures: latest.failures.filter(|_| latest.leading),
+            warnings: if latest.leading { latest.warnings.clone() } else { BTreeMap::new() },
             failing_silences: held.filter(|silence| around.trouble_of(silence).is_some()).count(),
         };
         metrics::render(&self.counters, &gauges)
@@ -176,8 +182,19 @@ impl Store for Operations {
         });
     }
 
+    fn planned(&self, plan: &Plan) {
+        let rules = warnings::by_rule(plan).into_iter().map(|(rule, nodes)| (rule.to_owned(), nodes.len()));
+        self.latest.send_modify(|latest| {
+            if warnings::is_whole(plan) {
+                latest.warnings.clear();
+            }
+            latest.warnings.extend(rules);
+        });
+    }
+
     fn decided(&self, run: &Run) {
-        self.latest.send_modify(|latest| latest.decided_at = Some(self.now()));
+        let failures = Failures { steps: run.failed.len(), hooks: run.hooks.failed.iter().len() };
+        self.latest.send_modify(|latest| (latest.decided_at, latest.failures) = (Some(self.now()), Some(failures)));
         let wanted = Wanted { job: run.hooks.job.clone(), silences: run.silences.clone() };
         let wanted = self.may_write().ok().map(|()| wanted);
         self.wanted.send_if_modified(|before| std::mem::replace(before, wanted.clone()) != wanted);
@@ -188,7 +205,8 @@ impl Store for Operations {
 impl Observer for Operations {
     async fn view(&self) -> View {
         let mut view = self.observer.view().await;
-        view.surroundings = self.surroundings.borrow().clone();
+        let missing_grants = view.surroundings.missing_grants;
+        view.surroundings = Surroundings { missing_grants, ..self.surroundings.borrow().clone() };
         self.latest.send_modify(|latest| latest.subjects.clone_from(&view.subjects));
         view
     }
