@@ -18,6 +18,8 @@ fn generate(side: &str, files: &[&str]) -> Result<(), Box<dyn Error>> {
         .build_client(side == "client")
         .build_server(side == "server")
         .build_transport(false)
+        // So that equal objects encode to equal bytes.
+        .btree_map(".talosctl")
         .include_file("mod.rs")
         .out_dir(folder)
         .compile_fds(protox::compile(files, ["proto"])?)?;

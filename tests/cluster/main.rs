@@ -5,6 +5,7 @@ mod chart;
 mod controller;
 mod kubernetes_steps;
 mod live;
+mod machines;
 mod operations;
 mod sandbox;
 mod support;

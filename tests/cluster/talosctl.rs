@@ -1,5 +1,6 @@
 //! The real talosctl against the simulator, so that the simulator and our client cannot share a misreading.
 
+use std::fs::{self, File};
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -30,7 +31,7 @@ fn sandbox() -> Sandbox {
     run(keys.path(), "--talosconfig made config add made --ca ca.crt --crt admin.crt --key admin.key");
     run(keys.path(), "--talosconfig made config context made");
     run(keys.path(), &format!("--talosconfig made config endpoint {endpoint}"));
-    std::fs::copy(keys.path().join("made"), sandbox.path("talosconfig")).unwrap();
+    fs::copy(keys.path().join("made"), sandbox.path("talosconfig")).unwrap();
     sandbox
 }
 
@@ -46,6 +47,10 @@ fn reads_what_talgate_reads() {
     assert_has(&talosctl("w-1", "version").ok(), &["NODE:        127.1.0.4", "Tag:         v1.12.2"]);
     assert_has(&talosctl("cp-1", "get machinetype -o yaml").ok(), &["spec: controlplane"]);
     assert_has(&talosctl("w-1", "get extensions -o yaml").ok(), &["name: iscsi-tools", "name: schematic"]);
+    let words = |line: &str| talosctl("w-1", line).ok().split_whitespace().collect::<Vec<_>>().join(" ");
+    let table = "NODE NAMESPACE TYPE ID VERSION TYPE 127.1.0.4 config MachineType machine-type 1 worker";
+    assert_eq!(words("get machinetype"), table);
+    assert_has(&words("get extensions"), &["VERSION NAME VERSION", "ExtensionStatus 0 1 iscsi-tools v1.0.0"]);
     assert_has(&talosctl("cp-1", "etcd members").ok(), &["cp-1", "cp-2", "https://127.1.0.3:2380"]);
     let status = talosctl("cp-2", "etcd status").ok();
     let member = status.lines().nth(1).unwrap().split_whitespace().nth(1).unwrap();
@@ -105,7 +110,7 @@ fn upgrades() {
     sandbox.fault("etcd-down", "cp-3");
     assert_has(&sandbox.talosctl("cp-1", &["upgrade", image, "--wait=false"]).fails(), &["error validating etcd"]);
     assert_eq!(sandbox.calls().pop().unwrap().details["refused"], true);
-    assert!(!std::fs::read_to_string(sandbox.path("calls.jsonl")).unwrap().contains("cp-1"));
+    assert!(!fs::read_to_string(sandbox.path("calls.jsonl")).unwrap().contains("cp-1"));
     sandbox.talosctl("cp-1", &["reboot", "--wait=false"]).ok();
     wait_until("the quorum is lost", || sandbox.state()["etcd"]["quorumLosses"] == 1);
 }
@@ -117,7 +122,18 @@ fn patches_machine_configs() {
         sandbox.talosctl(node, &["patch", "mc", "v1alpha1", "--mode", mode, "--patch", &patch.to_string()])
     };
     let kubelet = |version| json!({"machine": {"kubelet": {"image": format!("ghcr.io/siderolabs/kubelet:{version}")}}});
+    let output = File::create(sandbox.path("watched")).unwrap();
+    let mut watch = sandbox.talosctl("w-1", &["get", "services", "--watch"]).stdout(output).spawn().unwrap();
+    let signs = || {
+        let watched = fs::read_to_string(sandbox.path("watched")).unwrap();
+        let lines = watched.lines().filter(|line| line.contains("kubelet"));
+        lines.filter_map(|line| line.split_whitespace().nth(1)).collect::<String>()
+    };
+    wait_until("the watch has begun", || signs() == "+");
     patch("w-1", "no-reboot", kubelet("v1.35.2")).ok();
+    wait_until("the watch shows the restart", || signs() == "+-+");
+    watch.kill().unwrap();
+    watch.wait().unwrap();
     wait_until("the kubelet reports it", || {
         sandbox.get("/api/v1/nodes/w-1")["status"]["nodeInfo"]["kubeletVersion"] == "v1.35.2"
     });

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::machine::Hardware;
 use crate::version;
 
 /// Every secret begins with this, so that a leak can be searched for.
@@ -24,7 +23,7 @@ pub enum Component {
 use Component::{ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 
 pub const STATIC_PODS: [Component; 3] = [ApiServer, ControllerManager, Scheduler];
-const COMPONENTS: [Component; 5] = [Kubelet, ApiServer, ControllerManager, Scheduler, Proxy];
+pub const COMPONENTS: [Component; 5] = [Kubelet, ApiServer, ControllerManager, Scheduler, Proxy];
 
 impl Component {
     /// Its name, its section and key in the main document, and the kind of its own document from Talos 1.14.
@@ -61,14 +60,20 @@ pub struct Config {
     pub text: String,
     pub components: BTreeMap<Component, Settings>,
     pub kube_proxy: bool,
+    pub kernel_args: Vec<String>,
+    pub grub_uses_uki_cmdline: bool,
+    /// The objects of each, by name.
+    pub inline_manifests: Vec<(String, Vec<Value>)>,
+    /// The components whose images it leaves to Talos.
+    pub unpinned: Vec<Component>,
     /// The disk and environment, which Talos cannot change without a reboot.
     pub fixed_at_boot: [Value; 2],
     has_component_documents: bool,
 }
 
 impl Config {
-    /// As in Talos, a complaint may quote the config.
-    pub fn parse(text: String, control_plane: bool) -> Result<Self, String> {
+    /// As this version of Talos reads it. A complaint may quote the config, as there.
+    pub fn parse(text: String, control_plane: bool, talos: &str) -> Result<Self, String> {
         let documents: Vec<Value> =
             serde_saphyr::from_multiple(&text).map_err(|error| format!("decode error: {error}"))?;
         let main = documents.iter().find(|document| document["version"] == "v1alpha1");
@@ -77,6 +82,7 @@ impl Config {
             return Err("machine.token and cluster.controlPlane are required".into());
         }
         let (mut components, mut kube_proxy, mut has_component_documents) = (BTreeMap::new(), true, false);
+        let mut unpinned = Vec::new();
         for component in COMPONENTS.into_iter().filter(|&component| control_plane || component == Kubelet) {
             let [_, section, key, kind] = component.names();
             let own = documents.iter().find(|document| document["kind"] == kind);
@@ -90,12 +96,45 @@ impl Config {
                 format!("--{name}={}", value.as_str().map_or_else(|| value.to_string(), str::to_owned))
             };
             let args = stated["extraArgs"].as_object().into_iter().flatten().map(flag).collect();
-            let image =
-                stated["image"].as_str().ok_or(format!("the simulator needs an image for {}", component.name()))?;
-            components.insert(component, Settings { image: image.into(), args });
+            let image = match stated["image"].as_str().filter(|image| !image.is_empty()) {
+                Some(image) => image.into(),
+                None if own.is_some() => return Err(format!("{} image cannot be empty", component.name())),
+                None => {
+                    unpinned.push(component);
+                    component.image(&version::default_kubernetes(talos))
+                }
+            };
+            components.insert(component, Settings { image, args });
         }
-        let fixed_at_boot = [main["machine"]["type"].clone(), main["machine"]["env"].clone()];
-        Ok(Self { components, kube_proxy, fixed_at_boot, has_component_documents, text })
+        let install = &main["machine"]["install"];
+        let kernel_args = items(&install["extraKernelArgs"]).filter_map(Value::as_str).map(String::from).collect();
+        let grub_uses_uki_cmdline = install["grubUseUKICmdline"] == true
+            || documents.iter().any(|document| document["kind"] == "UnattendedInstallConfig");
+        // Talos takes a config whose manifest does not parse, and leaves that manifest out.
+        let manifest = |inline: &Value| {
+            let objects: Vec<Value> = serde_saphyr::from_multiple(inline["contents"].as_str()?).ok()?;
+            Some((inline["name"].as_str()?.into(), objects.into_iter().filter(Value::is_object).collect()))
+        };
+        Ok(Self {
+            inline_manifests: items(&main["cluster"]["inlineManifests"]).filter_map(manifest).collect(),
+            fixed_at_boot: [main["machine"]["type"].clone(), main["machine"]["env"].clone()],
+            components,
+            kube_proxy,
+            kernel_args,
+            grub_uses_uki_cmdline,
+            unpinned,
+            has_component_documents,
+            text,
+        })
+    }
+
+    /// Takes the images that it leaves out from another version of Talos.
+    pub fn under(&self, talos: &str) -> Self {
+        let mut config = self.clone();
+        for (component, settings) in config.components.iter_mut().filter(|(it, _)| self.unpinned.contains(it)) {
+            settings.image = component.image(&version::default_kubernetes(talos));
+        }
+        config
     }
 
     /// Whether this version of Talos accepts it.
@@ -103,7 +142,10 @@ impl Config {
         if self.has_component_documents && version::minor(talos) < Some(14) {
             return Err("error decoding document: a component's kind is not registered".into());
         }
-        let mut checked = self.components.iter().filter(|(component, _)| **component != Proxy);
+        if self.grub_uses_uki_cmdline && !self.kernel_args.is_empty() {
+            return Err("install.extraKernelArgs and install.grubUseUKICmdline can't be used together".into());
+        }
+        let mut checked = self.components.iter().filter(|(it, _)| **it != Proxy && !self.unpinned.contains(it));
         checked.try_for_each(|(_, settings)| version::check_kubernetes(talos, version::of_image(&settings.image)))
     }
 
@@ -112,35 +154,46 @@ impl Config {
     }
 }
 
-pub fn generate(
-    hardware: &Hardware,
-    talos: &str,
-    install_image: &str,
-    [kubelet, api_server, followers]: [&String; 3],
-    kube_proxy: bool,
-) -> String {
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// What a made-up config says.
+pub struct Recipe<'a> {
+    pub control_plane: bool,
+    pub talos: &'a str,
+    /// The fields of `machine.install` beside the disk.
+    pub install: Vec<(&'a str, Value)>,
+    /// Of the kubelet, the API server and the followers.
+    pub versions: [&'a String; 3],
+    pub unpinned: Vec<Component>,
+    pub kube_proxy: bool,
+}
+
+pub fn generate(recipe: &Recipe) -> String {
+    let &Recipe { control_plane, talos, versions: [kubelet, api_server, followers], kube_proxy, .. } = recipe;
     let own_documents = version::minor(talos) >= Some(14);
     let (mut machine, mut cluster, mut documents) = (String::new(), String::new(), String::new());
     for (component, version) in COMPONENTS.into_iter().zip([kubelet, api_server, followers, followers, followers]) {
-        if component != Kubelet && !hardware.control_plane {
+        if component != Kubelet && !control_plane {
             continue;
         }
         let [_, _, key, kind] = component.names();
         let (image, off) = (component.image(version), component == Proxy && !kube_proxy);
-        if own_documents {
+        let pinned = !recipe.unpinned.contains(&component);
+        if own_documents && pinned {
             let off = if off { "enabled: false\n" } else { "" };
             documents += &format!("---\napiVersion: v1alpha1\nkind: {kind}\nimage: {image}\n{off}");
-        } else {
+        } else if pinned || off {
+            let image = if pinned { format!("        image: {image}\n") } else { String::new() };
             let off = if off { "        disabled: true\n" } else { "" };
             let section = if component == Kubelet { &mut machine } else { &mut cluster };
-            *section += &format!("    {key}:\n        image: {image}\n{off}");
+            *section += &format!("    {key}:\n{image}{off}");
         }
     }
-    let kind = if hardware.control_plane { "controlplane" } else { "worker" };
-    let installer = match install_image {
-        "" => String::new(),
-        image => format!("        image: {}\n", Value::from(image)),
-    };
+    let kind = if control_plane { "controlplane" } else { "worker" };
+    let installer = recipe.install.iter().map(|(key, value)| format!("        {key}: {value}\n"));
+    let installer = installer.collect::<Vec<_>>().concat();
     format!(
         "\
 version: v1alpha1 # Made up by the sandbox.

@@ -11,8 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
+use crate::boot::Entry;
 use crate::kube::{self, Gate};
-use crate::machine::{Fault, Machine, Slot, Stage};
+use crate::machine::{Fault, Machine, Stage};
 use crate::pki::{self, Authority, YEAR};
 use crate::sandbox::{PRIVATE, write_private};
 use crate::sequences::{self, Sequence};
@@ -54,6 +55,10 @@ pub enum Request {
     Reboot { node: String },
     /// Make a node run another Talos version from now on, under a new boot id.
     Revert { node: String, version: String },
+    /// Take the images whose names end like this, such as kubelet:v1.35.0, out of every registry.
+    Unpublish { ending: String },
+    /// Put them back.
+    Publish { ending: String },
     /// Add a node.
     Join {
         /// An entry of ClusterFacts' nodes, such as '{name: w-9, talos: v1.12.6}'.
@@ -138,13 +143,14 @@ impl Control {
             Request::Revert { node, version } => {
                 version::minor(&version).ok_or(format!("{version:?} is not a version such as v1.12.6"))?;
                 let revert = |machine: &mut Machine| {
-                    let slot = Slot { version: version.clone(), ..machine.booted.clone() };
-                    machine.other = Some(std::mem::replace(&mut machine.booted, slot));
-                    (machine.staged, machine.boot_id) = (false, crate::machine::random_id());
+                    machine.disk.write(Entry { version: version.clone(), ..machine.booted.clone() });
+                    (machine.booted, machine.boot_id) = (machine.disk.default.clone(), crate::machine::random_id());
                     machine.boots += 1;
                 };
                 self.change(&[node], revert).await?;
             }
+            Request::Unpublish { ending } => world.unpublished.send_modify(|all| all.extend([ending])),
+            Request::Publish { ending } => world.unpublished.send_modify(|all| all.retain(|it| *it != ending)),
             Request::Join { facts } => {
                 let node = world.add(&serde_saphyr::from_str(&facts).map_err(|error| error.to_string())?)?;
                 self.change(std::slice::from_ref(&node.name), |_| ()).await?;
@@ -179,14 +185,26 @@ impl Control {
                 "talos": machine.booted.version,
                 "schematic": machine.booted.schematic,
                 "extensions": machine.booted.extensions,
-                "staged": machine.other.as_ref().filter(|_| machine.staged).map(|slot| &slot.version),
+                "factory": (!machine.booted.schematic.is_empty()).then_some(&machine.booted.factory),
+                "platform": machine.booted.platform,
+                "kernelArgs": machine.booted.kernel_args,
+                "bootloader": machine.disk.bootloader,
+                "bootEntries": machine.disk.entries().map(|entry| &entry.version).collect::<Vec<_>>(),
+                "bootedEntryKept": machine.disk.entries().any(|entry| entry.serial == machine.booted.serial),
+                "staged": machine.unbooted().map(|entry| &entry.version),
                 "stage": machine.stage,
                 "ready": machine.node_is_ready(),
                 "bootId": machine.boot_id,
                 "boots": machine.boots,
                 "installs": machine.installs,
                 "applies": machine.applies,
-                "configPending": machine.config.text != machine.persistent.text,
+                "wipes": machine.wipes,
+                "etcdLeaves": machine.etcd_leaves,
+                "images": machine.images,
+                "downloads": machine.downloads,
+                "configPending": machine.config.text != machine.saved.text,
+                "persistentConfig": machine.shows_saved_config(),
+                "unpinnedImages": machine.config.unpinned.iter().map(|it| it.name()).collect::<Vec<_>>(),
                 "configured": machine.config.images(),
                 "running": running.collect::<std::collections::BTreeMap<_, _>>(),
                 "faults": machine.faults.keys().collect::<Vec<_>>(),

@@ -8,11 +8,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::machine::{Fault, Hardware, Machine, Slot};
+use crate::boot::{Bootloader, Entry};
+use crate::config::{COMPONENTS, Component, Config, Recipe};
+use crate::machine::{Fault, Hardware, Machine};
+use crate::registry::{EMPTY_SCHEMATIC, Installer, PUBLIC_FACTORY, STOCK_INSTALLER};
 use crate::{Result, config, version};
 
-pub const STOCK_INSTALLER: &str = "ghcr.io/siderolabs/installer";
-pub const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 const DEFAULT_TALOS: &str = "v1.12.6";
 const DEFAULT_KUBERNETES: &str = "v1.34.3";
@@ -64,6 +65,12 @@ pub struct NodeFacts {
     secure_boot: Fact<bool>,
     arch: Fact<String>,
     etcd: Fact<Etcd>,
+    unpinned_images: Fact<Vec<String>>,
+    factory: Fact<String>,
+    bootloader: Option<Bootloader>,
+    extra_kernel_args: Vec<String>,
+    #[serde(rename = "grubUseUKICmdline")]
+    grub_uses_uki_cmdline: bool,
     #[serde(rename = "removals")]
     _removals: IgnoredAny,
     #[serde(rename = "drainBlockers")]
@@ -138,12 +145,6 @@ fn tag(fact: &Fact<String>) -> Option<String> {
     fact.known().map(|version| format!("v{}", version.trim_start_matches('v')))
 }
 
-/// The schematic that an Image Factory installer is made from.
-pub fn schematic_of(image: &str) -> Option<&str> {
-    let last = version::split_image(image).0.rsplit('/').next();
-    last.filter(|id| id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit()))
-}
-
 impl NodeFacts {
     /// The `number`th machine of the cluster, counting from 0.
     pub fn build(&self, number: usize, defaults: &Defaults) -> Result<(Hardware, Machine)> {
@@ -154,28 +155,70 @@ impl NodeFacts {
             return Err(format!("node {:?}: {bad:?} is not a version such as v1.12.6", self.name).into());
         }
         let hardware = self.hardware(number, defaults);
+        // A fresh install takes sd-boot from Talos 1.10, and only GRUB takes arguments from the config.
+        let has_grub_settings = self.grub_uses_uki_cmdline || !self.extra_kernel_args.is_empty();
+        let recent = version::minor(&talos) >= Some(10) && !has_grub_settings;
+        let usual = if recent || hardware.secure_boot { Bootloader::SdBoot } else { Bootloader::Grub };
+        let bootloader = self.bootloader.unwrap_or(usual);
+        let booted = self.entry(&talos, hardware.secure_boot, bootloader);
+        let image = self.install_image.known().cloned().unwrap_or_else(|| {
+            let flavour = if hardware.secure_boot { "-secureboot" } else { "" };
+            match booted.schematic.as_str() {
+                "" => format!("{STOCK_INSTALLER}:{talos}"),
+                id => format!("{}/{}-installer{flavour}/{id}:{talos}", booted.factory, booted.platform),
+            }
+        });
+        let install = [
+            (!image.is_empty()).then(|| ("image", json!(image))),
+            (!self.extra_kernel_args.is_empty()).then(|| ("extraKernelArgs", json!(self.extra_kernel_args))),
+            self.grub_uses_uki_cmdline.then(|| ("grubUseUKICmdline", json!(true))),
+        ];
+        let text = config::generate(&Recipe {
+            control_plane: hardware.control_plane,
+            talos: &talos,
+            install: install.into_iter().flatten().collect(),
+            versions: [&kubelet, &api_server, &defaults.followers],
+            unpinned: self.unpinned()?,
+            kube_proxy: defaults.kube_proxy,
+        });
+        let mut machine = Machine::new(booted, bootloader, Config::parse(text, hardware.control_plane, &talos)?);
+        self.faults().for_each(|fault| machine.inject(fault));
+        Ok((hardware, machine))
+    }
+
+    fn entry(&self, talos: &str, secure_boot: bool, bootloader: Bootloader) -> Entry {
         let mut extensions = self.extensions.known().cloned().unwrap_or_default();
         extensions.retain(|name| name != "schematic");
-        let stock = !hardware.secure_boot && version::minor(&talos) < Some(14);
-        let schematic = match (self.schematic.known(), self.install_image.known()) {
+        let installer = self.install_image.known().map(|image| Installer::named(image));
+        let stock = !secure_boot && version::minor(talos) < Some(14);
+        let schematic = match (self.schematic.known(), &installer) {
             (Some(stated), _) => stated.clone(),
-            (None, Some(image)) => schematic_of(image).unwrap_or_default().into(),
+            (None, Some(installer)) => installer.schematic.unwrap_or_default().into(),
             (None, None) if !extensions.is_empty() => crate::pki::digest(extensions.join(",").as_bytes()),
             (None, None) => if stock { "" } else { EMPTY_SCHEMATIC }.into(),
         };
-        let install_image = self.install_image.known().cloned().unwrap_or_else(|| {
-            let flavour = if hardware.secure_boot { "-secureboot" } else { "" };
-            match schematic.as_str() {
-                "" => format!("{STOCK_INSTALLER}:{talos}"),
-                id => format!("factory.talos.dev/{}-installer{flavour}/{id}:{talos}", hardware.platform),
-            }
-        });
-        let versions = [&kubelet, &api_server, &defaults.followers];
-        let text = config::generate(&hardware, &talos, &install_image, versions, defaults.kube_proxy);
-        let config = config::Config::parse(text, hardware.control_plane)?;
-        let mut machine = Machine::new(Slot { version: talos, schematic, extensions }, config);
-        self.faults().for_each(|fault| machine.inject(fault));
-        Ok((hardware, machine))
+        let stated = self.factory.known().map(|url| url.trim_start_matches("https://").trim_end_matches('/'));
+        let configured = installer.filter(|installer| installer.schematic.is_some()).map(|installer| installer.host);
+        Entry {
+            serial: 0,
+            version: talos.into(),
+            schematic,
+            factory: stated.filter(|host| !host.is_empty()).or(configured).unwrap_or(PUBLIC_FACTORY).into(),
+            extensions,
+            platform: self.platform.known().map_or("metal", String::as_str).into(),
+            kernel_args: if bootloader == Bootloader::Grub { self.extra_kernel_args.clone() } else { Vec::new() },
+        }
+    }
+
+    fn unpinned(&self) -> Result<Vec<Component>> {
+        let component = |name: &String| {
+            let names = COMPONENTS.map(Component::name).join(", ");
+            let found = COMPONENTS.into_iter().find(|component| component.name() == name);
+            found.ok_or_else(|| {
+                format!("node {:?}: unpinnedImages has {name:?}, which is none of {names}", self.name).into()
+            })
+        };
+        self.unpinned_images.known().into_iter().flatten().map(component).collect()
     }
 
     fn faults(&self) -> impl Iterator<Item = Fault> {
@@ -230,7 +273,6 @@ impl NodeFacts {
             address: stated.filter(IpAddr::is_loopback).unwrap_or(made_up.into()),
             control_plane,
             arch: arch.into(),
-            platform: self.platform.known().map_or("metal", String::as_str).into(),
             secure_boot: self.secure_boot.known() == Some(&true),
             registration: registration.to_string(),
         }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
+use crate::boot::{Bootloader, Disk, Entry};
 use crate::config::{Component, Config, STATIC_PODS, Settings};
 use crate::proto::talosctl::{MachineStatusEvent, machine_status_event};
 use crate::proto::{common, machine::Event};
+use crate::registry::Store;
 use crate::version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -31,10 +33,18 @@ pub enum Fault {
     LostRequest,
     /// Reboots and old-style upgrades are acknowledged and dropped.
     DroppedCall,
-    /// No image can be pulled.
+    /// No image is found.
     FailedPull,
-    /// The installer exits with code 1.
+    /// The next download fails with a registry's error. That clears it.
+    FlakyPull,
+    /// Every download fails with a registry's error.
+    RegistryDown,
+    /// The installer fails before it has written a boot entry.
     FailedInstall,
+    /// The installer fails after it has made the new version the default.
+    FailedInstallLate,
+    /// At the next boot, somebody picks the entry that is not the default. That clears it.
+    BootMenu,
     /// The installer does not finish until this is cleared.
     StuckInstall,
     /// A reboot does not end until this is cleared.
@@ -63,6 +73,8 @@ pub enum Fault {
     EtcdLearner,
     /// etcd also lists a dead member that this machine replaced.
     EtcdStaleMember,
+    /// etcd's old store has a removed member. The etcd of Talos 1.10.9 clears it; that of 1.11 does not start with it.
+    EtcdZombieMember,
 }
 
 /// What no call changes.
@@ -71,18 +83,9 @@ pub struct Hardware {
     pub address: IpAddr,
     pub control_plane: bool,
     pub arch: String,
-    pub platform: String,
     pub secure_boot: bool,
     /// The Node that it registers, before its kubelet fills it in. As JSON, since thousands would be large parsed.
     pub registration: String,
-}
-
-/// One of the two boot slots.
-#[derive(Clone)]
-pub struct Slot {
-    pub version: String,
-    pub schematic: String,
-    pub extensions: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -108,16 +111,21 @@ pub struct Machine {
     pub boot_id: String,
     pub boots: u32,
     pub installs: u32,
-    pub booted: Slot,
-    /// The fallback, or what was installed last.
-    pub other: Option<Slot>,
-    /// The next boot takes the other slot.
-    pub staged: bool,
+    pub booted: Entry,
+    pub disk: Disk,
     pub installing: bool,
-    /// In containerd's system namespace.
-    pub pulled: BTreeSet<String>,
+    /// How often an upgrade has erased its data, and how often one has taken it out of etcd.
+    pub wipes: u32,
+    pub etcd_leaves: u32,
+    pub images: BTreeMap<Store, BTreeSet<String>>,
+    pub downloads: u32,
     pub config: Arc<Config>,
-    pub persistent: Arc<Config>,
+    /// 1 after a boot, and one more each time that the running config is replaced.
+    pub config_version: u64,
+    /// What the next boot reads.
+    pub saved: Arc<Config>,
+    /// Since the last boot.
+    pub saves: u64,
     pub applies: u32,
     /// These follow the config after a delay.
     pub processes: BTreeMap<Component, Process>,
@@ -128,19 +136,23 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(booted: Slot, config: Config) -> Self {
+    pub fn new(booted: Entry, bootloader: Bootloader, config: Config) -> Self {
         let config = Arc::new(config);
         let mut machine = Self {
             stage: Stage::Running,
             boot_id: random_id(),
             boots: 0,
             installs: 0,
+            disk: Disk { bootloader, default: booted.clone(), other: None },
             booted,
-            other: None,
-            staged: false,
             installing: false,
-            pulled: BTreeSet::new(),
-            persistent: config.clone(),
+            wipes: 0,
+            etcd_leaves: 0,
+            images: BTreeMap::new(),
+            downloads: 0,
+            config_version: 1,
+            saved: config.clone(),
+            saves: 0,
             config,
             applies: 0,
             processes: BTreeMap::new(),
@@ -150,6 +162,40 @@ impl Machine {
         machine.start_processes();
         machine.announce_status();
         machine
+    }
+
+    /// Starts the default entry with the saved config.
+    pub fn boot(&mut self) {
+        if self.unbooted().is_some() && self.has(Fault::Rollback) {
+            self.disk.revert();
+        }
+        let picked = self.faults.remove(&Fault::BootMenu).and(self.disk.other.as_ref());
+        self.booted = picked.unwrap_or(&self.disk.default).clone();
+        if self.booted.version == "v1.10.9" {
+            self.faults.remove(&Fault::EtcdZombieMember);
+        } else if self.is_at_least(11) && self.has(Fault::EtcdZombieMember) {
+            self.inject(Fault::EtcdDown);
+        }
+        (self.stage, self.boot_id, self.boots) = (Stage::Booting, random_id(), self.boots + 1);
+        self.events.clear();
+        self.images.remove(&Store::System);
+        self.saved = Arc::new(self.saved.under(&self.booted.version));
+        (self.config, self.config_version, self.saves) = (self.saved.clone(), 1, 0);
+        self.start_processes();
+    }
+
+    /// The default entry, if it is not the one that runs.
+    pub fn unbooted(&self) -> Option<&Entry> {
+        Some(&self.disk.default).filter(|entry| entry.serial != self.booted.serial)
+    }
+
+    /// A config that was only read from the disk is not served as `persistent`.
+    pub fn shows_saved_config(&self) -> bool {
+        self.is_at_least(10) && self.saves > 0
+    }
+
+    pub fn cmdline(&self) -> String {
+        [&[format!("talos.platform={}", self.booted.platform)], &self.booted.kernel_args[..]].concat().join(" ")
     }
 
     pub fn inject(&mut self, fault: Fault) {
@@ -205,10 +251,16 @@ impl Machine {
     }
 
     /// Makes each process run what the config says.
-    pub fn start_processes(&mut self) {
-        for (component, settings) in self.config.components.iter().filter(|(name, _)| **name != Component::Proxy) {
-            let revision = self.wanted_revision(*component);
-            self.processes.insert(*component, Process { settings: settings.clone(), revision, restarting: false });
+    fn start_processes(&mut self) {
+        for component in self.config.clone().components.keys().filter(|name| **name != Component::Proxy) {
+            self.start(*component);
+        }
+    }
+
+    pub fn start(&mut self, component: Component) {
+        if let Some(settings) = self.config.components.get(&component).cloned() {
+            let revision = self.wanted_revision(component);
+            self.processes.insert(component, Process { settings, revision, restarting: false });
         }
     }
 
@@ -239,12 +291,4 @@ impl Machine {
 pub fn random_id() -> String {
     let hex = format!("{:032x}", fastrand::u128(..));
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
-impl Slot {
-    /// The name and version of each extension. The schematic is one.
-    pub fn layers(&self) -> impl Iterator<Item = (&str, &str)> {
-        let schematic = (!self.schematic.is_empty()).then_some(("schematic", self.schematic.as_str()));
-        self.extensions.iter().map(|name| (name.as_str(), "v1.0.0")).chain(schematic)
-    }
 }

@@ -3,6 +3,7 @@
 //! It shares the proto files with talgate and nothing else, so that the two cannot share a mistake.
 
 mod api;
+mod boot;
 mod config;
 mod control;
 mod etcd;
@@ -12,6 +13,7 @@ mod machine;
 mod manifests;
 mod pki;
 mod process;
+mod registry;
 mod sandbox;
 mod sequences;
 mod version;

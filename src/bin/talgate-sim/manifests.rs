@@ -7,7 +7,7 @@ use crate::machine::Machine;
 use crate::version;
 
 /// The bootstrap manifests, by id.
-pub fn bootstrap(config: &Config) -> Vec<(&'static str, Value)> {
+pub fn bootstrap(config: &Config) -> Vec<(String, Value)> {
     let Some(proxy) = config.components.get(&Component::Proxy) else { return Vec::new() };
     let named = |name| json!({"name": name, "namespace": "kube-system"});
     let token = json!([{
@@ -42,9 +42,10 @@ pub fn bootstrap(config: &Config) -> Vec<(&'static str, Value)> {
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-proxier"},
         },
     ]);
-    let mut manifests = vec![("00-kubelet-bootstrapping-token", token)];
-    manifests.extend(config.kube_proxy.then_some(("10-kube-proxy", kube_proxy)));
-    manifests.push(("11-kube-config-in-cluster", in_cluster));
+    let mut manifests = vec![("00-kubelet-bootstrapping-token".into(), token)];
+    manifests.extend(config.kube_proxy.then_some(("10-kube-proxy".into(), kube_proxy)));
+    manifests.push(("11-kube-config-in-cluster".into(), in_cluster));
+    manifests.extend(config.inline_manifests.iter().map(|(name, objects)| (format!("99-{name}"), json!(objects))));
     manifests
 }
 

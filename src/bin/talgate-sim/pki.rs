@@ -50,6 +50,17 @@ impl Authority {
         Ok((params.signed_by(&key, &self.issuer)?, key))
     }
 
+    /// The user of a kubeconfig, as Talos issues it: a certificate in the group `system:masters`.
+    pub fn kubernetes_admin(&self) -> Result<serde_json::Value> {
+        let mut params = params(Vec::new(), &["system:masters".into()], YEAR)?;
+        params.distinguished_name.push(DnType::CommonName, "admin");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        let key = KeyPair::generate()?;
+        let [certificate, key] =
+            [params.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
+        Ok(json!({"client-certificate-data": certificate, "client-key-data": key}))
+    }
+
     /// Requires a client certificate from this authority.
     pub fn acceptor(&self, names: Vec<String>, lifetime: i64) -> Result<tokio_rustls::TlsAcceptor> {
         let (certificate, key) = self.server(names, lifetime)?;

@@ -16,7 +16,7 @@ use crate::kube::{self, ControlPlane, Gate};
 use crate::pki::{Authority, YEAR};
 use crate::process::{Processes, stop_requested};
 use crate::world::World;
-use crate::{Result, api, manifests};
+use crate::{Result, api};
 
 /// Under DIR: etcd's data, keys and logs.
 pub const PRIVATE: &str = "sandbox-data";
@@ -125,11 +125,10 @@ async fn populate(
     let registrations = futures::stream::iter(world.nodes()).map(Ok);
     registrations.try_for_each_concurrent(kube::CONCURRENCY, async |node| kube::report(&world, &node).await).await?;
     kube::play_kubelets(&world, wakeups);
-    let bootstrap =
-        world.control_planes().first().map(|node| node.read(|machine| manifests::bootstrap(&machine.config)));
-    let kube_proxy = bootstrap.is_some() && !options.no_kube_proxy;
-    for object in bootstrap.iter().flatten().filter_map(|(_, objects)| objects.as_array()).flatten() {
-        world.kube.create_as_talos(object).await?;
+    let first = world.control_planes().into_iter().next();
+    let kube_proxy = first.is_some() && !options.no_kube_proxy;
+    if let Some(first) = first {
+        world.kube.create_manifests(&first, None).await?;
     }
     if kube_proxy && !daemon_pods {
         tokio::spawn(kube::play_kube_proxy(world.clone()));

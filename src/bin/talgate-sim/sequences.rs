@@ -3,22 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::boot::Caller;
 use crate::config::Config;
-use crate::facts::{EMPTY_SCHEMATIC, STOCK_INSTALLER, schematic_of};
-use crate::machine::{Fault, Machine, Slot, Stage, random_id};
+use crate::machine::{Fault, Machine, Stage, random_id};
 use crate::proto::talosctl::{SequenceEvent, sequence_event};
+use crate::registry::Installer;
 use crate::version;
 use crate::world::{Node, World};
 
 pub enum Sequence {
     Reboot,
+    /// With `stage`, it reboots without a drain, installs, and reboots again.
     Upgrade {
         image: String,
+        stage: bool,
+        preserve: bool,
     },
-    /// Reboots without a drain, installs, and reboots again.
-    StagedUpgrade {
-        image: String,
-    },
+}
+
+/// How an installer failed.
+pub struct Exit {
+    pub code: i32,
+    pub cause: String,
 }
 
 /// Returns the actor id. A busy machine gives one too, and drops the request.
@@ -26,7 +32,7 @@ pub fn start(world: &Arc<World>, node: &Arc<Node>, sequence: Sequence) -> String
     let actor = random_id();
     let (name, stage) = match sequence {
         Sequence::Reboot => ("reboot", Stage::Rebooting),
-        Sequence::Upgrade { .. } | Sequence::StagedUpgrade { .. } => ("upgrade", Stage::Upgrading),
+        Sequence::Upgrade { .. } => ("upgrade", Stage::Upgrading),
     };
     let accepted = world.update(node, |machine| {
         let accepted = machine.stage == Stage::Running && !machine.has(Fault::DroppedCall);
@@ -48,20 +54,14 @@ pub fn start(world: &Arc<World>, node: &Arc<Node>, sequence: Sequence) -> String
 }
 
 async fn run(world: Arc<World>, node: Arc<Node>, sequence: Sequence) {
-    let image = match sequence {
-        Sequence::Reboot => None,
-        Sequence::Upgrade { image } => {
-            world.kube.cordon_and_drain(&node, world.reboot_time * 5).await;
-            Some(image)
+    if let Sequence::Upgrade { image, stage, preserve } = sequence {
+        match stage {
+            true => power_cycle(&world, &node).await,
+            false => world.kube.cordon_and_drain(&node, world.reboot_time * 5).await,
         }
-        Sequence::StagedUpgrade { image } => {
-            power_cycle(&world, &node).await;
-            Some(image)
-        }
-    };
-    if let Some(image) = image {
-        // The only sign of a failure is that the old version comes back.
-        install(&world, &node, &image).await.ok();
+        world.update(&node, |it| it.etcd_leaves += u32::from(node.control_plane && !preserve && !it.is_at_least(8)));
+        // The only sign of a failure is the version that comes back.
+        install(&world, &node, &image, Caller::Machine { preserve }).await.ok();
     }
     power_cycle(&world, &node).await;
     world.update(&node, |machine| machine.stage = Stage::Running);
@@ -74,34 +74,12 @@ async fn power_cycle(world: &World, node: &Node) {
     world.update(node, |machine| machine.stage = Stage::Off);
     world.pause(7).await;
     node.wait_until(|machine| !machine.has(Fault::StuckBoot) && !machine.has(Fault::Down)).await;
-    world.update(node, |machine| {
-        if std::mem::take(&mut machine.staged)
-            && !machine.has(Fault::Rollback)
-            && let Some(other) = &mut machine.other
-        {
-            std::mem::swap(other, &mut machine.booted);
-        }
-        machine.stage = Stage::Booting;
-        machine.boot_id = random_id();
-        machine.boots += 1;
-        machine.events.clear();
-        machine.config = machine.persistent.clone();
-        machine.start_processes();
-    });
+    world.update(node, Machine::boot);
     world.pause(2).await;
 }
 
-pub fn pull(machine: &Machine, image: &str) -> Result<(), String> {
-    let (repository, tag) = version::split_image(image);
-    let unpublished = repository == STOCK_INSTALLER && version::minor(tag) >= Some(14);
-    if machine.has(Fault::FailedPull) || unpublished || version::minor(tag).is_none() {
-        return Err(format!("failed to pull image {image:?}: failed to resolve reference: not found"));
-    }
-    Ok(())
-}
-
-/// Writes the other slot. It does not compare versions, so the same image installs again.
-pub async fn install(world: &World, node: &Node, image: &str) -> Result<(), String> {
+/// Writes a boot entry. It does not compare versions, so the same image installs again.
+pub async fn install(world: &World, node: &Node, image: &str, caller: Caller) -> Result<(), Exit> {
     let boots = world.update(node, |machine| {
         machine.installing = true;
         machine.installs += 1;
@@ -109,59 +87,68 @@ pub async fn install(world: &World, node: &Node, image: &str) -> Result<(), Stri
     });
     world.pause(2).await;
     node.wait_until(|machine| !machine.has(Fault::StuckInstall) || machine.boots != boots).await;
-    let (repository, tag) = version::split_image(image);
-    let outcome = node.read(|machine| {
-        if machine.has(Fault::FailedInstall) {
-            return Err("failed to install: no space left on device".into());
-        }
+    let installer = Installer::named(image);
+    let minor = version::minor(installer.version);
+    // Only from 1.14 does the code say what kind of failure it was.
+    let exit = |code, cause: &str| Exit { code: if minor >= Some(14) { code } else { 1 }, cause: cause.into() };
+    let extensions = installer.schematic.and_then(|id| world.first_with(id)).unwrap_or_default().extensions;
+    let write = |machine: &mut Machine| {
         if machine.boots != boots || machine.stage == Stage::Off {
-            return Err("the machine went down".into());
+            return Err(exit(1, "the machine went down"));
         }
-        version::check_upgrade(&machine.booted.version, tag)?;
-        if version::minor(tag) >= Some(14) {
-            machine.persistent.validate(tag)?;
+        if minor >= Some(14) {
+            machine.config.validate(installer.version).map_err(|cause| exit(2, &cause))?;
         }
-        let (schematic, extensions) = match schematic_of(image) {
-            None if repository == STOCK_INSTALLER => ("", Vec::new()),
-            Some(EMPTY_SCHEMATIC) => (EMPTY_SCHEMATIC, Vec::new()),
-            Some(id) if id != machine.booted.schematic => (id, world.extensions_of(id)),
-            _ => (machine.booted.schematic.as_str(), machine.booted.extensions.clone()),
-        };
-        Ok(Slot { version: tag.into(), schematic: schematic.into(), extensions })
-    });
-    world.update(node, |machine| {
+        version::check_upgrade(&machine.booted.version, installer.version).map_err(|cause| exit(4, &cause))?;
+        if machine.has(Fault::FailedInstall) {
+            return Err(exit(7, "failed to install bootloader: no space left on device"));
+        }
+        // The installers from 1.8 ignore the request to wipe.
+        machine.wipes += u32::from(caller == Caller::Machine { preserve: false } && minor < Some(8));
+        machine.disk.write(machine.disk.prepare(&installer, extensions, &machine.booted, &machine.config, caller));
+        match machine.has(Fault::FailedInstallLate) {
+            true => Err(exit(7, "failed to install bootloader: failed to create boot entry")),
+            false => Ok(()),
+        }
+    };
+    let failure = world.update(node, |machine| {
         machine.installing = false;
-        if let Ok(slot) = &outcome {
-            (machine.other, machine.staged) = (Some(slot.clone()), true);
-        }
+        write(machine).err()
     });
-    outcome.map(drop)
+    failure.map_or(Ok(()), Err)
 }
 
 /// For a moment after the call, the old processes are still running and healthy.
 pub fn run_config(world: &Arc<World>, node: &Arc<Node>, config: Arc<Config>) {
-    world.update(node, |machine| machine.config = config);
+    let before = node.read(|machine| machine.config.clone());
+    world.update(node, |machine| (machine.config, machine.config_version) = (config, machine.config_version + 1));
     let (world, node) = (world.clone(), node.clone());
     tokio::spawn(async move {
+        if let Err(error) = world.kube.create_manifests(&node, Some(&before)).await {
+            eprintln!("warning: the manifests of {}: {error}", node.name);
+        }
         world.pause(2).await;
-        world.update(&node, |machine| {
+        let stopped = world.update(&node, |machine| {
             for (component, process) in &mut machine.processes {
-                process.restarting = machine.config.components.get(component) != Some(&process.settings);
+                process.restarting |= machine.config.components.get(component) != Some(&process.settings);
             }
+            machine.processes.iter().filter(|(_, it)| it.restarting).map(|(name, _)| *name).collect::<Vec<_>>()
         });
         world.pause(2).await;
-        world.update(&node, Machine::start_processes);
+        world.update(&node, |machine| stopped.into_iter().for_each(|component| machine.start(component)));
     });
 }
 
-/// Runs a config for a while, unless another is applied meanwhile.
+/// Runs a config for a while, and then the one that ran before it, unless another is applied meanwhile.
 pub fn try_config(world: &Arc<World>, node: &Arc<Node>, config: Arc<Config>, duration: Duration) {
+    let moment = |machine: &Machine| (machine.applies, machine.boots);
+    let (before, began) = node.read(|machine| (machine.config.clone(), moment(machine)));
     run_config(world, node, config);
-    let (world, node, applies) = (world.clone(), node.clone(), node.read(|machine| machine.applies));
+    let (world, node) = (world.clone(), node.clone());
     tokio::spawn(async move {
         tokio::time::sleep(duration).await;
-        if let Some(saved) = node.read(|machine| (machine.applies == applies).then(|| machine.persistent.clone())) {
-            run_config(&world, &node, saved);
+        if node.read(moment) == began {
+            run_config(&world, &node, before);
         }
     });
 }

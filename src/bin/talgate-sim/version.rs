@@ -6,6 +6,30 @@ pub fn minor(version: &str) -> Option<u32> {
     patch.starts_with(|c: char| c.is_ascii_digit()).then(|| minor.parse().ok())?
 }
 
+/// The minor and the patch.
+pub fn numbers(version: &str) -> Option<(u32, u32)> {
+    Some((minor(version)?, version.split(['.', '-']).nth(2)?.parse().ok()?))
+}
+
+/// What a Talos release runs where the machine config names no image.
+pub fn default_kubernetes(talos: &str) -> String {
+    /// From Talos 1.5, the patch of Kubernetes for each patch of a minor.
+    const PATCHES: [&[u32]; 9] = [
+        &[0, 0, 1, 2, 2, 3],
+        &[0, 0, 0, 1, 1, 2, 2, 3, 7],
+        &[0, 0, 1, 1, 1, 1, 3, 5],
+        &[1, 1, 2, 2, 4],
+        &[0, 0, 0, 1, 2, 3, 4],
+        &[0, 0, 0, 1, 1, 2, 3, 4, 6],
+        &[0, 0, 1],
+        &[0, 0, 0, 0, 0, 2, 2, 4],
+        &[0, 0, 0, 1, 1, 2, 2, 2, 2, 3],
+    ];
+    let (minor, patch) = numbers(talos).unwrap_or_default();
+    let patches = minor.checked_sub(5).and_then(|index| PATCHES.get(index as usize)).copied().unwrap_or_default();
+    format!("v1.{}.{}", minor + 23, patches.get(patch as usize).or(patches.last()).unwrap_or(&0))
+}
+
 /// An image's repository and tag.
 pub fn split_image(image: &str) -> (&str, &str) {
     let image = image.split_once('@').map_or(image, |(name, _)| name);

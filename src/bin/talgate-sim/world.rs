@@ -1,6 +1,6 @@
 //! All machines, and the one way in which they change.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::net::IpAddr;
@@ -12,9 +12,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
+use crate::boot::Entry;
 use crate::etcd::Etcd;
 use crate::facts::{Defaults, NodeFacts};
-use crate::machine::{Hardware, Machine, Slot};
+use crate::machine::{Hardware, Machine};
 use crate::{Result, kube};
 
 pub struct Node {
@@ -37,6 +38,10 @@ impl Node {
         look(&self.machine.borrow())
     }
 
+    pub fn subscribe(&self) -> watch::Receiver<Machine> {
+        self.machine.subscribe()
+    }
+
     pub async fn wait_until(&self, condition: impl Fn(&Machine) -> bool) {
         // The sender lives as long as `self`, so waiting cannot fail.
         drop(self.machine.subscribe().wait_for(condition).await);
@@ -49,8 +54,8 @@ struct Index {
     by_name: HashMap<String, Arc<Node>>,
     by_address: HashMap<IpAddr, Arc<Node>>,
     control_planes: Vec<Arc<Node>>,
-    /// The extensions of each schematic that a machine began with.
-    schematics: HashMap<String, Vec<String>>,
+    /// For each schematic, what the first machine that had it began with.
+    schematics: HashMap<String, Entry>,
 }
 
 pub struct World {
@@ -59,6 +64,8 @@ pub struct World {
     pub kube: kube::Api,
     /// How many Talos calls have come in, of any kind.
     pub requests: AtomicU64,
+    /// No image whose name has one of these endings exists.
+    pub unpublished: watch::Sender<BTreeSet<String>>,
     index: watch::Sender<Index>,
     defaults: Defaults,
     /// Those that were carried out or acknowledged, and those that were refused.
@@ -75,8 +82,8 @@ impl World {
         reboot_time: Duration,
         stale: mpsc::UnboundedSender<String>,
     ) -> Self {
-        let (etcd, requests, index) = Default::default();
-        Self { reboot_time, etcd, kube, requests, index, defaults, calls, stale }
+        let (etcd, requests, unpublished, index) = Default::default();
+        Self { reboot_time, etcd, kube, requests, unpublished, index, defaults, calls, stale }
     }
 
     pub fn add(&self, facts: &NodeFacts) -> Result<Arc<Node>> {
@@ -84,14 +91,14 @@ impl World {
         if self.named(&hardware.name).is_some() {
             return Err(format!("there is a node named {:?} already", hardware.name).into());
         }
-        let Slot { schematic, extensions, .. } = machine.booted.clone();
+        let booted = machine.booted.clone();
         let node = Arc::new(Node { hardware, machine: watch::Sender::new(machine), reported: Default::default() });
         self.index.send_modify(|index| {
             index.nodes.push(node.clone());
             index.by_name.insert(node.name.clone(), node.clone());
             index.by_address.entry(node.address).or_insert(node.clone());
             index.control_planes.extend(node.control_plane.then(|| node.clone()));
-            index.schematics.entry(schematic).or_insert(extensions);
+            index.schematics.entry(booted.schematic.clone()).or_insert(booted);
         });
         Ok(node)
     }
@@ -115,8 +122,8 @@ impl World {
             .map_or_else(|_| self.named(target), |address| self.index.borrow().by_address.get(&address).cloned())
     }
 
-    pub fn extensions_of(&self, schematic: &str) -> Vec<String> {
-        self.index.borrow().schematics.get(schematic).cloned().unwrap_or_default()
+    pub fn first_with(&self, schematic: &str) -> Option<Entry> {
+        self.index.borrow().schematics.get(schematic).cloned()
     }
 
     /// Changes a machine, and tells etcd, the event stream and its kubelet.

@@ -8,15 +8,17 @@ use tonic::{Request, Response, Result, Status};
 
 use super::route::{Role, broken};
 use super::{Api, Reply, Stream};
+use crate::boot::Caller;
 use crate::machine::Machine;
-use crate::proto::common::ContainerdNamespace;
+use crate::proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace};
 use crate::proto::machine::image_service_server::ImageService;
 use crate::proto::machine::install_progress::Response::{ExitCode, Message};
 use crate::proto::machine::lifecycle_service_server::LifecycleService;
 use crate::proto::machine::{
     InstallProgress, InstallRequest, InstallResponse, PullRequest, PullResponse, pull_response,
 };
-use crate::sequences;
+use crate::registry::{self, Store};
+use crate::sequences::{self, Exit};
 use crate::world::Node;
 
 #[tonic::async_trait]
@@ -26,7 +28,7 @@ impl ImageService for Api {
     async fn pull(&self, request: Request<PullRequest>) -> Reply<Stream<PullResponse>> {
         let node = self.recent_target(&request, Role::Operator, "machine.ImageService").await?;
         let PullRequest { containerd, image_ref } = request.into_inner();
-        self.pull_image(&node, "/machine.ImageService/Pull", containerd.unwrap_or_default().namespace(), &image_ref)?;
+        self.pull_image(&node, "/machine.ImageService/Pull", containerd.unwrap_or_default(), &image_ref)?;
         let progress = pull_response::Response::PullProgress(pull_response::Progress { layer_id: "layer".into() });
         let items = [progress, pull_response::Response::Name(image_ref)];
         Ok(Response::new(stream::iter(items.map(|item| Ok(PullResponse { response: Some(item) }))).boxed()))
@@ -45,14 +47,14 @@ impl LifecycleService for Api {
             if node.read(|machine| machine.installing) {
                 return Err(Status::failed_precondition("another installation/upgrade is already in progress"));
             }
-            let system = containerd.unwrap_or_default().namespace() == ContainerdNamespace::NsSystem;
-            if !system || !node.read(|machine| machine.pulled.contains(&image)) {
+            let store = store(containerd.unwrap_or_default())?;
+            if !node.read(|machine| machine.images.get(&store).is_some_and(|images| images.contains(&image))) {
                 return Err(Status::internal(format!("installer image {image:?} not found in containerd store")));
             }
             self.0.update(&node, |machine| machine.installing = true);
             // It goes on if the caller hangs up.
             let (world, node) = (self.0.clone(), node.clone());
-            Ok(tokio::spawn(async move { sequences::install(&world, &node, &image).await }))
+            Ok(tokio::spawn(async move { sequences::install(&world, &node, &image, Caller::Lifecycle).await }))
         })?;
         // A failed installer still ends the stream with OK.
         let ending = stream::once(async move {
@@ -62,7 +64,7 @@ impl LifecycleService for Api {
             };
             stream::iter(match outcome {
                 Some(Ok(())) => vec![Ok(ExitCode(0))],
-                Some(Err(cause)) => vec![Ok(Message(format!("Error: {cause}\n"))), Ok(ExitCode(1))],
+                Some(Err(Exit { code, cause })) => vec![Ok(Message(format!("Error: {cause}\n"))), Ok(ExitCode(code))],
                 None => vec![Err(broken())],
             })
         });
@@ -79,15 +81,17 @@ impl Api {
         if recent { Ok(node) } else { Err(Status::unimplemented(format!("unknown service {service}"))) }
     }
 
-    pub fn pull_image(&self, node: &Node, method: &str, namespace: ContainerdNamespace, image: &str) -> Result<()> {
-        self.record(node, method, json!({"image": image, "namespace": namespace.as_str_name()}))?;
-        if namespace == ContainerdNamespace::Unset {
-            return Err(Status::invalid_argument("invalid containerd namespace NS_UNKNOWN"));
-        }
-        node.read(|machine| sequences::pull(machine, image)).map_err(Status::not_found)?;
-        if namespace == ContainerdNamespace::NsSystem {
-            self.0.update(node, |machine| machine.pulled.insert(image.into()));
-        }
-        Ok(())
+    pub fn pull_image(&self, node: &Node, method: &str, into: ContainerdInstance, image: &str) -> Result<()> {
+        self.record(node, method, json!({"image": image, "namespace": into.namespace().as_str_name()}))?;
+        registry::pull(&self.0, node, store(into)?, image)
+    }
+}
+
+fn store(instance: ContainerdInstance) -> Result<Store> {
+    match (instance.driver(), instance.namespace()) {
+        (ContainerDriver::Containerd, ContainerdNamespace::NsSystem) => Ok(Store::System),
+        (ContainerDriver::Cri, ContainerdNamespace::NsSystem) => Ok(Store::CriSystem),
+        (ContainerDriver::Cri, ContainerdNamespace::NsCri) => Ok(Store::CriPods),
+        (_, namespace) => Err(Status::invalid_argument(format!("invalid containerd namespace {namespace:?}"))),
     }
 }

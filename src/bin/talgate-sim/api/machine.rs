@@ -11,13 +11,16 @@ use tonic::{Request, Response, Result, Status};
 use super::route::Role::{self, Admin, Operator, Reader};
 use super::route::{broken, require};
 use super::{Api, Reply, Stream};
+use crate::boot::Bootloader;
 use crate::config::Config;
 use crate::etcd::{Etcd, Member};
 use crate::machine::{Fault, Machine};
-use crate::proto::common::{Data, Empty};
+use crate::proto::common::{ContainerDriver, ContainerdInstance, Data, Empty};
 use crate::proto::machine::machine_service_server::MachineService;
 use crate::proto::machine::*;
+use crate::registry::{self, Store};
 use crate::sequences::{self, Sequence};
+use crate::version;
 use crate::world::Node;
 
 /// Answers for each target, in the `messages` of a response.
@@ -37,12 +40,13 @@ impl MachineService for Api {
 
     async fn version(&self, request: Request<Empty>) -> Reply<VersionResponse> {
         respond!(self, request, Reader, VersionResponse, version_response::Reply, |node: Arc<Node>| {
-            let tag = node.read(|machine| machine.booted.version.clone());
-            let mode = if node.platform == "metal" { "metal" } else { "cloud" };
+            let (tag, platform) =
+                node.read(|machine| (machine.booted.version.clone(), machine.booted.platform.clone()));
+            let mode = if platform == "metal" { "metal" } else { "cloud" };
             Ok(version_response::Reply {
                 metadata: None,
                 version: Some(VersionInfo { tag, sha: "sandbox".into(), os: "linux".into(), arch: node.arch.clone() }),
-                platform: Some(PlatformInfo { name: node.platform.clone(), mode: mode.into() }),
+                platform: Some(PlatformInfo { name: platform, mode: mode.into() }),
                 features: Some(FeaturesInfo { rbac: true }),
             })
         })
@@ -51,10 +55,9 @@ impl MachineService for Api {
     async fn read(&self, mut request: Request<ReadRequest>) -> Reply<Stream<Data>> {
         narrow(&mut request);
         let node = self.target(&request, Admin).await?;
-        if request.get_ref().path != "/proc/sys/kernel/random/boot_id" {
-            return Err(Status::unknown(format!("stat {}: no such file or directory", request.get_ref().path)));
-        }
-        let bytes = node.read(|machine| format!("{}\n", machine.boot_id)).into();
+        let path = &request.get_ref().path;
+        let bytes = node.read(|machine| file(machine, path));
+        let bytes = bytes.ok_or_else(|| Status::not_found(format!("stat {path}: no such file or directory")))?;
         Ok(Response::new(stream::iter([Ok(Data { metadata: None, bytes })]).boxed()))
     }
 
@@ -136,8 +139,9 @@ impl MachineService for Api {
 
     async fn image_pull(&self, request: Request<ImagePullRequest>) -> Reply<EmptyResponse> {
         let pull = request.get_ref();
+        let into = ContainerdInstance { driver: ContainerDriver::Cri.into(), namespace: pull.namespace };
         respond!(self, request, Operator, EmptyResponse, empty_response::Reply, |node: Arc<Node>| {
-            self.pull_image(&node, "/machine.MachineService/ImagePull", pull.namespace(), &pull.reference)?;
+            self.pull_image(&node, "/machine.MachineService/ImagePull", into, &pull.reference)?;
             Ok(Default::default())
         })
     }
@@ -148,15 +152,14 @@ impl MachineService for Api {
         let details = json!({"image": image, "stage": stage, "force": force, "preserve": preserve, "mode": mode});
         respond!(self, request, Admin, UpgradeResponse, upgrade_response::Reply, |node: Arc<Node>| {
             self.change(&node, "/machine.MachineService/Upgrade", details.clone(), || {
-                let pulled = node.read(|machine| sequences::pull(machine, image));
-                pulled
-                    .map_err(|cause| Status::unknown(format!("error validating installer image {image:?}: {cause}")))?;
-                if node.control_plane && !force && !preserve {
-                    let checked = self.0.etcd.borrow().check_upgrade();
+                registry::pull(&self.0, &node, Store::System, image).map_err(|failure| {
+                    Status::unknown(format!("error validating installer image {image:?}: {}", failure.message()))
+                })?;
+                if node.control_plane && !force {
+                    let checked = self.check_etcd(&node, *preserve);
                     checked.map_err(|cause| Status::unknown(format!("error validating etcd for upgrade: {cause}")))?;
                 }
-                let image = image.clone();
-                let sequence = if *stage { Sequence::StagedUpgrade { image } } else { Sequence::Upgrade { image } };
+                let sequence = Sequence::Upgrade { image: image.clone(), stage: *stage, preserve: *preserve };
                 let actor_id = sequences::start(&self.0, &node, sequence);
                 Ok(upgrade_response::Reply { metadata: None, ack: "Upgrade request received".into(), actor_id })
             })
@@ -178,10 +181,9 @@ impl MachineService for Api {
     async fn rollback(&self, request: Request<Empty>) -> Reply<EmptyResponse> {
         respond!(self, request, Admin, EmptyResponse, empty_response::Reply, |node: Arc<Node>| {
             self.change(&node, "/machine.MachineService/Rollback", json!({}), || {
-                if node.read(|machine| machine.other.is_none()) {
+                if !self.0.update(&node, |machine| machine.disk.revert()) {
                     return Err(Status::unknown("cannot rollback: there is no other boot entry"));
                 }
-                self.0.update(&node, |machine| machine.staged = !machine.staged);
                 sequences::start(&self.0, &node, Sequence::Reboot);
                 Ok(Default::default())
             })
@@ -196,7 +198,8 @@ impl MachineService for Api {
         let apply = request.get_ref();
         respond!(self, request, Admin, ApplyConfigurationResponse, Applied, |node: Arc<Node>| {
             let text = String::from_utf8(apply.data.clone()).map_err(|error| error.to_string());
-            let config = text.and_then(|text| Config::parse(text, node.control_plane));
+            let talos = node.read(|machine| machine.booted.version.clone());
+            let config = text.and_then(|text| Config::parse(text, node.control_plane, &talos));
             let details =
                 json!({"mode": apply.mode().as_str_name(), "images": config.as_ref().ok().map(Config::images)});
             let act = || self.apply(&node, config.map_err(Status::invalid_argument)?, apply);
@@ -238,7 +241,7 @@ impl Api {
         self.0.update(node, |machine| {
             machine.applies += 1;
             if mode != ApplyMode::Try {
-                machine.persistent = config.clone();
+                (machine.saved, machine.saves) = (config.clone(), machine.saves + 1);
             }
         });
         match mode {
@@ -253,6 +256,15 @@ impl Api {
         Ok(mode)
     }
 
+    fn check_etcd(&self, node: &Node, preserve: bool) -> Result<(), String> {
+        let etcd = self.0.etcd.borrow();
+        match node.read(|machine| version::numbers(&machine.booted.version)) {
+            Some((12, 9..) | (13, 4..) | (14.., _)) if preserve => Ok(()),
+            Some((..8, _)) if !preserve && etcd.members.len() == 1 => Err("only 1 etcd member found".into()),
+            _ => etcd.check_upgrade(),
+        }
+    }
+
     fn ask_etcd<T>(&self, node: &Node, question: impl FnOnce(&Etcd, &Member) -> T) -> Result<T> {
         let etcd = self.0.etcd.borrow();
         match etcd.member(&node.name) {
@@ -265,6 +277,23 @@ impl Api {
     fn ask_quorum<T>(&self, node: &Node, question: impl FnOnce(&Etcd) -> T) -> Result<T> {
         let answer = self.ask_etcd(node, |etcd, _| etcd.leader.is_some().then(|| question(etcd)))?;
         answer.ok_or_else(|| Status::unknown("etcdserver: no leader"))
+    }
+}
+
+fn file(machine: &Machine, path: &str) -> Option<Vec<u8>> {
+    match path {
+        "/proc/sys/kernel/random/boot_id" => Some(format!("{}\n", machine.boot_id).into()),
+        "/proc/cmdline" => Some(format!("{}\n", machine.cmdline()).into()),
+        // Later versions mount that partition only while they use it.
+        "/system/state/config.yaml" if !machine.is_at_least(10) => Some(machine.saved.text.clone().into()),
+        "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
+            if machine.disk.bootloader == Bootloader::SdBoot =>
+        {
+            // Four bytes of attributes, and then UTF-16 that ends in a zero.
+            let name = machine.disk.default.file_name();
+            Some([7, 0].into_iter().chain(name.encode_utf16()).chain([0]).flat_map(u16::to_le_bytes).collect())
+        }
+        _ => None,
     }
 }
 

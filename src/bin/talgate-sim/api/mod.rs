@@ -4,6 +4,8 @@ mod lifecycle;
 mod machine;
 mod resources;
 mod route;
+mod state;
+mod typed;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -28,6 +28,7 @@ impl ControlPlane {
         let authority = Authority::generate("kubernetes", &rcgen::PKCS_ECDSA_P256_SHA256)?;
         let (certificate, key) = authority.server(vec!["127.0.0.1".into(), "localhost".into()], YEAR)?;
         let (signer, token) = (rcgen::KeyPair::generate()?, pki::token()?);
+        fs::write(folder.join("ca.crt"), &authority.pem)?;
         fs::write(folder.join("server.crt"), certificate.pem())?;
         fs::write(folder.join("server.key"), key.serialize_pem())?;
         fs::write(folder.join("accounts.key"), signer.serialize_pem())?;
@@ -38,12 +39,13 @@ impl ControlPlane {
         loop {
             attempt += 1;
             let port = launch(folder, processes, attempt)?;
-            let text = kubeconfig(&ca, &token, port);
+            let text = kubeconfig(&ca, &token_user(&token), port);
             fs::write(folder.join("kubeconfig"), &text)?;
             let options = KubeConfigOptions::default();
             let mut config = Config::from_custom_kubeconfig(Kubeconfig::from_yaml(&text)?, &options).await?;
             (config.proxy_url, config.default_retry) = (None, false);
-            let api = Api { client: config.try_into()?, pods: Default::default(), admin_kubeconfig: text.into() };
+            let admin_kubeconfig = kubeconfig(&ca, &authority.kubernetes_admin()?.to_string(), port).into();
+            let api = Api { client: config.try_into()?, pods: Default::default(), admin_kubeconfig };
             let failure = tokio::select! {
                 ready = tokio::time::timeout(PATIENCE, until_ready(&api)) => {
                     ready.map_err(|_| format!("the API server did not start; see the logs in {}", folder.display()))??;
@@ -68,7 +70,7 @@ impl ControlPlane {
     }
 
     pub fn kubeconfig(&self, port: u16) -> String {
-        kubeconfig(&self.ca, &self.token, port)
+        kubeconfig(&self.ca, &token_user(&self.token), port)
     }
 }
 
@@ -96,6 +98,7 @@ fn launch(folder: &Path, processes: &mut Processes, attempt: u32) -> Result<u16>
         "--endpoint-reconciler-type=none",
         "--tls-cert-file=server.crt",
         "--tls-private-key-file=server.key",
+        "--client-ca-file=ca.crt",
         "--token-auth-file=tokens.csv",
         "--authorization-mode=RBAC",
         "--service-account-key-file=accounts.pub",
@@ -120,7 +123,11 @@ async fn until_ready(api: &Api) -> Result {
     Ok(())
 }
 
-fn kubeconfig(ca: &str, token: &str, port: u16) -> String {
+fn token_user(token: &str) -> String {
+    format!("token: \"{token}\"")
+}
+
+fn kubeconfig(ca: &str, user: &str, port: u16) -> String {
     format!(
         "\
 apiVersion: v1
@@ -137,7 +144,7 @@ clusters:
 users:
   - name: admin
     user:
-      token: \"{token}\"
+      {user}
 "
     )
 }

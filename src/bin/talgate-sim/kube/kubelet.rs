@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{CONCURRENCY, POLL, items, now, pods, text};
+use super::{CONCURRENCY, POLL, items, merge, now, pods, text};
 use crate::config::Component;
 use crate::machine::Machine;
 use crate::world::{Node, World};
@@ -111,13 +111,4 @@ async fn publish(world: &World, node: &Node, view: &Value, before: Option<&Value
     merge(&mut object, &json!({"metadata": view["metadata"], "status": status}));
     object["status"]["addresses"] = addresses;
     world.kube.send(Method::POST, "/api/v1/nodes", &object).await.map(drop)
-}
-
-fn merge(into: &mut Value, patch: &Value) {
-    match (patch, into) {
-        (Value::Object(fields), into @ Value::Object(_)) => {
-            fields.iter().for_each(|(name, value)| merge(&mut into[name], value))
-        }
-        (_, into) => *into = patch.clone(),
-    }
 }

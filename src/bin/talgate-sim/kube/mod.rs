@@ -37,6 +37,10 @@ impl Api {
     /// `None` if the object is missing, or exists or changed against our expectation. A PATCH is a merge patch.
     async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Option<Value>> {
         let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        self.send_as(media, method, path, body).await
+    }
+
+    async fn send_as(&self, media: &str, method: Method, path: &str, body: &Value) -> Result<Option<Value>> {
         let body = if body.is_null() { Vec::new() } else { serde_json::to_vec(body)? };
         let request = http::Request::builder().method(&method).uri(path).header("content-type", media).body(body)?;
         match self.client.request(request).await {
@@ -70,6 +74,15 @@ fn text(value: &Value) -> &str {
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
+}
+
+fn merge(into: &mut Value, patch: &Value) {
+    match (patch, into) {
+        (Value::Object(fields), into @ Value::Object(_)) => {
+            fields.iter().for_each(|(name, value)| merge(&mut into[name], value))
+        }
+        (_, into) => *into = patch.clone(),
+    }
 }
 
 fn now() -> String {

@@ -6,8 +6,10 @@ use ::kube::api::{ApiResource, GroupVersionKind};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Api, items, text};
-use crate::Result;
+use super::{Api, items, merge, text};
+use crate::config::Config;
+use crate::world::Node;
+use crate::{Result, manifests};
 
 const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// Owners and what others depend on. Everything else comes after.
@@ -17,9 +19,27 @@ const FIRST: [&str; 8] =
 const NEVER: [&str; 4] = ["Node", "APIService", "ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"];
 
 impl Api {
-    pub async fn create_as_talos(&self, object: &Value) -> Result {
-        let collection = self.collection(object).await?;
-        self.send(Method::POST, &format!("{collection}?fieldManager=talos"), object).await.map(drop)
+    /// Creates the objects that the config `before` did not have. Talos never updates one.
+    pub async fn create_manifests(&self, node: &Node, before: Option<&Config>) -> Result {
+        let objects = |config: &Config| -> Vec<Value> {
+            manifests::bootstrap(config).iter().flat_map(|(_, objects)| items(objects)).cloned().collect()
+        };
+        let key = |it: &Value| json!([it["kind"], it["metadata"]["namespace"], it["metadata"]["name"]]);
+        let known: Vec<_> = before.map(objects).iter().flatten().map(key).collect();
+        let (wanted, applies) = node.read(|machine| (objects(&machine.config), machine.is_at_least(13)));
+        for mut object in wanted.into_iter().filter(|object| !known.contains(&key(object))) {
+            let collection = self.collection(&object).await?;
+            let path = format!("{collection}/{}", object["metadata"]["name"].as_str().ok_or("one has no name")?);
+            if !applies {
+                self.send(Method::POST, &format!("{collection}?fieldManager=talos"), &object).await?;
+            } else if self.get(&path).await?.is_none() {
+                let mark = json!({"config.k8s.io/owning-inventory": "talos-bootstrap-manifests-inventory"});
+                merge(&mut object, &json!({"metadata": {"annotations": mark}}));
+                let path = format!("{path}?fieldManager=talos");
+                self.send_as("application/apply-patch+yaml", Method::PATCH, &path, &object).await?;
+            }
+        }
+        Ok(())
     }
 
     /// An object that cannot be created is a warning, since a rehearsal may not need it.
