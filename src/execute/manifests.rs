@@ -1,16 +1,18 @@
 //! Applies Talos's bootstrap manifests. Talos creates those objects once and never updates them, so this is what
 //! moves kube-proxy. They may be Secrets, or part of the machine config: nothing here quotes one.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::component::version_of;
 use super::drain::some;
+use super::install::has_lifecycle_api;
 use super::step::{Look, Snag, Step};
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
 
 const PROXY_MANIFEST: &str = "10-kube-proxy";
-/// With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
+/// From Talos 1.13. With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
 const INVENTORY: (&str, &str) = ("config.k8s.io/owning-inventory", "talos-bootstrap-manifests-inventory");
 /// Where other tools mark what they manage.
 const OWNERS: [(&str, &str); 5] = [
@@ -32,6 +34,7 @@ impl Step<'_> {
             return Err(stuck("Talos to render the manifests anew".into()));
         }
         let admin = self.ports.kubernetes.as_admin(&self.ports.talos.admin_kubeconfig(node.talos()?).await?)?;
+        let has_inventory = has_lifecycle_api(&self.ports.talos.machine(node.talos()?).await?.version);
         let mut objects: Vec<_> = manifests.iter().flat_map(|manifest| &manifest.spec).collect();
         objects.sort_by_key(|object| rank(object));
         let mut refused = Vec::new();
@@ -40,7 +43,7 @@ impl Step<'_> {
             if self.memory.finished.contains(&key) {
                 continue;
             }
-            match self.sync(&*admin, object).await {
+            match self.sync(&*admin, object, has_inventory).await {
                 Ok(()) => drop(self.memory.finished.insert(key)),
                 Err(away @ KubeError::Away(_)) => return Err(away.into()),
                 Err(error) => refused.push(format!("{} ({error})", describe(object))),
@@ -64,16 +67,15 @@ impl Step<'_> {
         image.and_then(version_of).as_ref() == Some(&self.flight.to)
     }
 
-    async fn sync(&mut self, admin: &dyn Objects, manifest: &Value) -> Result<(), KubeError> {
+    async fn sync(&mut self, admin: &dyn Objects, manifest: &Value, has_inventory: bool) -> Result<(), KubeError> {
         if admin.get(manifest).await?.is_some_and(|live| is_taken_over(&live)) {
             tracing::info!(object = describe(manifest), "another tool manages this bootstrap manifest's object");
             return Ok(());
         }
         let mut manifest = manifest.clone();
-        let metadata = manifest.get_mut("metadata").and_then(Value::as_object_mut);
-        let annotations = metadata.map(|metadata| metadata.entry("annotations").or_insert(Value::Null));
-        if let Some(annotations) = annotations.filter(|it| it.is_null() || it.is_object()) {
-            annotations[INVENTORY.0] = INVENTORY.1.into();
+        encode_string_data(&mut manifest);
+        if has_inventory {
+            add_to_inventory(&mut manifest);
         }
         self.may_act().await;
         admin.apply(self.permit, &manifest).await
@@ -103,6 +105,29 @@ impl Step<'_> {
 
 fn stuck(what: String) -> Snag {
     Snag::Wait(FailureReason::ManifestsFailed, what)
+}
+
+fn add_to_inventory(manifest: &mut Value) {
+    let metadata = manifest.get_mut("metadata").and_then(Value::as_object_mut);
+    let annotations = metadata.map(|metadata| metadata.entry("annotations").or_insert(Value::Null));
+    if let Some(annotations) = annotations.filter(|it| it.is_null() || it.is_object()) {
+        annotations[INVENTORY.0] = INVENTORY.1.into();
+    }
+}
+
+/// The API server does not track keys that are applied as `stringData`, so one that is later removed would stay.
+fn encode_string_data(manifest: &mut Value) {
+    let is_secret = manifest["apiVersion"] == "v1" && manifest["kind"] == "Secret";
+    let encode = |(key, value): (&String, &Value)| Some((key.clone(), BASE64_STANDARD.encode(value.as_str()?)));
+    let encoded =
+        manifest["stringData"].as_object().and_then(|keys| keys.iter().map(encode).collect::<Option<Vec<_>>>());
+    // Anything malformed is left for the API server to refuse.
+    let Some(encoded) = encoded.filter(|_| is_secret && (manifest["data"].is_null() || manifest["data"].is_object()))
+    else {
+        return;
+    };
+    encoded.into_iter().for_each(|(key, value)| manifest["data"][key] = value.into());
+    manifest.as_object_mut().map(|fields| fields.remove("stringData"));
 }
 
 /// What others need comes first.

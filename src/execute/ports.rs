@@ -89,7 +89,8 @@ pub trait Objects: Send + Sync {
     /// The live object that a manifest describes. No error quotes either.
     async fn get(&self, manifest: &Value) -> Result<Option<Value>, KubeError>;
 
-    /// Server-side apply, as Talos's own field manager. No error quotes the manifest.
+    /// Server-side apply, as Talos's own field manager. What the manifest no longer has is removed, however Talos or
+    /// talosctl wrote it. No error quotes the manifest.
     async fn apply(&self, permit: &Permit, manifest: &Value) -> Result<(), KubeError>;
 }
 

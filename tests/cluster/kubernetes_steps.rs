@@ -95,7 +95,6 @@ fn control_planes_go_through_three_minors_and_each_worker_is_patched_once() {
     let images: Vec<_> = proxies.iter().map(|pod| &pod["spec"]["containers"][0]["image"]).collect();
     assert_eq!(images, ["registry.k8s.io/kube-proxy:v1.34.2"; 3]);
     let set = cluster.get(PROXY)["metadata"].clone();
-    assert_eq!(set["annotations"]["config.k8s.io/owning-inventory"], "talos-bootstrap-manifests-inventory");
     assert!(
         set["managedFields"]
             .as_array()
@@ -266,6 +265,8 @@ fn killed_after_each_write_and_call_it_patches_each_field_once_and_leaks_no_secr
     assert_eq!(["cp-1", "w-1", "w-2"].map(|node| patches(&cluster, node)), [5, 1, 1]);
     assert_all_at(&cluster, "v1.35.1");
     assert_eq!(proxy_image(&cluster), "registry.k8s.io/kube-proxy:v1.35.1");
+    let annotations = &cluster.get(PROXY)["metadata"]["annotations"];
+    assert_eq!(annotations["config.k8s.io/owning-inventory"], "talos-bootstrap-manifests-inventory");
 
     // Talos quotes a config that it refuses.
     cluster.proxy.trap(|_| false);

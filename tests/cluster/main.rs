@@ -10,3 +10,4 @@ mod operations;
 mod sandbox;
 mod support;
 mod talosctl;
+mod upgrade_k8s;

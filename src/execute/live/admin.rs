@@ -3,7 +3,7 @@
 use http::Request;
 use kube::api::{Patch, PatchParams};
 use kube::config::{AuthInfo, Kubeconfig};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::objects::{items, text};
 use super::requests::{Fault, Requests, at};
@@ -13,6 +13,8 @@ use crate::talos::AdminKubeconfig;
 
 /// talosctl's, so that either tool can follow the other.
 const MANIFEST_MANAGER: &str = "talos";
+/// Up to 1.12, Talos creates the objects and talosctl replaces them.
+const EARLIER_MANAGERS: [&str; 2] = [MANIFEST_MANAGER, "talosctl"];
 
 pub struct Admin(Requests);
 
@@ -52,8 +54,38 @@ impl Objects for Admin {
     async fn apply(&self, _: &Permit, manifest: &Value) -> Result<(), KubeError> {
         let collection = self.collection(manifest).await.map_err(Fault::withheld)?;
         let collection = collection.ok_or_else(|| KubeError::Refused("its kind is not served".into()))?;
+        let name = text(&manifest["metadata"]["name"]);
+        let live = self.0.find(collection.get(name, &Default::default())).await.map_err(Fault::withheld)?;
+        if let Some(patch) = live.and_then(|live| adopt_fields(&live)) {
+            let request = collection.patch(name, &PatchParams::default(), &Patch::Merge(patch));
+            self.0.send(request).await.map_err(Fault::withheld)?;
+        }
         let params = PatchParams::apply(MANIFEST_MANAGER).force();
-        let request = collection.patch(text(&manifest["metadata"]["name"]), &params, &Patch::Apply(manifest));
-        self.0.send(request).await.map(drop).map_err(Fault::withheld)
+        self.0.send(collection.patch(name, &params, &Patch::Apply(manifest))).await.map(drop).map_err(Fault::withheld)
+    }
+}
+
+/// An apply removes only the fields that an earlier apply set. This patch makes those that Talos and talosctl wrote in
+/// other ways count as applied. `None`: there are none.
+fn adopt_fields(live: &Value) -> Option<Value> {
+    let entries = items(&live["metadata"]["managedFields"]);
+    let is_ours = |entry: &&Value| {
+        EARLIER_MANAGERS.contains(&text(&entry["manager"]))
+            && entry["subresource"].is_null()
+            && entry["apiVersion"] == live["apiVersion"]
+    };
+    let (ours, mut others): (Vec<_>, Vec<_>) = entries.iter().partition(is_ours);
+    let mut adopted = (*ours.iter().find(|entry| entry["operation"] == "Update")?).clone();
+    (adopted["manager"], adopted["operation"]) = (MANIFEST_MANAGER.into(), "Apply".into());
+    ours.iter().for_each(|entry| unite(&mut adopted["fieldsV1"], &entry["fieldsV1"]));
+    others.push(&adopted);
+    Some(json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "managedFields": others}}))
+}
+
+/// Both are trees of field names.
+fn unite(fields: &mut Value, more: &Value) {
+    let Some(fields) = fields.as_object_mut() else { return };
+    for (name, inner) in more.as_object().into_iter().flatten() {
+        unite(fields.entry(name).or_insert(json!({})), inner);
     }
 }
