@@ -39,6 +39,32 @@ spec:
           spec:
             description: The journal and audit record of one run. Only the controller writes it.
             properties:
+              backoffs:
+                description: Nodes whose step has been withdrawn more often than that.
+                items:
+                  properties:
+                    node:
+                      description: The node's name.
+                      type: string
+                    rule:
+                      description: The id of the rule that last withdrew it.
+                      type: string
+                    until:
+                      description: When it may be tried again.
+                      format: date-time
+                      type: string
+                    withdrawals:
+                      description: How many times in a row its step has been withdrawn.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                  required:
+                  - node
+                  - withdrawals
+                  - rule
+                  - until
+                  type: object
+                type: array
               done:
                 description: How many steps are done.
                 format: int32
@@ -162,7 +188,7 @@ spec:
                           - phase
                           type: object
                         soak:
-                          description: How long its stage soaks.
+                          description: How long its stage soaked when it got its permit.
                           type: string
                         step:
                           description: The step.
@@ -632,7 +658,7 @@ spec:
                       - phase
                       type: object
                     soak:
-                      description: How long its stage soaks.
+                      description: How long its stage soaked when it got its permit.
                       type: string
                     step:
                       description: The step.
@@ -994,12 +1020,12 @@ spec:
                   outlive its upgrade.
                 type: object
               rests:
-                description: Stages that have a soak, and nodes that are cooling down.
+                description: Stages whose nodes have taken a step, and nodes that are cooling down.
                 items:
                   description: A time through which some nodes must stay ready.
                   properties:
                     duration:
-                      description: How long it lasts.
+                      description: How long it lasts, by the policy as the controller last saw it.
                       type: string
                     id:
                       description: The id of the stage, or of the budget.
@@ -1012,6 +1038,27 @@ spec:
                     node:
                       description: The node of a budget's cooldown.
                       type: string
+                    of:
+                      description: What a stage's soak is of. Left out, it may be anything.
+                      properties:
+                        kind:
+                          description: What the stage's steps moved.
+                          enum:
+                          - Talos
+                          - ControlPlane
+                          - Kubelet
+                          type: string
+                        target:
+                          description: The target that they were on the way to.
+                          type: string
+                        version:
+                          description: The version that they moved it to.
+                          type: string
+                      required:
+                      - kind
+                      - version
+                      - target
+                      type: object
                     since:
                       description: When it last started.
                       format: date-time
@@ -1151,9 +1198,7 @@ spec:
                 description: The latest target of each upgrade that had a step, by Kind/name.
                 type: object
               withdrawn:
-                description: >-
-                  Nodes whose last step was withdrawn after its drain. A second withdrawal fails
-                  the step.
+                description: Nodes whose last step was withdrawn, for the first time in a row.
                 items:
                   type: string
                 type: array

@@ -1,6 +1,6 @@
 # The rules that are always on. This file is compiled into talgate; it is not a document to apply.
 #
-# The planner's own code adds these, and none of them can be waived:
+# The planner's own code adds these, of which only room-to-drain can be waived:
 #   selects-nodes: an upgrade selects something that it may move (Deny).
 #   one-target: no two upgrades move the same thing on one node (Deny).
 #   known-facts: the versions that the route needs are known (Unknown).
@@ -8,6 +8,9 @@
 #   one-control-plane: at most one control plane has a step in flight (Wait).
 #   failed-step: no step has failed since a person last retried (Wait).
 #   drain-blockers: no PodDisruptionBudget is likely to block a drain (Warn).
+#   room-to-drain: a node that could take a drained node's pods is ready and not cordoned (Wait).
+#   same-step: a step that has its permit is still the one that the plan would start (Wait).
+#   back-off: a step that was withdrawn again and again has waited before its next try (Wait).
 spec:
   variables:
     - name: allowedSkew

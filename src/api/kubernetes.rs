@@ -6,7 +6,15 @@ use serde_json::Value;
 
 use super::{ClusterFacts, Collected, Fact, Labels, Minor, Node, Role, Version};
 
-const ROLE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+/// On a node whose step is in flight.
+pub const UPGRADING_LABEL: &str = "talgate.dev/upgrading";
+/// The annotation that says that a node's cordon is ours.
+pub const OUR_CORDON: &str = "talgate.dev/cordoned";
+/// Kubernetes puts it on a cordoned node.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// The key of a label, and of a taint.
+pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const ROLE_LABELS: [&str; 2] = [CONTROL_PLANE, "node-role.kubernetes.io/master"];
 const EXTENSION_PREFIX: &str = "extensions.talos.dev/";
 const FIRST_WITH_EXTENSION_LABELS: Minor = Minor { major: 1, minor: 8 };
 
@@ -65,6 +73,12 @@ pub fn node_from_object(object: &Arc<Value>) -> Node {
 
 pub fn is_control_plane(node: &Value) -> bool {
     ROLE_LABELS.iter().any(|key| node["metadata"]["labels"].get(key).is_some())
+}
+
+/// Whether a Node has the taint that keeps workloads off a control plane.
+pub fn has_control_plane_taint(node: &Value) -> bool {
+    let mut taints = node["spec"]["taints"].as_array().into_iter().flatten();
+    taints.any(|taint| taint["key"] == CONTROL_PLANE && taint["effect"] == "NoSchedule")
 }
 
 /// Whether a Node or Pod has the condition Ready.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::time::{Time, format_duration, parse_duration};
 use super::{
-    HeldSilence, HookJournal, Hooks, OpenPass, Progress, RebootMode, SilenceMatcher, StepInFlight, StepKind, StringMap,
-    Version, is_default,
+    Backoff, HeldSilence, HookJournal, Hooks, OpenPass, Progress, RebootMode, SilenceMatcher, SoakedVersion,
+    StepInFlight, StepKind, StringMap, Version, is_default,
 };
 
 /// The journal and audit record of one run. Only the controller writes it.
@@ -49,10 +49,13 @@ pub struct Run {
     /// Steps that stop the run until a person retries.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: Vec<FailedEntry>,
-    /// Nodes whose last step was withdrawn after its drain. A second withdrawal fails the step.
+    /// Nodes whose last step was withdrawn, for the first time in a row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withdrawn: BTreeSet<String>,
-    /// Stages that have a soak, and nodes that are cooling down.
+    /// Nodes whose step has been withdrawn more often than that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoffs: Vec<Backoff>,
+    /// Stages whose nodes have taken a step, and nodes that are cooling down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rests: Vec<Rest>,
     /// How steps are carried out, by hash. They are kept here so that a step can outlive its upgrade.
@@ -125,7 +128,7 @@ pub struct Entry {
     /// Whether a person approved the target.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
-    /// How long its stage soaks.
+    /// How long its stage soaked when it got its permit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soak: Option<Span>,
     /// The budgets that go on counting the node after the step, and for how long.
@@ -160,7 +163,10 @@ pub struct Rest {
     /// The nodes of a stage's soak, as short hashes of their names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub members: BTreeSet<String>,
-    /// How long it lasts.
+    /// What a stage's soak is of. Left out, it may be anything.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub of: Option<SoakedVersion>,
+    /// How long it lasts, by the policy as the controller last saw it.
     pub duration: Span,
     /// When it last started.
     #[schemars(with = "String", extend("format" = "date-time"))]

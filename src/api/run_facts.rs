@@ -21,12 +21,15 @@ pub struct RunFacts {
     /// Steps that stop the run until a person retries.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: Vec<FailedStep>,
-    /// Stages whose nodes are still soaking.
+    /// Stages whose nodes are soaking, or have soaked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soaks: Vec<Soak>,
     /// Nodes that a budget still counts after their step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cooldowns: Vec<Cooldown>,
+    /// Nodes whose step has been withdrawn again and again, and waits before it is tried once more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backoffs: Vec<Backoff>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +109,38 @@ pub struct Soak {
     /// When the soak ends.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Time,
+    /// When it began. With this, its length comes from the policy, and `until` is not read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub since: Option<Time>,
+    /// What is soaking. Default: it may be anything.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub of: Option<SoakedVersion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SoakedVersion {
+    /// What the stage's steps moved.
+    pub kind: StepKind,
+    /// The version that they moved it to.
+    pub version: Version,
+    /// The target that they were on the way to.
+    pub target: Version,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Backoff {
+    /// The node's name.
+    pub node: String,
+    /// How many times in a row its step has been withdrawn.
+    pub withdrawals: u32,
+    /// The id of the rule that last withdrew it.
+    pub rule: String,
+    /// When it may be tried again.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub until: Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,6 +153,18 @@ pub struct Cooldown {
     /// When the cooldown ends.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub until: Time,
+    /// When it began. With this, its length comes from the policy, and `until` is not read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub since: Option<Time>,
+}
+
+impl SoakedVersion {
+    /// For a step whose own target is not on record. Only a hop can be on the way to a present target that is another.
+    pub fn on_the_way(kind: StepKind, version: &Version, present: Option<&Version>) -> Self {
+        let target = present.filter(|target| target.line() > version.line()).unwrap_or(version);
+        Self { kind, version: version.clone(), target: target.clone() }
+    }
 }
 
 impl std::fmt::Display for StepKind {

@@ -7,7 +7,7 @@ use super::ports::View;
 use super::retries::is_retried;
 use super::{rests, transitions};
 use crate::api::time::Time;
-use crate::api::{Entry, Fact, FailureReason, Node, Run, RunPhase, StepInFlight, StepKind, Version};
+use crate::api::{Entry, Fact, FailureReason, Node, Run, RunPhase, StepInFlight};
 use crate::execute::Outcome;
 use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
@@ -40,7 +40,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     for (step, outcome) in ended {
         decision.notices.extend(transitions::end(&mut decision.run, step, outcome, &resets, now));
     }
-    rests::tend(&mut decision.run.rests, &view.facts, &view.ready_since, now);
+    rests::tend(&mut decision.run, view, now);
     decision.follow_job(view, &resets, now);
     let usable = view.program.as_ref().ok().filter(|it| view.no_credential.is_none() || it.upgrades.is_empty());
     let Some(program) = usable else {
@@ -144,22 +144,10 @@ impl Decision {
     }
 }
 
-fn present_target(entry: &Entry, node: &Node, program: &Program) -> Option<Version> {
-    let talos = entry.step.kind == StepKind::Talos;
-    let upgrade = program
-        .upgrades
-        .iter()
-        .find(|upgrade| upgrade.is_talos() == talos && upgrade.selector.matches(|key| node.labels.get(key)));
-    upgrade.and_then(|upgrade| {
-        let own = node.annotation("version").filter(|_| talos);
-        own.map_or(Some(upgrade.target.clone()), |text| text.parse().ok())
-    })
-}
-
 /// A node that is silent may come back on the new version, and would then count as up to date unseen.
 fn may_have_arrived(entry: &Entry, node: &Node, program: &Program) -> bool {
     let arrived = version_of(node, entry.step.kind).known().map_or(!came_back(entry), |now| *now == entry.step.to);
-    arrived && present_target(entry, node, program).as_ref() == Some(&entry.target)
+    arrived && program.target(node, entry.step.kind).as_ref() == Some(&entry.target)
 }
 
 /// Whether the step failed because the node booted its old version.
@@ -170,7 +158,7 @@ fn came_back(entry: &Entry) -> bool {
 
 /// Whether the node has a new target, and the failure has left nothing that a person must look at.
 fn is_superseded(entry: &Entry, node: &Node, program: &Program) -> bool {
-    let target = present_target(entry, node, program);
+    let target = program.target(node, entry.step.kind);
     let harmless = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted) && !came_back(entry);
     harmless && node.ready == Fact::Known(true) && target.is_some_and(|target| target != entry.target)
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::notice::clip;
 use super::rests;
 use super::status::Planned;
-use crate::api::{Fact, Hold, RestState, Seen, StringMap};
+use crate::api::time::Time;
+use crate::api::{Fact, Hold, RestState, Seen};
 use crate::plan::{Effect, Finding};
 
 const LISTED_NODES: usize = 10;
@@ -29,19 +30,27 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     };
     // A wave does not list a budget that a node which is down has filled.
     let unlisted = index == 0 && !waits.iter().any(|finding| in_the_way(finding));
-    let findings = waits.into_iter().filter(|finding| in_the_way(finding) || (unlisted && finding.until.is_none()));
+    let budgets = program.parts.budgets.iter().map(|budget| budget.clause).chain([planned.upgrade.parallelism_clause]);
+    let is_full_budget = |finding: &Finding| {
+        index == 0 && wave.start.is_none() && budgets.clone().any(|budget| program[budget].id == finding.rule)
+    };
+    let findings =
+        waits.into_iter().filter(|it| in_the_way(it) || (it.until.is_none() && (unlisted || is_full_budget(it))));
     let mut holds: Vec<_> = findings.map(|finding| hold(planned, finding)).collect();
     // A health check that fails outside a window holds nothing, so its timeout must not run.
     if holds.iter().any(|hold| hold.until.is_some()) {
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks);
         holds.retain(|hold| !checks.clone().any(|check| program[check.clause].id == hold.rule));
     }
-    holds.sort_by_key(|hold| std::cmp::Reverse(hold.until));
+    holds.sort_by_cached_key(|hold| std::cmp::Reverse((hold.until, own_end(planned, hold))));
 
-    let interrupted = planned.run.rests.iter().find(|rest| rest.state == RestState::Interrupted);
+    let mut interrupted =
+        planned.run.rests.iter().filter(|it| it.state == RestState::Interrupted && !it.duration.0.is_zero());
+    let interrupted = interrupted.find(|rest| holds.iter().any(|hold| hold.rule == rest.id));
     for hold in &mut holds {
         hold.until = hold.until.or(wave.start.filter(|_| index == 0)).filter(|_| interrupted.is_none());
     }
+    holds.sort_by_key(|hold| interrupted.is_none_or(|rest| rest.id != hold.rule));
     if let (Some(hold), Some(rest)) = (holds.first_mut(), interrupted)
         && let Some(node) = rests::nodes(rest, &planned.view.facts).find(|node| node.ready != Fact::Known(true))
     {
@@ -59,19 +68,25 @@ fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
         source: finding.source.to_string(),
         nodes: finding.nodes.iter().take(LISTED_NODES).cloned().collect(),
         node_count: finding.nodes.len() as u32,
-        seen: finding.seen.as_ref().and_then(steady_part),
+        seen: finding.seen.as_ref().map(clipped),
         since: before.map_or(planned.now, |hold| hold.since),
         until: finding.until,
     }
 }
 
-/// `now` would make every status differ from the last.
-fn steady_part(Seen { node, values }: &Seen) -> Option<Seen> {
-    let steady = values.iter().filter(|(read, _)| !reads_now(read));
-    let values: StringMap = steady.map(|(read, value)| (read.clone(), clip(value, 200))).collect();
-    (!values.is_empty()).then(|| Seen { node: node.clone(), values })
+fn clipped(Seen { node, values }: &Seen) -> Seen {
+    Seen {
+        node: node.clone(),
+        values: values.iter().map(|(read, value)| (clip(read, 200), clip(value, 200))).collect(),
+    }
 }
 
-fn reads_now(expression: &str) -> bool {
-    expression.split(|c: char| !c.is_alphanumeric()).any(|word| word == "now")
+/// When a window or a freeze would let go by itself. Where both hold a step, the one that does so for longer is the cause.
+fn own_end(planned: &Planned<'_>, hold: &Hold) -> Option<Time> {
+    let (program, parts) = (planned.program, &planned.program.parts);
+    let freeze = parts.freezes.iter().find(|freeze| program[freeze.clause].id == hold.rule);
+    let windows = parts.windows.iter().flatten().chain(&planned.upgrade.maintenance);
+    let opens =
+        windows.filter(|it| program[it.clause].id == hold.rule).filter_map(|it| it.next_start(planned.now)).min();
+    freeze.map(|freeze| freeze.until).or(opens).or(hold.until)
 }

@@ -3,16 +3,19 @@
 //! `decide`, `transitions`, `rests`, `retries`, `status` and `warnings` are pure. `leader`, `steps`, `journal` and `lease` know the
 //! world only through `ports`, and time only through tokio and the observer. `cluster` has the ports on a real cluster.
 
+mod backoff;
 pub mod cluster;
 mod decide;
 pub mod documents;
 mod holds;
+mod host;
 mod journal;
 mod leader;
 mod lease;
 mod notice;
 pub mod operations;
 pub mod ports;
+mod recheck;
 mod rests;
 mod retries;
 #[cfg(test)]

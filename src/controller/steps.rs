@@ -1,32 +1,23 @@
 //! Keeps one task running for each step that the journal holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, Semaphore};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::host::{Host, Shared};
 use super::journal::Journal;
 use super::lease::Term;
-use super::ports::{Observer, World};
+use super::ports::World;
 use super::transitions;
-use crate::api::time::Time;
-use crate::api::{Documents, Progress, Run, StepInFlight};
-use crate::execute::{self, Check, Outcome, finding};
-use crate::plan::{Checkpoint, Permit};
-use crate::policy;
-
-/// Each holds a copy of the facts.
-const RECHECKS_AT_ONCE: usize = 8;
+use crate::api::{Run, StepInFlight};
+use crate::execute::{self, Outcome};
+use crate::plan::Permit;
 
 /// Dropping it drops every step, which the next holder of the Lease carries on from the journal.
 pub struct Steps {
-    world: World,
-    journal: Arc<Journal>,
-    term: Term,
-    stop: CancellationToken,
-    rechecks: Arc<Semaphore>,
+    shared: Arc<Shared>,
     tasks: JoinSet<(StepInFlight, Outcome)>,
     /// By node. A step stays here until the journal lets it go.
     started: BTreeMap<String, (StepInFlight, AbortHandle)>,
@@ -36,13 +27,8 @@ pub struct Steps {
 
 impl Steps {
     pub fn new(world: World, journal: Arc<Journal>, term: Term, stop: CancellationToken) -> Self {
-        let rechecks = Arc::new(Semaphore::new(RECHECKS_AT_ONCE));
         Self {
-            world,
-            journal,
-            term,
-            stop,
-            rechecks,
+            shared: Shared::new(world, journal, term, stop),
             tasks: JoinSet::new(),
             started: BTreeMap::new(),
             ended: Vec::new(),
@@ -55,7 +41,7 @@ impl Steps {
         let is_held = |step: &StepInFlight| held.get(&step.node) == Some(&step);
         self.ended.retain(|(step, _)| is_held(step));
         self.started.extract_if(.., |_, (step, _)| !is_held(step)).for_each(|(_, (_, task))| task.abort());
-        self.world.observer.set_in_flight(held.keys().map(|&node| node.clone()).collect());
+        self.shared.world.observer.set_in_flight(held.keys().map(|&node| node.clone()).collect());
 
         for entry in &run.in_flight {
             let step = entry.step.clone();
@@ -67,17 +53,12 @@ impl Steps {
             let new = permits.iter().find(|permit| permit.grant().step == step);
             let permit = new.cloned().unwrap_or(resumed);
             log(run, &permit, new.is_none());
-            let host = Arc::new(Host {
-                step: step.clone(),
-                journal: self.journal.clone(),
-                observer: self.world.observer.clone(),
-                term: self.term.clone(),
-                stop: self.stop.clone(),
-                rechecks: self.rechecks.clone(),
-                node_changed: self.world.observer.follow(&step.node),
-            });
-            let ports =
-                execute::Ports { host, kubernetes: self.world.kubernetes.clone(), talos: self.world.talos.clone() };
+            let host = Arc::new(Host::new(self.shared.clone(), step.clone()));
+            let ports = execute::Ports {
+                host,
+                kubernetes: self.shared.world.kubernetes.clone(),
+                talos: self.shared.world.talos.clone(),
+            };
             let progress = entry.progress.clone();
             let task = self.tasks.spawn(async move {
                 (permit.grant().step.clone(), execute::run(&permit, &procedure, progress, &ports).await)
@@ -128,69 +109,4 @@ fn log(run: &Run, permit: &Permit, resumed: bool) {
         step.node,
         step.to,
     );
-}
-
-/// The controller, as one step sees it.
-struct Host {
-    step: StepInFlight,
-    journal: Arc<Journal>,
-    observer: Arc<dyn Observer>,
-    term: Term,
-    stop: CancellationToken,
-    rechecks: Arc<Semaphore>,
-    node_changed: Arc<Notify>,
-}
-
-#[tonic::async_trait]
-impl execute::Host for Host {
-    async fn save(&self, progress: &Progress) -> Result<(), String> {
-        self.journal.save(&self.step, progress).await
-    }
-
-    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
-        let _turn = self.rechecks.acquire().await;
-        let at = self.now();
-        // That one is asked often and can only stop the step, so the caches will do.
-        if checkpoint != Checkpoint::DuringDrain {
-            self.observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
-        }
-        let run = transitions::facts(self.journal.lock().await?.run(), self.now());
-        let mut view = self.observer.view().await;
-        view.blind.map_or(Ok(()), Err)?;
-        view.facts.run = run;
-        let program = match view.program {
-            Ok(program) => program,
-            // The node is installed, and only a built-in rule is asked.
-            Err(_) if checkpoint == Checkpoint::BeforeReboot => {
-                policy::compile(&Documents::default()).0.ok_or("the built-in rules do not compile")?.into()
-            }
-            Err(mistakes) => {
-                let findings = mistakes.iter().map(|it| finding(&it.document, &self.step, &it.message)).collect();
-                return Ok(Check { findings, at });
-            }
-        };
-        Ok(Check {
-            findings: permit.recheck(checkpoint, &program, &view.facts, self.now()).err().unwrap_or_default(),
-            at,
-        })
-    }
-
-    async fn may_act(&self) {
-        self.term.renewed().await;
-        if self.journal.superseded.is_cancelled() {
-            std::future::pending().await
-        }
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.stop.is_cancelled()
-    }
-
-    fn now(&self) -> Time {
-        self.observer.now()
-    }
-
-    async fn changed(&self) {
-        self.node_changed.notified().await;
-    }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::notice::{Notice, clip};
-use super::rests;
+use super::{backoff, rests};
 use crate::api::time::Time;
 use crate::api::{
-    Entry, FailedEntry, FailedStep, Failure, FailureReason, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase,
-    Span, StepInFlight, StepRecord, StepResult,
+    Entry, FailedEntry, FailedStep, Failure, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase, Span,
+    StepInFlight, StepRecord, StepResult,
 };
 use crate::execute::Outcome;
 use crate::plan::{Grant, Permit};
@@ -35,6 +35,7 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
         failed: failed.collect(),
         soaks,
         cooldowns,
+        backoffs: run.backoffs.iter().filter(|backoff| backoff.until > now).cloned().collect(),
     }
 }
 
@@ -45,7 +46,7 @@ pub fn explain(failed: &FailedEntry) -> String {
 }
 
 pub fn has_room(run: &Run) -> bool {
-    run.in_flight.len() + run.rests.len() < MOST_ENTRIES
+    run.in_flight.len() + run.rests.iter().filter(|rest| rest.node.is_some()).count() < MOST_ENTRIES
 }
 
 /// Soaks and cooldowns outlast their run.
@@ -58,12 +59,13 @@ pub fn close(run: &mut Run, phase: RunPhase, now: Time) {
     (run.phase, run.ended_at) = (phase, Some(now));
     run.procedures.clear();
     run.withdrawn.clear();
+    run.backoffs.clear();
 }
 
 pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policies): (&str, &str)) {
     let step = &grant.step;
     let same_pass = run.passes.last().is_some_and(|record| record.pass == grant.pass);
-    rests::forget_soaks(&mut run.rests, step.stage.as_deref().filter(|_| same_pass));
+    rests::forget_soaks(&mut run.rests, |of| of.kind == step.kind && of.version.line() == step.to.line());
     if !same_pass {
         run.passes.drain(..run.passes.len().saturating_sub(KEPT_PASSES - 1));
         run.passes.push(PassRecord {
@@ -120,7 +122,9 @@ pub fn end(
     now: Time,
 ) -> Option<Notice> {
     let mut entry = run.in_flight.remove(run.in_flight.iter().position(|entry| entry.step == *step)?);
-    let withdrawn_before = run.withdrawn.remove(&step.node);
+    if !matches!(outcome, Outcome::Withdrawn(_)) {
+        backoff::forget(run, &step.node);
+    }
     let failure = match outcome {
         Outcome::Done => {
             rests::begin(&mut run.rests, &entry, now);
@@ -135,15 +139,11 @@ pub fn end(
         }
         Outcome::Withdrawn(findings) => {
             let why: Vec<_> = findings.iter().map(|finding| format!("{}: {}", finding.rule, finding.message)).collect();
-            let why = why.join(" ");
-            if !withdrawn_before {
-                run.withdrawn.insert(step.node.clone());
-                keep(run, step, StepResult::Withdrawn, &why, now);
-                return Some(Notice::StepWithdrawn(step.clone(), why));
-            }
-            let why = clip(&why, LONGEST_MESSAGE - 200);
-            let message = format!("The check before the install has refused it twice. {why} Then run `talgate retry`.");
-            Failure { reason: FailureReason::WithdrawnTwice, message, unbooted: false }
+            let why = clip(&why.join(" "), LONGEST_MESSAGE);
+            let rule = findings.first().map_or("", |finding| &finding.rule);
+            backoff::note_withdrawal(run, &step.node, &clip(rule, LONGEST_RECORDED_MESSAGE), now);
+            keep(run, step, StepResult::Withdrawn, &why, now);
+            return Some(Notice::StepWithdrawn(step.clone(), why));
         }
         Outcome::Failed(failure) => failure.clone(),
     };

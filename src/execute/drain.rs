@@ -7,17 +7,18 @@ use futures::{StreamExt, stream};
 
 use super::step::{Look, Snag, Step};
 use super::{KubeError, NodeState, Pod};
+use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
 use crate::plan::Checkpoint;
 
 const EVICTIONS_AT_ONCE: usize = 8;
 const NAMED: usize = 3;
-/// Asking reads every node.
-const STILL_WANTED_EVERY: TimeDelta = TimeDelta::seconds(10);
+/// How often a drain that waits asks whether its step may still go on. Asking makes a plan.
+const CHECK_EVERY: TimeDelta = TimeDelta::seconds(5);
+const CHECK_EVERY_WHILE_BLOCKED: TimeDelta = TimeDelta::seconds(1);
 
 #[derive(Default)]
 pub struct Drain {
-    needed: Option<bool>,
     complete: bool,
     /// An eviction has been refused.
     blocked: bool,
@@ -27,34 +28,23 @@ pub struct Drain {
 }
 
 impl Drain {
-    /// A replacement that lands on the cordoned node again would do so for ever, so it stays.
+    /// A replacement that tolerates the cordon would land on the node again for ever, so it stays.
     fn must_go(&self, pod: &Pod) -> bool {
-        let came_back = pod.owner.as_ref().is_some_and(|owner| self.owners.contains(owner));
+        let came_back = pod.tolerates_cordon && pod.owner.as_ref().is_some_and(|owner| self.owners.contains(owner));
         !pod.stays && (self.pods.contains(&pod.uid) || !came_back)
     }
 }
 
 impl Step<'_> {
-    /// The pull may have taken long, so the step must still be wanted.
+    /// The pull may have taken long, so everything is asked again.
     pub async fn begin_drain(&mut self) -> Look {
-        self.require_wanted().await?;
+        self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
         self.restart_timeout();
         self.enter(Phase::Draining);
         Ok(())
     }
 
-    async fn require_wanted(&mut self) -> Look {
-        self.memory.wanted_at = Some(self.pass(Checkpoint::DuringDrain).await?);
-        Ok(())
-    }
-
     pub async fn drain(&mut self, node: &NodeState) -> Look {
-        // A person must be able to call a long drain off. Until the node is marked, a former leader's cordon may
-        // still be on its way, and would outlive a withdrawal.
-        let is_due = self.memory.wanted_at.is_none_or(|at| self.now() - at >= STILL_WANTED_EVERY);
-        if node.labelled && (is_due || self.memory.drain.blocked) {
-            self.require_wanted().await?;
-        }
         self.keep_drained(node).await?;
         self.restart_timeout();
         self.enter(Phase::Checking);
@@ -63,36 +53,76 @@ impl Step<'_> {
 
     /// Later phases ask again: the step may have been away, or somebody may have lifted the cordon.
     pub async fn keep_drained(&mut self, node: &NodeState) -> Look {
-        let kubernetes = &self.ports.kubernetes;
-        let needed = match self.memory.drain.needed {
-            Some(needed) => needed,
-            None => self.permit.grant().drains && (node.our_cordon || kubernetes.has_relief(node).await?),
-        };
-        let cordon = needed && !node.cordoned;
+        let cordon = self.permit.grant().drains && !node.cordoned;
         if cordon {
             self.memory.drain = Drain::default();
         }
-        self.memory.drain.needed = Some(needed);
         if cordon || !node.labelled {
-            self.may_act().await;
-            self.require_live_permit(node, self.pulling)?;
-            kubernetes.mark(self.permit, node, cordon).await?;
+            self.mark(node, cordon).await?;
         }
         self.progress.cordoned = cordon || node.our_cordon;
-        if !needed || self.memory.drain.complete {
+        if self.memory.drain.complete { Ok(()) } else { self.require_drained(node).await }
+    }
+
+    async fn mark(&mut self, node: &NodeState, cordon: bool) -> Look {
+        let checked_at = match self.memory.may_mark_at.take() {
+            Some(checked_at) => Some(checked_at),
+            None if node.labelled => self.require_leave_to_drain().await.map(|()| None)?,
+            None if self.can_be_withdrawn() => Some(self.ask_again_to_mark(node).await?),
+            None => None,
+        };
+        self.may_act().await;
+        if let Some(checked_at) = checked_at {
+            self.require_fresh(checked_at)?;
+            self.memory.drain_checked_at = Some(checked_at);
+        }
+        Ok(self.ports.kubernetes.mark(self.permit, node, cordon).await?)
+    }
+
+    /// An earlier try at the cordon, ours or a former leader's, may still be on its way, and would outlive a withdrawal.
+    /// Writing the label makes it fail.
+    async fn ask_again_to_mark(&mut self, node: &NodeState) -> Look<Time> {
+        let passed = self.pass(Checkpoint::BeforeCordon).await;
+        if let Err(Snag::Withdrawn(_)) = passed {
+            self.may_act().await;
+            self.ports.kubernetes.mark(self.permit, node, false).await?;
+        }
+        passed
+    }
+
+    /// Once Talos has the new version, the step goes on to the end.
+    fn can_be_withdrawn(&self) -> bool {
+        self.progress.phase != Phase::Installed
+    }
+
+    /// A drain is called off as soon as the call that it is for would be refused.
+    async fn require_leave_to_drain(&mut self) -> Look {
+        let every = if self.memory.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
+        if self.can_be_withdrawn() && self.memory.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
+            self.memory.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+        }
+        Ok(())
+    }
+
+    /// Lists the pods anew. That is also the last thing before the call, since a pod can be bound to a cordoned node.
+    pub async fn require_drained(&mut self, node: &NodeState) -> Look {
+        if !self.permit.grant().drains {
             return Ok(());
         }
-        let drain = &mut self.memory.drain;
+        let (kubernetes, drain) = (&self.ports.kubernetes, &mut self.memory.drain);
+        drain.complete = false;
         let (going, staying): (Vec<_>, Vec<_>) =
             kubernetes.pods(&node.name).await?.into_iter().partition(|pod| drain.must_go(pod));
         drain.pods.extend(going.iter().map(|pod| pod.uid.clone()));
         drain.owners.extend(going.iter().filter_map(|pod| pod.owner.clone()));
         if !going.is_empty() {
+            self.require_leave_to_drain().await?;
             return Err(Snag::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
         }
         if self.procedure.wait_for_volume_detach {
             let volumes = kubernetes.attached_volumes(&node.name, &staying).await?;
             if !volumes.is_empty() {
+                self.require_leave_to_drain().await?;
                 return Err(Snag::Wait(FailureReason::VolumesAttached, format!("{} to be detached", some(&volumes))));
             }
         }

@@ -2,8 +2,11 @@
 
 use super::component::version_of;
 use super::step::{GRACE, Look, Snag, Step};
-use super::{Component, NodeState};
+use super::{Check, Component, NodeState};
+use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
+use crate::plan::Checkpoint;
+use crate::policy::ONE_TARGET;
 
 const FOLLOWERS: [Component; 3] = [Component::ControllerManager, Component::Scheduler, Component::Proxy];
 
@@ -34,7 +37,7 @@ impl Step<'_> {
                 self.after(GRACE, &sign)?;
                 self.memory.patch_unanswered = false;
             }
-            let checked_at = self.now();
+            let checked_at = self.require_leave_for_followers().await?;
             self.require_api_servers(all).await?;
             self.memory.patch_unanswered = !self.set_image(node, component, checked_at).await?;
             if self.memory.patch_unanswered {
@@ -46,6 +49,20 @@ impl Step<'_> {
             Component::Proxy => Ok(()),
             _ => self.verify_static_pod(node, component).await,
         }
+    }
+
+    /// If a check refuses and a follower's pod lags, the step ends here, because the plan will have a step for what is
+    /// left. Nothing would show what is left otherwise, so then it waits, for as long as its target stands.
+    pub async fn require_leave_for_followers(&self) -> Look<Time> {
+        let Check { findings, at } = self.check(Checkpoint::BeforeFollowers).await?;
+        let Some(first) = findings.first() else { return Ok(at) };
+        let pods = self.ports.kubernetes.components(None).await?;
+        let lags = pods.iter().any(|pod| pod.version.known().is_some_and(|version| *version < self.flight.to));
+        Err(match (lags || first.rule == ONE_TARGET, self.flight.followers_only) {
+            (false, _) => Snag::Paused(format!("leave to go on ({}: {})", first.rule, first.message)),
+            (true, false) => Snag::Done,
+            (true, true) => Snag::Withdrawn(findings),
+        })
     }
 
     /// A follower may talk to any API server. One may have joined, or been set back, since the permit.

@@ -73,6 +73,7 @@ impl Step<'_> {
             self.enter(Phase::Verifying);
             return Ok(());
         }
+        self.require_drained(node).await?;
         let boot_id = Some(machine.boot_id);
         let intent = Progress { phase: Phase::Installing, call: Call::Intended, boot_id, ..self.progress.clone() };
         let before = self.intend(intent, checked_at).await?;

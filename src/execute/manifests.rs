@@ -37,11 +37,14 @@ impl Step<'_> {
         let has_inventory = has_lifecycle_api(&self.ports.talos.machine(node.talos()?).await?.version);
         let mut objects: Vec<_> = manifests.iter().flat_map(|manifest| &manifest.spec).collect();
         objects.sort_by_key(|object| rank(object));
-        let mut refused = Vec::new();
+        let (mut refused, mut checked_at) = (Vec::new(), None);
         for object in objects {
             let key = format!("{} {}", describe(object), object["metadata"]["name"]);
             if self.memory.finished.contains(&key) {
                 continue;
+            }
+            if checked_at.is_none_or(|at| self.require_fresh(at).is_err()) {
+                checked_at = Some(self.require_leave_for_followers().await?);
             }
             match self.sync(&*admin, object, has_inventory).await {
                 Ok(()) => drop(self.memory.finished.insert(key)),

@@ -43,7 +43,7 @@ pub enum Outcome {
     Done,
     /// It is also in the saved progress. See [`Progress::retried`].
     Failed(Failure),
-    /// The check before the install failed. Nothing was installed, and the node carries no mark of ours.
+    /// A check refused the step. Nothing was installed, and the node carries no mark of ours.
     Withdrawn(Vec<Finding>),
 }
 
@@ -85,16 +85,8 @@ pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), Stri
 
 /// A reason to withdraw a step that no rule gave.
 pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
-    Finding {
-        rule: object.to_owned(),
-        effect: Effect::Unknown,
-        nodes: vec![step.node.clone()],
-        message: message.to_owned(),
-        source: Position { file: object.to_owned(), line: 0, column: 0 },
-        until: None,
-        seen: None,
-        unevaluated: false,
-    }
+    let source = Position { file: object.to_owned(), line: 0, column: 0 };
+    Finding::new(object, Effect::Unknown, vec![step.node.clone()], message.to_owned(), source)
 }
 
 impl Step<'_> {
@@ -108,9 +100,7 @@ impl Step<'_> {
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }
-        // A wait may run to its timeout, which names the cause. Only pulling is excused when the node is touched.
         self.count();
-        self.require_live_permit(node, self.worked)?;
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
         match (self.flight.kind, self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,

@@ -48,6 +48,7 @@ impl Step<'_> {
     pub async fn patch(&mut self, node: &NodeState) -> Look {
         self.keep_drained(node).await?;
         let checked_at = self.pass(Checkpoint::BeforeInstall).await?;
+        self.require_drained(node).await?;
         if !self.flight.followers_only {
             let intent = Progress { phase: Phase::Patching, call: Call::Intended, ..self.progress.clone() };
             let before = self.intend(intent, checked_at).await?;

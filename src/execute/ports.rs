@@ -58,9 +58,6 @@ pub trait Kubernetes: Send + Sync {
     /// In the order of their names.
     async fn control_planes(&self) -> Result<Vec<NodeState>, KubeError>;
 
-    /// Whether any other node [`NodeState::could_relieve`] this one.
-    async fn has_relief(&self, node: &NodeState) -> Result<bool, KubeError>;
-
     /// Labels the node and, if asked, cordons it and marks the cordon as ours: in one write, to the revision seen.
     async fn mark(&self, permit: &Permit, node: &NodeState, cordon: bool) -> Result<(), KubeError>;
 
@@ -120,17 +117,6 @@ pub struct NodeState {
     pub our_cordon: bool,
     /// It has the label of a node with a step in flight.
     pub labelled: bool,
-    /// It has the taint that keeps workloads off a control plane.
-    pub reserved: bool,
-}
-
-impl NodeState {
-    /// Whether pods from `drained` could run here. A node that we have cordoned is coming back, so it counts:
-    /// otherwise the second of two steps would reboot, undrained, the pods that had fled the first.
-    pub fn could_relieve(&self, drained: &Self) -> bool {
-        let open = self.our_cordon || (self.ready && !self.cordoned);
-        self.name != drained.name && open && (!self.reserved || drained.reserved)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -143,6 +129,8 @@ pub struct Pod {
     /// A drain leaves it alone: a mirror pod, a DaemonSet's, a finished one, or our own.
     pub stays: bool,
     pub terminating: bool,
+    /// The scheduler may put it on a cordoned node.
+    pub tolerates_cordon: bool,
     /// The names of its PersistentVolumeClaims.
     pub claims: Vec<String>,
 }

@@ -25,10 +25,7 @@ impl Step<'_> {
         }
         if self.procedure.pre_pull {
             self.stored_installer(node).await?;
-            let began = self.now();
-            let pulled = self.pull_pass().await;
-            self.pulling += self.now() - began;
-            pulled?;
+            self.pull_pass().await?;
         }
         self.begin_drain().await
     }
@@ -48,9 +45,7 @@ impl Step<'_> {
 
     pub async fn pull(&mut self, node: &NodeState, store: ImageStore, image: &str) -> Look<String> {
         self.may_act().await;
-        let began = self.now();
         let reply = self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await;
-        self.pulling += self.now() - began;
         match reply {
             Ok(name) => Ok(name),
             // Whatever needs the image pulls it by itself there.

@@ -7,6 +7,7 @@ use super::{Component, Machine, NodeState};
 use crate::api::time::Time;
 use crate::api::{Call, FailureReason, Phase, Progress};
 use crate::plan::Checkpoint;
+use crate::policy::ETCD_QUORUM;
 use crate::talos::Error;
 
 /// Talos leaves the stage `running` as soon as it acts. If it is busy, it acknowledges a request and drops it.
@@ -18,8 +19,9 @@ impl Step<'_> {
             return Ok(());
         }
         self.keep_drained(node).await?;
-        let checked_at = if node.control_plane { self.check_quorum().await? } else { self.now() };
+        let checked_at = self.await_leave_to_reboot().await?;
         self.hand_over_etcd(node).await;
+        self.require_drained(node).await?;
         let before = self.intend(Progress { phase: Phase::Rebooting, ..self.progress.clone() }, checked_at).await?;
         match self.ports.talos.reboot(self.permit, node.talos()?, self.reboot_mode()).await {
             Ok(()) => self.enter(Phase::Verifying),
@@ -32,11 +34,13 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn check_quorum(&self) -> Look<Time> {
+    /// A full budget is no fault of this step, so only etcd can use up its timeout.
+    async fn await_leave_to_reboot(&self) -> Look<Time> {
         let check = self.check(Checkpoint::BeforeReboot).await?;
-        let Some(finding) = check.findings.first() else { return Ok(check.at) };
+        let quorum = check.findings.iter().find(|finding| finding.rule == ETCD_QUORUM);
+        let Some(finding) = quorum.or(check.findings.first()) else { return Ok(check.at) };
         let what = format!("leave to reboot into what is installed ({}: {})", finding.rule, finding.message);
-        Err(Snag::Wait(FailureReason::QuorumAtRisk, what))
+        Err(if quorum.is_some() { Snag::Wait(FailureReason::QuorumAtRisk, what) } else { Snag::Paused(what) })
     }
 
     /// The intent is in the journal, and no reply is.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::drain::Drain;
-use super::{Check, KubeError, NodeState, Ports, finding};
+use super::{Check, KubeError, NodeState, Ports};
 use crate::api::time::Time;
-use crate::api::{Call, FailureReason, Phase, Procedure, Progress, StepInFlight};
+use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Finding, Permit};
 use crate::talos;
 
@@ -15,8 +15,6 @@ use crate::talos;
 pub const GRACE: TimeDelta = TimeDelta::seconds(2);
 /// A check that is older when its call could be made is made again.
 pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
-/// How long a permit may lie idle before its node is touched. After that its window may have closed.
-const PERMIT_LIFE: TimeDelta = TimeDelta::minutes(2);
 const SILENCE: &str = "Talos to answer";
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
@@ -92,10 +90,6 @@ pub struct Step<'a> {
     saved: Option<Progress>,
     saved_at: Time,
     spent: TimeDelta,
-    /// As `spent`, for all the timeouts of this process together.
-    pub worked: TimeDelta,
-    /// The part of that in which images were pulled.
-    pub pulling: TimeDelta,
     counted_until: Time,
     /// All that the present look reads is at least this new.
     pub look_began: Time,
@@ -113,8 +107,10 @@ pub struct Step<'a> {
 #[derive(Default)]
 pub struct Memory {
     pub drain: Drain,
-    /// When the step was last found to be still wanted.
-    pub wanted_at: Option<Time>,
+    /// When the check before the cordon passed, until it is used.
+    pub may_mark_at: Option<Time>,
+    /// When the drain was last allowed to go on.
+    pub drain_checked_at: Option<Time>,
     /// The name under which the node stores the installer.
     pub installer: Option<String>,
     /// Nodes and their components' images. Pulled at every look, one would take the blame for another wait's timeout.
@@ -139,8 +135,6 @@ impl<'a> Step<'a> {
             saved: Some(progress.clone()),
             saved_at: now,
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
-            worked: TimeDelta::zero(),
-            pulling: TimeDelta::zero(),
             counted_until: now,
             look_began: now,
             memory: Memory { patch_unanswered: progress.phase == Phase::MovingFollowers, ..Memory::default() },
@@ -225,18 +219,6 @@ impl<'a> Step<'a> {
         if findings.is_empty() { Ok(at) } else { Err(Snag::Withdrawn(findings)) }
     }
 
-    /// A permit lapses unless its node has been touched. The `excused` time does not count, up to the timeout.
-    pub fn require_live_permit(&self, node: &NodeState, excused: TimeDelta) -> Look {
-        let untouched = !node.labelled && self.progress.call == Call::NotMade && self.progress.phase <= Phase::Checking;
-        let idle = self.now() - self.flight.started_at - excused.min(self.procedure.timeout.0);
-        if untouched && idle > PERMIT_LIFE {
-            let upgrade = format!("{}/{}", self.flight.kind.upgrade_kind(), self.flight.upgrade);
-            let why = finding(&upgrade, self.flight, "The permit lapsed before it could be acted on.");
-            return Err(Snag::Withdrawn(vec![why]));
-        }
-        Ok(())
-    }
-
     pub async fn may_act(&mut self) {
         self.count();
         self.ports.host.may_act().await;
@@ -250,7 +232,7 @@ impl<'a> Step<'a> {
     pub fn count(&mut self) {
         let now = self.now();
         let passed = (now - self.counted_until).max(TimeDelta::zero());
-        (self.spent, self.worked, self.counted_until) = (self.spent + passed, self.worked + passed, now);
+        (self.spent, self.counted_until) = (self.spent + passed, now);
     }
 
     pub fn restart_timeout(&mut self) {

@@ -118,9 +118,11 @@ impl Cluster {
         self.complete(&self.readiness).map(|known| known.get(&false).copied().unwrap_or(0))
     }
 
-    /// A step is done only once a control plane is a healthy etcd voter with a ready API server.
+    /// A step is done only once a control plane is a healthy etcd voter with a ready API server, and it
+    /// leaves no mark.
     pub fn recover(&mut self, id: NodeId) {
         self.change(id, |node| {
+            super::remove_marks(node);
             if let Fact::Known(etcd) = &mut node.etcd {
                 (etcd.healthy, etcd.learner) = (Fact::Known(true), false);
             }

@@ -3,10 +3,12 @@
 mod catalog;
 mod cluster;
 pub mod image;
+mod marks;
 mod resources;
 mod step;
 
 pub use catalog::*;
 pub use cluster::*;
+pub use marks::remove_marks;
 pub use resources::*;
 pub use step::*;

@@ -27,6 +27,10 @@ impl Step {
         self.kind == StepKind::Talos
     }
 
+    pub fn is_rollback(&self) -> bool {
+        self.to.known().zip(self.from.known()).is_some_and(|(to, from)| to < from)
+    }
+
     /// Whether the node's pods must go: it reboots, or its kubelet changes minor.
     pub fn is_disruptive(&self) -> bool {
         let line = |version: &Fact<Version>| version.known().map(Version::line);

@@ -174,6 +174,9 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(Place, String)> {
     }
     let run = &facts.run;
     let ends = run.soaks.iter().map(|it| it.until).chain(run.cooldowns.iter().map(|it| it.until));
+    let ends = ends.chain(run.backoffs.iter().map(|it| it.until));
+    let ends =
+        ends.chain(run.soaks.iter().filter_map(|it| it.since)).chain(run.cooldowns.iter().filter_map(|it| it.since));
     let times = run.in_flight.iter().map(|it| it.started_at).chain(ends).map(|time| ("run", time));
     for (field, time) in times.chain(facts.observed_at.map(|time| ("observedAt", time))) {
         if !(0..=9999).contains(&time.year()) {

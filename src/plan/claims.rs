@@ -1,10 +1,10 @@
-//! Which upgrade moves what on which node, and to where.
+//! Each upgrade's claims on the nodes of a cluster, and where two collide.
 
 use std::collections::BTreeSet;
 
 use super::findings::{Findings, Note};
 use super::{Effect, UpgradeSummary};
-use crate::api::{Fact, Node, RunFacts, StepKind, Version};
+use crate::api::{Fact, RunFacts, StepKind, Version};
 use crate::facts::{Cluster, NodeId, version_of};
 use crate::policy::{Moves, Program, Upgrade};
 
@@ -29,14 +29,11 @@ impl Claims {
         for (index, upgrade) in program.upgrades.iter().enumerate() {
             let mut selected = Vec::new();
             for (id, node) in cluster.nodes().iter().enumerate() {
-                if !upgrade.selector.matches(|key| node.labels.get(key)) {
-                    continue;
-                }
-                selected.extend(kinds_moved(upgrade, node).next().map(|_| id));
-                for kind in kinds_moved(upgrade, node) {
+                for kind in upgrade.kinds_moved(node) {
+                    selected.extend((selected.last() != Some(&id)).then_some(id));
                     match &mut claims.by_node[id][kind as usize] {
                         Some(first) => claims.conflicts.push((id, first.upgrade, index)),
-                        free => *free = Some(Claim { upgrade: index, target: target(upgrade, node) }),
+                        free => *free = Some(Claim { upgrade: index, target: upgrade.target_of(node) }),
                     }
                 }
             }
@@ -81,10 +78,10 @@ impl Claims {
             in_flight.chain(run.failed.iter().map(|step| (step.node.as_str(), step.kind))).collect();
         let summary = |(upgrade, selected): (&Upgrade, &Vec<NodeId>)| {
             let arrived = selected.iter().map(|&id| cluster.node(id)).filter(|node| {
-                let target = target(upgrade, node);
+                let target = upgrade.target_of(node);
                 let is_busy = |kind| busy.contains(&(node.name.as_str(), kind));
                 let arrived = |kind| version_of(node, kind) == &target && !is_busy(Some(kind)) && !is_busy(None);
-                target.known().is_some() && kinds_moved(upgrade, node).all(arrived)
+                target.known().is_some() && upgrade.kinds_moved(node).all(arrived)
             });
             UpgradeSummary {
                 kind: upgrade.kind(),
@@ -94,31 +91,12 @@ impl Claims {
                 at_target: arrived.count(),
                 overridden: selected
                     .iter()
-                    .filter(|&&id| target(upgrade, cluster.node(id)).known() != Some(&upgrade.target))
+                    .filter(|&&id| upgrade.target_of(cluster.node(id)).known() != Some(&upgrade.target))
                     .count(),
                 source: upgrade.target_location.position(),
             }
         };
         program.upgrades.iter().zip(&self.selected).map(summary).collect()
-    }
-}
-
-pub(super) fn kinds_moved(upgrade: &Upgrade, node: &Node) -> impl Iterator<Item = StepKind> {
-    let control_plane = node.is_control_plane();
-    StepKind::ALL.into_iter().filter(move |kind| match (&upgrade.moves, kind) {
-        (Moves::Talos, kind) => *kind == StepKind::Talos,
-        (Moves::Kubernetes { .. }, StepKind::Talos) => false,
-        (Moves::Kubernetes { .. }, StepKind::ControlPlane) => control_plane,
-        (Moves::Kubernetes { control_plane_only, kubelets }, StepKind::Kubelet) => {
-            *kubelets && (control_plane || !control_plane_only)
-        }
-    })
-}
-
-pub(super) fn target(upgrade: &Upgrade, node: &Node) -> Fact<Version> {
-    match node.annotation("version").filter(|_| upgrade.is_talos()) {
-        Some(text) => text.parse().map_err(|cause: String| format!("in the Node's version annotation, {cause}")).into(),
-        None => Fact::Known(upgrade.target.clone()),
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use chrono::TimeDelta;
+
 use super::claims::Claims;
 use super::findings::Note;
-use super::{Options, judge};
+use super::{Options, health, room};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact};
+use crate::api::{ClusterFacts, Fact, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Step};
 use crate::policy::cel::{Bindings, Inputs, Meter};
 use crate::policy::{ClauseId, Program, Rule, Shortlist};
@@ -23,9 +25,20 @@ pub(super) struct Context<'a> {
     /// Nodes that are in flight, whose facts are checked once they answer again.
     pub silent: Vec<NodeId>,
     pub shortlists: Shortlists<'a>,
+    /// For each node, whether it has the taint that keeps workloads off a control plane.
+    pub tainted: Vec<Fact<bool>>,
+    pub again: Option<Again>,
     /// For each policy.
     resources: Vec<Resources>,
     pub meter: Meter,
+}
+
+/// The plan is made to learn whether a step that has its permit would get it again.
+#[derive(Clone, Copy)]
+pub(super) struct Again {
+    pub node: NodeId,
+    /// Its drain has begun. That can turn objects' statuses false, and has used up some of its window.
+    pub drained: bool,
 }
 
 /// For each list of `Parts` that is matched against every node.
@@ -48,15 +61,18 @@ pub(super) struct Scene<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(program: &'a Program, facts: &'a ClusterFacts, options: &'a Options, cluster: &Cluster) -> Self {
+    pub fn new(
+        program: &'a Program,
+        facts: &'a ClusterFacts,
+        options: &'a Options,
+        cluster: &Cluster,
+        again: Option<Again>,
+    ) -> Self {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
         let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
         let health = program.upgrades.iter().map(|upgrade| {
-            upgrade
-                .health_checks
-                .iter()
-                .filter_map(|check| judge::health_check(check, facts, options.strict, &meter))
-                .collect()
+            let checks = upgrade.health_checks.iter().filter(|_| !again.is_some_and(|again| again.drained));
+            checks.filter_map(|check| health::ask(check, facts, options.strict, &meter)).collect()
         });
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
         silent.sort_unstable();
@@ -73,7 +89,27 @@ impl<'a> Context<'a> {
             budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
         let (health, resources) = (health.collect(), resources.collect());
-        Self { program, facts, options, claims, health, silent, shortlists, resources, meter }
+        let tainted = cluster.nodes().iter().map(|node| room::is_tainted(node)).collect();
+        Self { program, facts, options, claims, health, silent, shortlists, tainted, again, resources, meter }
+    }
+
+    pub fn is_asked_again(&self, node: NodeId) -> bool {
+        self.again.is_some_and(|again| again.node == node)
+    }
+
+    /// Whether a drain may have turned the rule false. Other nodes stay skipped, or they would hold this one.
+    pub fn leaves_out(&self, rule: &Rule, node: NodeId) -> bool {
+        let applies = |again: Again| again.drained && (again.node == node || rule.otherwise != Otherwise::Skip);
+        rule.reads.resources && self.again.is_some_and(applies)
+    }
+
+    /// For how long windows must stay open, and freezes stay away, for this step.
+    pub fn time_needed(&self, node: NodeId, step: &Step) -> TimeDelta {
+        if self.again.is_some_and(|again| again.drained && again.node == node) {
+            TimeDelta::zero()
+        } else {
+            step.duration
+        }
     }
 
     pub fn scene<'s>(&'s self, cluster: &'s Cluster, node: NodeId, step: Option<&'s Step>, now: Time) -> Scene<'s> {

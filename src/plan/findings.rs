@@ -1,11 +1,12 @@
 //! Gathers what rules say into one finding for each rule, effect and message.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::context::Scene;
 use super::{Effect, Finding};
 use crate::api::time::{Time, format_time};
-use crate::api::{Location, Seen};
+use crate::api::{Location, Seen, StringMap};
 use crate::facts::{Cluster, NodeId};
 use crate::policy::cel::{Failure, Inputs};
 use crate::policy::{ClauseId, Program, Rule, Waiver};
@@ -21,6 +22,8 @@ pub(super) struct Note {
     until: Option<Time>,
     /// When a rule on `now` said this, if not at the plan's clock.
     pub said_at: Option<Time>,
+    /// What was read, where that is the same for every node.
+    seen: Option<Arc<StringMap>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +42,7 @@ impl Note {
     }
 
     pub fn with(clause: ClauseId, effect: Effect, text: Text) -> Self {
-        Self { clause, effect, text, location: None, until: None, said_at: None }
+        Self { clause, effect, text, location: None, until: None, said_at: None, seen: None }
     }
 
     pub fn unknown(clause: ClauseId, failure: &Failure) -> Self {
@@ -59,6 +62,10 @@ impl Note {
 
     pub fn at(self, location: &Location) -> Self {
         Self { location: Some(location.clone()), ..self }
+    }
+
+    pub fn saw(self, values: Vec<(String, String)>) -> Self {
+        Self { seen: (!values.is_empty()).then(|| Arc::new(values.into_iter().collect())), ..self }
     }
 
     pub fn until(self, until: Option<Time>) -> Self {
@@ -102,6 +109,10 @@ impl Findings {
 
     /// Adds any note about the scene's step.
     pub fn report(&mut self, note: &Note, scene: &Scene<'_>) {
+        if let (Text::Plain(message), Some(values)) = (&note.text, &note.seen) {
+            let seen = || Some(Seen { node: scene.cluster.node(scene.node).name.clone(), values: (**values).clone() });
+            return self.entry(note, message.clone(), seen).nodes.push(scene.node);
+        }
         let Text::FailedRule(index) = note.text else { return self.add(note, [scene.node]) };
         let (rule, scene) = (&scene.cx.program.parts.rules[index], &scene.at(note.said_at));
         // The message of a built-in rule already says what it saw.
@@ -197,6 +208,21 @@ fn ended_waiver(rule: &Rule, scene: &Scene<'_>) -> String {
     ended.map_or(String::new(), |until| {
         format!(" Its waiver ends at {}, before this step can start.", format_time(until))
     })
+}
+
+/// The way out of a clause that a waiver lifts. It continues a sentence.
+pub(super) fn add_a_waiver(program: &Program, clause: ClauseId) -> String {
+    match program[clause].policy.map(|policy| &program.parts.policies[policy]).filter(|policy| !policy.waivable) {
+        Some(policy) => format!("add a waiver to UpgradePolicy {}, which takes none from other policies", policy.name),
+        None => "add a waiver".to_owned(),
+    }
+}
+
+/// The first few, and how many more there are.
+pub(super) fn some_of(all: impl ExactSizeIterator<Item = String>) -> String {
+    const NAMED: usize = 5;
+    let more = all.len().checked_sub(NAMED).filter(|&more| more > 0).map(|more| format!("{more} more"));
+    all.take(NAMED).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 pub(super) fn one_line(source: &str) -> String {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::claims::{kinds_moved, target};
 use super::{Plan, PlannedStep};
 use crate::api::{ClusterFacts, Fact, Node, Position, StepKind, Version};
 use crate::facts::{Cluster, Step, version_of};
@@ -29,11 +28,9 @@ pub enum Aim {
 
 pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
     let relations = program.upgrades.iter().map(|upgrade| {
-        let aim = match target(upgrade, node).known() {
-            _ if !upgrade.selector.matches(|key| node.labels.get(key)) => {
-                Aim::Unselected(upgrade.selector_location.position())
-            }
-            _ if kinds_moved(upgrade, node).next().is_none() => Aim::MovesNothing,
+        let aim = match upgrade.target_of(node).known() {
+            _ if !upgrade.selects(node) => Aim::Unselected(upgrade.selector_location.position()),
+            _ if upgrade.kinds_moved(node).next().is_none() => Aim::MovesNothing,
             Some(target) if *target == upgrade.target => Aim::Target(target.clone()),
             own => Aim::Overridden(own.cloned()),
         };
@@ -44,10 +41,9 @@ pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
 
 /// Whether the upgrade has yet to move this node's Talos or kubelet, which are all that a Node object tells of.
 pub fn is_seen_behind(upgrade: &Upgrade, node: &Node) -> bool {
-    let target = target(upgrade, node);
-    let mut kinds = kinds_moved(upgrade, node).filter(|&kind| kind != StepKind::ControlPlane);
-    upgrade.selector.matches(|key| node.labels.get(key))
-        && kinds.any(|kind| version_of(node, kind).known().is_some_and(|version| target.known() != Some(version)))
+    let target = upgrade.target_of(node);
+    let mut kinds = upgrade.kinds_moved(node).filter(|&kind| kind != StepKind::ControlPlane);
+    kinds.any(|kind| version_of(node, kind).known().is_some_and(|version| target.known() != Some(version)))
 }
 
 /// A node that the clause failed for, or else one that it matches, or else any that has a step.
@@ -77,7 +73,7 @@ pub fn node_for(
 
 fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step> {
     let upgrade = &program.upgrades[program.find_upgrade(&planned.upgrade, planned.kind)?];
-    let target = target(upgrade, node);
+    let target = upgrade.target_of(node);
     Some(Step {
         kind: planned.kind,
         from: Fact::Known(planned.from.clone()),

@@ -1,16 +1,12 @@
 //! What the rules say of one step.
 
-use super::Effect;
 use super::context::Scene;
-use super::findings::{Note, Text, cannot_tell, one_line};
+use super::findings::{Note, Text, cannot_tell};
 use super::passes::Move;
-use crate::api::{ClusterFacts, Fact, Otherwise};
-use crate::facts::{identity, select};
-use crate::policy::cel::{Failure, Meter};
-use crate::policy::{ClauseId, HealthCheck, Rule};
-
-/// How many failing objects a health check's message names.
-const OBJECTS_NAMED: usize = 3;
+use super::{Effect, room};
+use crate::api::Otherwise;
+use crate::policy::cel::Failure;
+use crate::policy::{ClauseId, Rule};
 
 #[derive(Default)]
 pub(super) struct Judgement {
@@ -19,6 +15,8 @@ pub(super) struct Judgement {
     pub cleared: Vec<Note>,
     /// The first rule that holds the step and reads other nodes, so that it may change its mind when they do.
     pub fickle_rule: Option<usize>,
+    /// `builtin/room-to-drain` holds it, which other nodes can change too.
+    pub lacks_room: bool,
 }
 
 impl Judgement {
@@ -43,6 +41,9 @@ pub(super) fn passes(rule: &Rule, scene: &Scene<'_>, spent: &mut usize) -> Resul
 pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
     let cx = scene.cx;
     let rule = &cx.program.parts.rules[index];
+    if cx.leaves_out(rule, scene.node) {
+        return None;
+    }
     let effect = match rule.otherwise {
         Otherwise::Deny => Effect::Deny,
         Otherwise::Wait => Effect::Wait,
@@ -99,8 +100,13 @@ pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Jud
             judgement.notes.push(note);
         }
     }
+    if let Some(note) = room::ask(step, scene).map(|note| unless_waived(note, cx.program.planner.room_to_drain, scene))
+    {
+        judgement.lacks_room = note.effect == Effect::Wait && !cleared.contains(&note.clause);
+        judgement.notes.push(note);
+    }
     // A waiver that kept a node from being skipped may have run out since the pass began.
-    for note in cx.health[step.upgrade].iter().chain(&step.skip_notes) {
+    for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.unproven_stages) {
         judgement.notes.push(unless_waived(note.clone(), note.clause, scene));
     }
     let upgrade = &cx.program.upgrades[step.upgrade];
@@ -115,43 +121,4 @@ pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Jud
     let is_cleared = |note: &mut Note| note.effect == Effect::Wait && cleared.contains(&note.clause);
     judgement.cleared = judgement.notes.extract_if(.., is_cleared).collect();
     judgement
-}
-
-/// What a health check says of every step of its upgrade. None if it passes.
-pub(super) fn health_check(check: &HealthCheck, facts: &ClusterFacts, strict: bool, meter: &Meter) -> Option<Note> {
-    let selection = &check.selection;
-    let objects = match select(facts, selection) {
-        Fact::Known(objects) => objects,
-        Fact::Absent if !strict => return Some(Note::deferred(check.clause, &selection.to_string())),
-        Fact::Absent => return Some(Note::unknown(check.clause, &Failure::Absent { fact: selection.to_string() })),
-        Fact::Unknown(cause) => {
-            let failure = Failure::Unknown { fact: selection.to_string(), cause: cause.to_string() };
-            return Some(Note::unknown(check.clause, &failure));
-        }
-    };
-    let failing = objects.iter().filter_map(|object| {
-        let (namespace, name) = identity(object);
-        let name = || namespace.into_iter().chain(name).collect::<Vec<_>>().join("/");
-        match check.expression.test_object(object, meter) {
-            Ok(true) => None,
-            Ok(false) => Some(name()),
-            Err(failure) => Some(format!("{} ({failure})", name())),
-        }
-    });
-    let failing: Vec<String> = failing.collect();
-    if let Some(failure) = meter.refusal(&check.expression) {
-        return Some(Note::unknown(check.clause, &failure));
-    }
-    let problem = if objects.is_empty() && (selection.name.is_some() || selection.label_selector.is_some()) {
-        format!("There is no {selection}. Create it, or correct the health check.")
-    } else if failing.is_empty() {
-        return None;
-    } else {
-        let more = failing.len().saturating_sub(OBJECTS_NAMED);
-        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-        let named = failing[..failing.len().min(OBJECTS_NAMED)].join(", ");
-        format!("Waiting for `{}` on {} {named}{more}.", one_line(check.expression.source()), selection.kind)
-    };
-    let description = check.description.as_ref().map(|text| format!("{}. ", text.trim().trim_end_matches('.')));
-    Some(Note::new(check.clause, Effect::Wait, description.unwrap_or_default() + &problem))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Effect;
 use super::context::Context;
-use super::findings::Note;
+use super::findings::{Note, some_of};
 use super::lineup::Fault;
 use super::passes::Move;
 use super::state::{Flight, State};
@@ -12,9 +12,6 @@ use crate::api::{Fact, StepKind};
 use crate::facts::NodeId;
 use crate::policy::ClauseId;
 use crate::policy::cel::Key;
-
-/// How many unavailable nodes a message names.
-const NODES_NAMED: usize = 5;
 
 pub(super) struct Ledger {
     kind: StepKind,
@@ -141,10 +138,26 @@ impl Ledger {
     /// Everything that leaves this step without a slot.
     pub fn full<'s>(&'s self, cx: &'s Context<'_>, state: &State, step: &Move) -> impl Iterator<Item = Full> + 's {
         let parallelism = cx.program.upgrades[step.upgrade].parallelism;
-        let by_budget = self.seats[step.node].iter().filter_map(move |&Seat { budget, group, unavailable }| {
+        let by_budget = self.over_budget(cx, step.node, Some(step.upgrade));
+        let capped = parallelism.filter(|&most| self.flights_by_upgrade[step.upgrade] >= most).map(Full::Parallelism);
+        let second = self.control_planes_in_flight > 0 && state.cluster.node(step.node).is_control_plane();
+        by_budget.chain(capped).chain(second.then_some(Full::ControlPlane))
+    }
+
+    /// The budgets that do not hold with this node counted once. With no upgrade, the shared one has no limit.
+    pub fn over_budget<'s>(
+        &'s self,
+        cx: &'s Context<'_>,
+        node: NodeId,
+        upgrade: Option<usize>,
+    ) -> impl Iterator<Item = Full> + 's {
+        self.seats[node].iter().filter_map(move |&Seat { budget, group, unavailable }| {
             let (tally, stated) = (&self.budgets[budget], cx.program.parts.budgets.get(budget));
             let own = &tally.groups[group];
-            let limit = stated.map_or(parallelism.unwrap_or(1), |stated| stated.limit.of(own.size));
+            let limit = match stated {
+                Some(stated) => stated.limit.of(own.size),
+                None => self.shared_limit(cx, node, upgrade?),
+            };
             let elsewhere = tally.groups_with_unavailable.len() > usize::from(own.unavailable > 0);
             if own.unavailable + usize::from(!unavailable) > limit {
                 Some(Full::Group { budget, group, limit })
@@ -152,15 +165,22 @@ impl Ledger {
                 (elsewhere && stated.is_some_and(|stated| stated.one_group_at_a_time))
                     .then_some(Full::OtherGroup { budget, group })
             }
-        });
-        let capped = parallelism.filter(|&most| self.flights_by_upgrade[step.upgrade] >= most).map(Full::Parallelism);
-        let second = self.control_planes_in_flight > 0 && state.cluster.node(step.node).is_control_plane();
-        by_budget.chain(capped).chain(second.then_some(Full::ControlPlane))
+        })
+    }
+
+    /// Steps of an upgrade with more parallelism may join one that has its permit, as the plan showed.
+    fn shared_limit(&self, cx: &Context<'_>, node: NodeId, upgrade: usize) -> usize {
+        let limit = |upgrade: usize| cx.program.upgrades[upgrade].parallelism.unwrap_or(1);
+        if !cx.is_asked_again(node) {
+            return limit(upgrade);
+        }
+        let joined = (0..self.flights_by_upgrade.len()).filter(|&other| self.flights_by_upgrade[other] > 0);
+        joined.map(limit).fold(limit(upgrade), usize::max)
     }
 
     /// Looks at every node, so it is for findings only.
-    pub fn describe(&self, cx: &Context<'_>, state: &State, full: Full, upgrade: usize) -> Note {
-        let own = cx.program.upgrades[upgrade].parallelism_clause;
+    pub fn describe(&self, cx: &Context<'_>, state: &State, full: Full, upgrade: Option<usize>) -> Note {
+        let own = upgrade.map_or(cx.program.planner.one_target, |it| cx.program.upgrades[it].parallelism_clause);
         let (budget, counted, rule): (usize, &dyn Fn(usize) -> bool, String) = match full {
             Full::Parallelism(most) => {
                 return Note::new(
@@ -183,6 +203,8 @@ impl Ledger {
         let clause: ClauseId = cx.program.parts.budgets.get(budget).map_or(own, |budget| budget.clause);
         let holds = |seat: &Seat| seat.budget == budget && seat.unavailable && counted(seat.group);
         let holders: Vec<_> = (0..self.seats.len()).filter(|&node| self.seats[node].iter().any(holds)).collect();
+        // The step that is asked again is not what holds it.
+        let holders: Vec<_> = holders.into_iter().filter(|&node| !cx.is_asked_again(node)).collect();
         let mut nodes = holders.iter().map(|&id| state.cluster.node(id));
         if let Some(node) = nodes.find(|node| node.ready.known().is_none()) {
             let cause = if let Fact::Unknown(cause) = &node.ready { cause } else { "these facts do not say" };
@@ -197,10 +219,9 @@ impl Ledger {
             };
             format!("{} {why}", node.name)
         };
-        let mut named: Vec<_> = holders.iter().take(NODES_NAMED).map(describe).collect();
-        named.extend((holders.len() > NODES_NAMED).then(|| format!("{} more", holders.len() - NODES_NAMED)));
+        let named = some_of(holders.iter().map(describe));
         let way_out = "For a node that stays down, raise the limit or leave it out of what the limit counts";
-        Note::new(clause, Effect::Wait, format!("{rule}, and {}. {way_out}.", named.join(", ")))
+        Note::new(clause, Effect::Wait, format!("{rule}, and {named}. {way_out}."))
     }
 
     /// The ids of the budgets that count this step, with the size of its group in each.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::mem::discriminant;
 
 use super::Effect;
-use super::context::Context;
+use super::context::{Context, Scene};
 use super::findings::Note;
 use super::passes::Move;
 use super::state::State;
@@ -69,22 +69,33 @@ pub(super) fn arrange(cx: &Context<'_>, state: &State, moves: Vec<Move>, faults:
             let keys = a.keys.iter().zip(&b.keys).zip(order);
             let mut by_key = keys.map(|((a, b), key)| if key.descending { b.cmp(a) } else { a.cmp(b) });
             let by_keys = || by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
-            a.stage.cmp(&b.stage).then_with(by_keys).then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
+            // A step that has its permit keeps its turn, even if one before it is no longer held.
+            let has_turn = |queued: &Queued| cx.is_asked_again(queued.step.node);
+            a.stage
+                .cmp(&b.stage)
+                .then(has_turn(b).cmp(&has_turn(a)))
+                .then_with(by_keys)
+                .then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
         });
     }
     lineup
 }
 
+/// The first stage that matches the scene's step.
+pub(super) fn stage_of(scene: &Scene<'_>) -> Result<usize, Box<Note>> {
+    let cx = scene.cx;
+    for index in scene.candidates(&cx.shortlists.stages) {
+        if scene.matches(cx.program.parts.stages[index].clause)? {
+            return Ok(index);
+        }
+    }
+    Ok(built_in_stage(cx.program, scene.cluster.node(scene.node)))
+}
+
 fn place(cx: &Context<'_>, state: &State, step: &Move) -> Result<(usize, Vec<Key>), Box<Note>> {
     let parts = &cx.program.parts;
     let scene = cx.scene(&state.cluster, step.node, Some(&step.step), state.clock);
-    let mut stage = built_in_stage(cx.program, state.cluster.node(step.node));
-    for index in scene.candidates(&cx.shortlists.stages) {
-        if scene.matches(parts.stages[index].clause)? {
-            stage = index;
-            break;
-        }
-    }
+    let stage = stage_of(&scene)?;
     let keys = parts.order.iter().map(|key| {
         key.by.key(&scene.bindings(key.clause)).map_err(|failure| Box::new(Note::unknown(key.clause, &failure)))
     });

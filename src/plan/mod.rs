@@ -9,6 +9,8 @@ mod claims;
 pub mod compare;
 mod context;
 mod findings;
+mod finished;
+mod health;
 mod inquiry;
 mod judge;
 mod ledger;
@@ -16,19 +18,25 @@ mod lineup;
 mod outcome;
 mod passes;
 mod permit;
+mod recheck;
 mod record;
+mod room;
 mod route;
 mod schedule;
+mod soak;
 mod state;
 mod survey;
 mod timetable;
 mod trace;
+mod warnings;
 
 pub use beside::beside;
 pub use calendar::*;
+pub use finished::*;
 pub use inquiry::*;
 pub use outcome::*;
 pub use permit::*;
+pub use recheck::Checkpoint;
 pub use trace::*;
 
 use chrono::TimeDelta;
@@ -48,14 +56,20 @@ pub struct Options {
     pub max_facts_age: Option<TimeDelta>,
 }
 
+impl Options {
+    fn strict(now: Time) -> Self {
+        Self { now, strict: true, trace: None, max_facts_age: None }
+    }
+}
+
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {
-    route::run(program, facts, options).0
+    route::run(program, facts, options, state::cluster(facts), None).0
 }
 
 /// The whole remaining way, checked strictly, and a permit for each step that may start at `now`.
 pub fn next(program: &Program, facts: &ClusterFacts, now: Time) -> (Plan, Vec<Permit>) {
-    route::run(program, facts, &Options { now, strict: true, trace: None, max_facts_age: None })
+    route::run(program, facts, &Options::strict(now), state::cluster(facts), None)
 }
 
 /// The plan for a cluster whose nodes could not be listed.
@@ -64,15 +78,7 @@ pub fn without_facts(program: &Program, now: Time, cause: &str) -> Plan {
         plan(program, &ClusterFacts::default(), &Options { now, strict: false, trace: None, max_facts_age: None });
     let clause = &program[program.planner.known_facts];
     plan.verdict = Verdict::Unknown;
-    plan.findings = vec![Finding {
-        rule: clause.id.clone(),
-        effect: Effect::Unknown,
-        nodes: Vec::new(),
-        message: cause.to_owned(),
-        source: clause.location.position(),
-        until: None,
-        seen: None,
-        unevaluated: false,
-    }];
+    plan.findings =
+        vec![Finding::new(&clause.id, Effect::Unknown, Vec::new(), cause.to_owned(), clause.location.position())];
     plan
 }

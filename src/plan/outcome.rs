@@ -140,7 +140,7 @@ pub struct Finding {
     pub unevaluated: bool,
 }
 
-/// The oldest version among the selected nodes, after every pass that is allowed.
+/// The oldest version among the selected nodes, or in a rollback the newest, after every pass that is allowed.
 #[derive(Debug, Serialize)]
 pub struct Reach {
     pub kind: StepKind,
@@ -173,6 +173,10 @@ impl PlannedStep {
 }
 
 impl Finding {
+    pub fn new(rule: &str, effect: Effect, nodes: Vec<String>, message: String, source: Position) -> Self {
+        Self { rule: rule.to_owned(), effect, nodes, message, source, until: None, seen: None, unevaluated: false }
+    }
+
     /// Whether the rule was evaluated, and objects.
     pub fn is_objection(&self) -> bool {
         !self.unevaluated && !matches!(self.effect, Effect::Unknown | Effect::Deferred)

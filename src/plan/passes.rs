@@ -20,6 +20,8 @@ pub(super) struct Move {
     pub followers_only: bool,
     /// What Skip rules said that did not skip the node: deferred, or waived when the pass began.
     pub skip_notes: Vec<Note>,
+    /// The holds of earlier stages that have not tried its version.
+    pub unproven_stages: Vec<Note>,
     /// For each rule, whether `survey` has found that it need not be asked again. Empty before that.
     pub passed: Vec<bool>,
 }
@@ -210,7 +212,7 @@ impl<'a> Passes<'a> {
         Candidate { pass: OpenPass { kind, to, from: None, later_minor_only: false, inputs }, reason }
     }
 
-    fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> Move {
+    pub fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> Move {
         let (program, node) = (self.cx.program, self.state.cluster.node(id));
         let upgrade = &program.upgrades[claim.upgrade];
         let step = Step {
@@ -232,6 +234,7 @@ impl<'a> Passes<'a> {
             step,
             followers_only: false,
             skip_notes: Vec::new(),
+            unproven_stages: Vec::new(),
             passed: Vec::new(),
         }
     }

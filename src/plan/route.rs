@@ -1,20 +1,20 @@
 //! Chooses passes until every selected node is at its target, or none is left to take.
 
-use std::collections::BTreeSet;
+use std::cmp::Ordering;
 
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
-use super::context::Context;
+use super::context::{Again, Context};
 use super::findings::Note;
 use super::passes::{Candidate, Doubt, Move, Passes};
 use super::record::Record;
 use super::schedule::{self, Stop};
-use super::state::{self, State};
-use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Trace, Verdict, judge, lineup};
+use super::state::State;
+use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Trace, Verdict, judge, lineup, warnings};
 use crate::api::time::{Time, format_duration, format_time};
-use crate::api::{ClusterFacts, Otherwise, StepKind};
-use crate::facts::version_of;
+use crate::api::{ClusterFacts, OpenPass, Otherwise, StepKind, Version};
+use crate::facts::{Cluster, version_of};
 use crate::policy::{Program, hash};
 
 struct Route<'a> {
@@ -34,18 +34,18 @@ enum Tried {
     Passed,
 }
 
-pub(super) fn run(program: &Program, facts: &ClusterFacts, options: &Options) -> (Plan, Vec<Permit>) {
-    let cluster = state::cluster(facts);
-    let cx = Context::new(program, facts, options, &cluster);
+/// `cluster` is that of the facts.
+pub(super) fn run(
+    program: &Program,
+    facts: &ClusterFacts,
+    options: &Options,
+    cluster: Cluster,
+    again: Option<Again>,
+) -> (Plan, Vec<Permit>) {
+    let cx = Context::new(program, facts, options, &cluster, again);
     let run = &facts.run;
     let upgrades = cx.claims.summaries(program, &cluster, run);
-    let mut route = Route {
-        cx: &cx,
-        state: State::new(&cx, cluster),
-        record: Record::default(),
-        passes: Vec::new(),
-        refused: Vec::new(),
-    };
+    let mut route = Route::new(&cx, cluster);
     let verdict = match route.find() {
         Ok(()) => route.verdict(),
         Err(Stop::Refused) => Verdict::Denied,
@@ -88,7 +88,18 @@ fn staleness(facts: &ClusterFacts, now: Time, limit: TimeDelta) -> Option<String
     Some(format!("These facts {fault}. Take new ones with `talgate snapshot`."))
 }
 
-impl Route<'_> {
+/// The state in which a pass of this kind goes on.
+pub(super) fn in_mid_pass(cx: &Context<'_>, cluster: Cluster, kind: StepKind) -> State {
+    let mut route = Route::new(cx, cluster);
+    route.skip_as_before(kind);
+    route.state
+}
+
+impl<'a> Route<'a> {
+    fn new(cx: &'a Context<'a>, cluster: Cluster) -> Self {
+        Self { cx, state: State::new(cx, cluster), record: Record::default(), passes: Vec::new(), refused: Vec::new() }
+    }
+
     fn find(&mut self) -> Result<(), Stop> {
         self.check_inputs()?;
         self.finish_open_pass()?;
@@ -112,6 +123,7 @@ impl Route<'_> {
             findings.add(&Note::new(program.planner.known_facts, Effect::Unknown, message), []);
             return Err(Stop::Unknown);
         }
+        warnings::add(self.cx, cluster, findings);
         for step in &facts.run.failed {
             findings
                 .add(&Note::new(program.planner.failed_step, Effect::Wait, &step.message), cluster.find(&step.node));
@@ -143,12 +155,47 @@ impl Route<'_> {
     fn finish_open_pass(&mut self) -> Result<(), Stop> {
         let open = self.cx.facts.run.pass.as_ref().filter(|pass| pass.inputs == self.cx.program.route_hash);
         let Some(pass) = open else { return Ok(()) };
+        self.skip_as_before(pass.kind);
         self.settle(self.passes().doubts(pass.kind))?;
+        if self.leaves_a_node_behind(pass) && self.cx.program.parts.stages.iter().any(|stage| stage.soak.is_some()) {
+            return Ok(());
+        }
         let candidate = Candidate { pass: pass.clone(), reason: "This pass has begun.".to_owned() };
         while self.passes.is_empty()
-            && let Tried::Changed = self.attempt(&candidate, self.passes().moves(pass), true)?
+            && let Tried::Changed = self.attempt(&candidate, self.passes().moves(pass))?
         {}
         Ok(())
+    }
+
+    /// Whether a node has since come to need an earlier minor or a later patch. A canary that does could not take this
+    /// pass, which would then wait for it for ever.
+    fn leaves_a_node_behind(&self, open: &OpenPass) -> bool {
+        let is_other = |to: &Version| to.line() < open.to.line() || (to.line() == open.to.line() && *to > open.to);
+        open.kind != StepKind::Kubelet
+            && self.passes().candidates(open.kind).is_ok_and(|next| next.iter().any(|it| is_other(&it.pass.to)))
+    }
+
+    /// Skips the nodes that the route skipped on its way to a pass of this kind. Otherwise one that is dead would count
+    /// against the shared budget from that pass's second step on.
+    fn skip_as_before(&mut self, until: StepKind) {
+        if !self.cx.program.parts.rules.iter().any(|rule| rule.otherwise == Otherwise::Skip) {
+            return;
+        }
+        for kind in StepKind::ALL.into_iter().filter(|&kind| kind <= until) {
+            loop {
+                let mut moves: Vec<Move> = match self.passes().candidates(kind) {
+                    Ok(candidates) => candidates.iter().take(1).flat_map(|it| self.passes().moves(&it.pass)).collect(),
+                    Err(doubts) => doubts.into_iter().map(|doubt| doubt.step).collect(),
+                };
+                if !self.skip_any(&mut moves) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn skip_any(&mut self, moves: &mut [Move]) -> bool {
+        moves.iter_mut().fold(false, |skipped, step| self.ask_skip_rules(step) | skipped)
     }
 
     fn take_next_pass(&mut self) -> Result<Tried, Stop> {
@@ -163,28 +210,24 @@ impl Route<'_> {
                 let moves = self.passes().moves(&candidate.pass);
                 if moves.iter().all(|step| self.cx.program.upgrades[step.upgrade].suspension.is_some()) {
                     suspended.push((candidate, moves));
-                } else if let Tried::Changed = self.attempt(&candidate, moves, false)? {
+                } else if let Tried::Changed = self.attempt(&candidate, moves)? {
                     return Ok(Tried::Changed);
                 }
             }
         }
         for (candidate, moves) in suspended {
-            if let Tried::Changed = self.attempt(&candidate, moves, false)? {
+            if let Tried::Changed = self.attempt(&candidate, moves)? {
                 return Ok(Tried::Changed);
             }
         }
         Ok(Tried::Passed)
     }
 
-    fn attempt(&mut self, candidate: &Candidate, mut moves: Vec<Move>, resumed: bool) -> Result<Tried, Stop> {
+    fn attempt(&mut self, candidate: &Candidate, mut moves: Vec<Move>) -> Result<Tried, Stop> {
         let Some(to) = moves.iter().filter_map(|step| step.step.to.known()).max().cloned() else {
             return Ok(Tried::Passed);
         };
-        let mut skipped = false;
-        for step in &mut moves {
-            skipped |= self.ask_skip_rules(step);
-        }
-        if skipped {
+        if self.skip_any(&mut moves) {
             return Ok(Tried::Changed);
         }
         if moves.iter().flat_map(|step| &step.skip_notes).any(|note| note.effect == Effect::Unknown) {
@@ -193,7 +236,7 @@ impl Route<'_> {
         }
 
         let (kind, mut state, mut record) = (candidate.pass.kind, self.state.clone(), Record::default());
-        match schedule::run(self.cx, &mut state, &mut record, (&candidate.pass, resumed), moves) {
+        match schedule::run(self.cx, &mut state, &mut record, &candidate.pass, moves) {
             Ok(()) => {
                 record.waves.iter_mut().for_each(|wave| wave.pass = self.passes.len());
                 let node_count = record.waves.iter().map(|wave| wave.steps.len()).sum();
@@ -311,13 +354,17 @@ impl Route<'_> {
     }
 
     fn reach(&self) -> Vec<Reach> {
-        let oldest = |kind: StepKind| {
-            let nodes =
-                self.cx.claims.of_kind(kind).map(|(node, _)| node).filter(|&node| !self.state.is_skipped(node, kind));
-            let versions: BTreeSet<_> =
-                nodes.filter_map(|node| version_of(self.state.cluster.node(node), kind).known()).collect();
-            Some(Reach { kind, version: (*versions.first()?).clone() })
+        let furthest = |kind: StepKind| {
+            let claims = self.cx.claims.of_kind(kind).filter(|&(node, _)| !self.state.is_skipped(node, kind));
+            let known = |node| version_of(self.state.cluster.node(node), kind).known();
+            let nodes: Vec<_> = claims.filter_map(|(node, claim)| Some((known(node)?, claim.target.known()))).collect();
+            let any =
+                |order| nodes.iter().any(|(version, target)| target.is_some_and(|it| (*version).cmp(it) == order));
+            // In a rollback, the newest node is the one that has come the least far.
+            let versions = nodes.iter().map(|(version, _)| *version);
+            let version = if any(Ordering::Greater) && !any(Ordering::Less) { versions.max() } else { versions.min() };
+            Some(Reach { kind, version: version?.clone() })
         };
-        StepKind::ALL.into_iter().filter_map(oldest).collect()
+        StepKind::ALL.into_iter().filter_map(furthest).collect()
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use super::context::Context;
+use super::soak::Soaking;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Etcd, Fact, Node, StepInFlight, StepKind, Version};
+use crate::api::{ClusterFacts, Etcd, Fact, Node, SoakedVersion, StepInFlight, StepKind, Version};
 use crate::facts::{Cluster, NodeId};
 use crate::policy::ClauseId;
 
@@ -25,8 +26,8 @@ pub(super) struct State {
     pub flights: BTreeMap<(Time, NodeId), Flight>,
     /// Rules that are assumed to have stopped waiting.
     pub cleared: Vec<ClauseId>,
-    /// When each stage's soak ends.
-    pub soaks: BTreeMap<usize, Time>,
+    /// When each soak ends.
+    pub soaks: BTreeMap<Soaking, Time>,
     /// When a node's cooldown in a budget ends.
     pub cooldowns: BTreeMap<(NodeId, usize), Time>,
     /// The same, by time.
@@ -78,6 +79,11 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
         node.etcd = Fact::Known(Etcd { healthy: Fact::Known(false), ..Etcd::default() });
     }
     node.ready = Fact::Known(true);
+    rewind_version(&mut node, step);
+    node
+}
+
+pub(super) fn rewind_version(node: &mut Node, step: &StepInFlight) {
     let from = Fact::Known(step.from.clone());
     match step.kind {
         StepKind::Talos => node.talos = from,
@@ -85,7 +91,6 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
         StepKind::ControlPlane => node.api_server = from,
         StepKind::Kubelet => node.kubelet = from,
     }
-    node
 }
 
 impl State {
@@ -101,14 +106,27 @@ impl State {
             followers: cx.facts.followers.clone(),
             flights: BTreeMap::new(),
             cleared: Vec::new(),
-            soaks: run.soaks.iter().filter_map(|soak| Some((stage_index(&soak.stage)?, soak.until))).collect(),
+            soaks: BTreeMap::new(),
             cooldowns: BTreeMap::new(),
             cooldown_ends: BTreeSet::new(),
         };
-        for cooldown in run.cooldowns.iter().filter(|cooldown| cooldown.until > now) {
+        // The journal says when one began, and the policy how long it lasts.
+        let end = |since: Option<Time>, stated: Time, length: Option<TimeDelta>| {
+            length.map(|length| since.map_or(stated, |since| since + length)).filter(|&end| end > now)
+        };
+        for soak in &run.soaks {
+            if let Some(stage) = stage_index(&soak.stage)
+                && let Some(end) = end(soak.since, soak.until, parts.stages[stage].soak)
+            {
+                state.soak(Soaking { stage, of: soak.of.clone() }, end);
+            }
+        }
+        for cooldown in &run.cooldowns {
             let budget = parts.budgets.iter().position(|budget| program[budget.clause].id == cooldown.budget);
-            if let (Some(node), Some(budget)) = (state.cluster.find(&cooldown.node), budget) {
-                state.cool(node, budget, cooldown.until);
+            if let (Some(node), Some(budget)) = (state.cluster.find(&cooldown.node), budget)
+                && let Some(end) = end(cooldown.since, cooldown.until, parts.budgets[budget].cooldown)
+            {
+                state.cool(node, budget, end);
             }
         }
         for step in &run.in_flight {
@@ -166,8 +184,9 @@ impl State {
         }
         let parts = &cx.program.parts;
         if let Some(soak) = parts.stages.get(flight.stage).and_then(|stage| stage.soak) {
-            let until = self.soaks.entry(flight.stage).or_insert(end);
-            *until = (end + soak).max(*until);
+            let target = cx.claims.get(node, flight.kind).and_then(|claim| claim.target.known());
+            let of = SoakedVersion::on_the_way(flight.kind, &flight.to, target);
+            self.soak(Soaking { stage: flight.stage, of: Some(of) }, end + soak);
         }
         for (index, cooldown) in self.cooldowns_after(cx, node) {
             self.cool(node, index, end + cooldown);
@@ -194,6 +213,11 @@ impl State {
     pub fn moves_followers(&self, node: NodeId, to: &Version) -> bool {
         let mut others = self.cluster.control_planes().iter().filter(|&&other| other != node);
         others.all(|&other| self.cluster.node(other).api_server.known().is_some_and(|version| version >= to))
+    }
+
+    fn soak(&mut self, soaking: Soaking, end: Time) {
+        let until = self.soaks.entry(soaking).or_insert(end);
+        *until = end.max(*until);
     }
 
     fn cool(&mut self, node: NodeId, budget: usize, until: Time) {

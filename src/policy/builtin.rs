@@ -13,9 +13,11 @@ pub(super) const NAME: &str = "builtin";
 /// What positions call the file of the built-in rules.
 pub const FILE: &str = "policies/builtin/rules.yaml";
 const TEXT: &str = include_str!("../../policies/builtin/rules.yaml");
-const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", "builtin/etcd-quorum"];
+pub const ETCD_QUORUM: &str = "builtin/etcd-quorum";
+pub const ONE_TARGET: &str = "builtin/one-target";
+const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", ETCD_QUORUM];
 
-/// The built-in rules that are the planner's own code. None can be waived.
+/// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.
 #[derive(Debug)]
 pub struct PlannerClauses {
     pub selects_nodes: ClauseId,
@@ -25,6 +27,9 @@ pub struct PlannerClauses {
     pub one_control_plane: ClauseId,
     pub failed_step: ClauseId,
     pub drain_blockers: ClauseId,
+    pub room_to_drain: ClauseId,
+    pub same_step: ClauseId,
+    pub back_off: ClauseId,
 }
 
 #[derive(Deserialize)]
@@ -47,7 +52,7 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
 
     let mut own = |name: &str| {
         let location = crate::api::Location::File { file: file.clone(), bytes: at(format!("{name}: ")) };
-        compiler.setting(format!("{NAME}/{name}"), location, false)
+        compiler.setting(format!("{NAME}/{name}"), location, name == "room-to-drain")
     };
     PlannerClauses {
         selects_nodes: own("selects-nodes"),
@@ -57,6 +62,9 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
         one_control_plane: own("one-control-plane"),
         failed_step: own("failed-step"),
         drain_blockers: own("drain-blockers"),
+        room_to_drain: own("room-to-drain"),
+        same_step: own("same-step"),
+        back_off: own("back-off"),
     }
 }
 

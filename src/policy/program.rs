@@ -114,6 +114,15 @@ impl Program {
         rule.message_expression.get_or_init(compile).as_ref()
     }
 
+    /// Of the stage with this id.
+    pub fn soak(&self, stage: &str) -> Option<TimeDelta> {
+        self.parts.stages.iter().find(|it| self[it.clause].id == stage)?.soak
+    }
+
+    pub fn cooldown(&self, budget: &str) -> Option<TimeDelta> {
+        self.parts.budgets.iter().find(|it| self[it.clause].id == budget)?.cooldown
+    }
+
     pub fn estimate(&self, kind: StepKind) -> TimeDelta {
         self.parts.estimates[kind as usize].unwrap_or(TimeDelta::minutes(match kind {
             StepKind::Talos => 10,

@@ -31,6 +31,8 @@ pub struct Upgrade {
     /// How to resume it, if it is suspended.
     pub suspension: Option<&'static str>,
     pub suspend_clause: ClauseId,
+    /// Where a TalosUpgrade sets `policy.force`.
+    pub force_clause: Option<ClauseId>,
     pub health_checks: Vec<HealthCheck>,
     /// Joined, and all under one clause.
     pub maintenance: Vec<Window>,
@@ -152,8 +154,11 @@ fn compile<Spec>(
         Some(_) => (Some("remove its `suspend` annotation"), annotations.clone()),
         None => (None, root.child("suspend")),
     };
+    let force_clause = (spec.policy.force && matches!(moves, Moves::Talos))
+        .then(|| compiler.setting(format!("{name}/force"), root.child("policy.force").location(), false));
     Some(Upgrade {
         name: name.as_str().into(),
+        force_clause,
         moves,
         target_location: root.child(version_path).location(),
         selector: spec.node_selector.clone(),

@@ -12,7 +12,7 @@ const IMPURE_PATHS: &str = "std::env std::fs std::io std::net std::os std::proce
 const IMPURE_NAMES: &str = "async await Future Instant SystemTime sleep print println eprint eprintln dbg";
 const READING_CALLS: &str = "Version Read Kubeconfig Events EtcdStatus EtcdMemberList EtcdAlarmList";
 /// What a step may do without a permit: look, keep its journal, and remove its own marks.
-const PORTS_WITHOUT_PERMIT: &str = "save may_act is_stopping now changed node control_planes has_relief unmark components pods \
+const PORTS_WITHOUT_PERMIT: &str = "save may_act is_stopping now changed node control_planes unmark components pods \
     attached_volumes as_admin get could_relieve machine etcd static_pod kubelet_is_healthy config manifests \
     admin_kubeconfig pulled_pass";
 

@@ -4,6 +4,7 @@ use walkdir::WalkDir;
 
 use crate::support::{Workspace, repository, run, talgate};
 
+const FROZEN: &str = "freezes: [{name: f, from: 2026-03-01T00:00:00Z, until: 2026-07-01T00:00:00Z}]";
 const NOW: &str = "--now=2026-03-04T12:00:00Z";
 
 fn document(kind: &str, name: &str, spec: &str) -> String {
@@ -28,7 +29,6 @@ fn warns_once_of_each_likely_mistake() {
     let saturday = policy(&format!("windows: [{}]", window("w", "0 2 * * SAT", "4h")));
     let sunday = format!("windows: [{}]", window("w", "0 2 * * SUN", "4h"));
     let talos = |more: &str| document("TalosUpgrade", "t", &format!("talos: {{version: v1.12.6}}, {more}"));
-    let freeze = "freezes: [{name: f, from: 2026-03-01T00:00:00Z, until: 2026-07-01T00:00:00Z}]";
     for (text, expected) in [
         (policy("rules: [{name: r, require: 'node.ready || true'}]"), "p/r can never fail"),
         (
@@ -41,7 +41,8 @@ fn warns_once_of_each_likely_mistake() {
         (policy(&format!("windows: [{}]", window("w", "0 2 * * *", "5m"))), "shorter than a Talos step of 10m"),
         (saturday.clone() + &document("UpgradePolicy", "q", &sunday), "p/w, q/w never meet"),
         (saturday + &talos("maintenance: {windows: [{start: '0 2 * * SUN', duration: 1h}]}"), "never meet"),
-        (policy(freeze), "in the next 90 days, under p/f"),
+        (policy(FROZEN), "in the next 90 days, under p/f"),
+        (policy(&format!("{FROZEN}, waivers: [{{rule: p/f, reason: x, version: v1.12.7}}]")) + &talos(""), "under p/f"),
         (policy(&format!("windows: [{}]", window("w", "0 2 1 12 *", "4h"))), "in the next 90 days, under p/w"),
         (policy("waivers: [{rule: builtin/node-ready, reason: x, until: 2026-03-04T12:00:00Z}]"), "expired"),
         (policy("stages: [{name: s, match: '\"canary\" in node.labels'}]"), "workers before control planes"),
@@ -69,6 +70,9 @@ fn is_silent_about_what_only_looks_like_one() {
         policy(
             "freezes: [{name: f, match: 'node.zone == \"a\"', from: 2026-03-01T00:00:00Z, until: 2027-01-01T00:00:00Z}]",
         ),
+        policy(&format!("{FROZEN}, waivers: [{{rule: p/f, reason: x}}]")),
+        policy(&format!("{FROZEN}, waivers: [{{rule: p/f, reason: x, version: v1.12.6}}]"))
+            + &document("TalosUpgrade", "t", "talos: {version: v1.12.6}"),
         policy("waivers: [{rule: builtin/node-ready, reason: x, until: 2026-03-04T12:00:01Z}]"),
         policy("stages: [{name: a, match: 'node.role == \"ControlPlane\" && node.zone == \"a\"'}]"),
         policy("stages: [{name: a, match: '\"node-role.kubernetes.io/control-plane\" in node.labels'}, {name: b}]"),

@@ -42,11 +42,11 @@ enum Place {
     HealthCheck,
 }
 
-/// What a selection goes by.
+/// What a selection goes by, and the taints, which tell where a drain's pods can go.
 impl Default for Reach {
     fn default() -> Self {
         let mut parts = Parts::Fields(BTreeMap::new());
-        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"]] {
+        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["spec", "taints"]] {
             parts.add(path);
         }
         Self { parts, whole: Vec::new() }
@@ -54,7 +54,7 @@ impl Default for Reach {
 }
 
 impl Reach {
-    /// `program` is what `stored` compile to. The built-in rules read no object.
+    /// `program` is what `stored` compile to.
     pub fn of(program: &Program, stored: &[Arc<Stored>]) -> Self {
         let mut reach = Self::default();
         for policy in stored.iter().filter(|stored| stored.subject.kind == "UpgradePolicy") {

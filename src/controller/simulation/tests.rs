@@ -54,7 +54,6 @@ const RARE: &[&str] = &[
     "failure: QuorumAtRisk",
     "failure: TimedOut",
     "failure: UpgradeRefused",
-    "failure: WithdrawnTwice",
     "person: mends a component",
 ];
 

@@ -120,15 +120,59 @@ fn a_new_target_clears_only_a_failure_that_left_nothing_behind() {
 }
 
 #[test]
-fn a_second_withdrawal_fails_the_step() {
+fn a_step_that_is_withdrawn_again_and_again_backs_off_and_never_fails() {
     let mut rig = Rig::new(1);
+    let mut waits = Vec::new();
+    for _ in 0..12 {
+        assert_eq!(rig.starts(), "w-1");
+        let why = crate::execute::finding("p/r", &rig.run.in_flight[0].step, "No.");
+        rig.end("w-1", Outcome::Withdrawn(vec![why]));
+        if waits.is_empty() {
+            waits.push(0);
+            continue;
+        }
+        let hold = rig.status("talos").holds.remove(0);
+        assert!(hold.rule == "builtin/back-off" && hold.message.contains("last by p/r"), "{hold:?}");
+        waits.push((hold.until.unwrap() - rig.now).num_seconds());
+        rig.now = hold.until.unwrap();
+    }
+    for (wait, least) in waits.iter().zip([0, 10, 20, 40, 80, 160, 320, 640, 1280, 1800, 1800, 1800]) {
+        assert!((least..=least * 5 / 4).contains(wait), "{waits:?}");
+    }
+    assert_eq!((rig.starts(), rig.run.failed.len()), ("w-1".into(), 0));
+    rig.end("w-1", Outcome::Done);
     rig.decide();
-    rig.end("w-1", Outcome::Withdrawn(Vec::new()));
-    rig.pass(1);
+    assert!(rig.run.backoffs.is_empty());
+}
+
+#[test]
+fn a_failure_is_superseded_only_by_a_new_target_for_its_own_node() {
+    let mut rig = Rig::with_control_plane(1);
+    rig.objects.clear();
+    rig.node("w-1").kubelet = Fact::Known("v1.33.4".parse().unwrap());
+    rig.apply("KubernetesUpgrade", "a", json!({"kubernetes": {"version": "v1.34.1"}, "controlPlaneOnly": true}));
+    let workers = json!({"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]});
+    rig.apply("KubernetesUpgrade", "b", json!({"kubernetes": {"version": "v1.33.5"}, "nodeSelector": workers}));
     assert_eq!(rig.starts(), "w-1");
-    rig.end("w-1", Outcome::Withdrawn(Vec::new()));
-    assert_eq!(rig.starts(), "");
-    assert_eq!(rig.run.failed[0].entry.progress.failure.as_ref().unwrap().reason, FailureReason::WithdrawnTwice);
+    rig.fail("w-1", FailureReason::ConfigRefused, false);
+    assert_eq!((rig.starts(), rig.starts(), rig.run.failed.len()), ("".into(), "".into(), 1));
+}
+
+#[test]
+fn a_dead_node_that_an_earlier_pass_skipped_holds_no_step_of_a_later_one() {
+    let mut rig = Rig::with_control_plane(3);
+    let pool = |name: &str| json!({"matchLabels": {"pool": name}});
+    rig.upgrade()["spec"]["nodeSelector"] = pool("dead");
+    rig.apply("KubernetesUpgrade", "k", json!({"kubernetes": {"version": "v1.34.2"}, "nodeSelector": pool("live")}));
+    for (node, pool) in [("w-1", "live"), ("w-2", "live"), ("w-3", "dead")] {
+        rig.node(node).labels = Arc::new([("pool", pool)].into_iter().collect());
+    }
+    rig.node("w-3").ready = Fact::Known(false);
+    rig.policy(json!({"rules": [{"name": "down", "require": "node.ready", "otherwise": "Skip"}]}));
+    assert_eq!(rig.starts(), "w-1");
+    assert_eq!(rig.objections("w-1"), [""; 3]);
+    rig.end("w-1", Outcome::Done);
+    assert_eq!(rig.starts(), "w-2");
 }
 
 fn resting(policy: Value) -> Rig {

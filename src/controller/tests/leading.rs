@@ -175,7 +175,7 @@ fn held_back() -> (Evaluator, mpsc::UnboundedReceiver<Job>) {
 
 #[tokio::test(start_paused = true)]
 async fn a_step_saves_its_progress_while_a_decision_is_evaluated_and_the_decision_keeps_it() {
-    let mut rig = Rig::new(2);
+    let mut rig = Rig::new(3);
     assert_eq!(rig.starts(), "w-1");
     rig.upgrade()["spec"]["parallelism"] = 2.into();
     let (ports, (evaluator, mut jobs)) = (Ports::new(rig), held_back());

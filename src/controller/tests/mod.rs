@@ -5,6 +5,8 @@ mod decisions;
 mod deletions;
 mod leading;
 mod operations;
+mod rechecks;
+mod soaks;
 mod statuses;
 mod warnings;
 
@@ -20,7 +22,9 @@ use super::operations::Surroundings;
 use super::ports::{RUN, View};
 use super::status;
 use crate::api::time::{Time, parse_time};
-use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Failure, FailureReason, Node, Run, Status, StepInFlight};
+use crate::api::{
+    ClusterFacts, DOCUMENT_KINDS, Fact, Failure, FailureReason, Node, Run, Status, StepInFlight, StepKind,
+};
 use crate::execute::Outcome;
 
 struct Rig {
@@ -53,6 +57,18 @@ impl Rig {
             ended: Vec::new(),
         };
         rig.apply("TalosUpgrade", "talos", json!({"talos": {"version": "v1.12.6"}}));
+        rig
+    }
+
+    /// The same, under a control plane that is at the target and takes no workloads.
+    fn with_control_plane(workers: usize) -> Self {
+        let mut rig = Self::new(workers);
+        let mut node = json!(rig.facts.nodes[0]);
+        let taint = json!({"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"});
+        let own = json!({"name": "cp-1", "role": "ControlPlane", "talos": "v1.12.6", "apiServer": "v1.34.1",
+            "etcd": {"healthy": true}, "labels": {"role": "cp"}, "object": {"spec": {"taints": [taint]}}});
+        node.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        rig.facts.nodes.push(serde_json::from_value(node).unwrap());
         rig
     }
 
@@ -120,7 +136,9 @@ impl Rig {
     fn end(&mut self, node: &str, outcome: Outcome) {
         let step = self.run.in_flight.iter().find(|entry| entry.step.node == node).unwrap().step.clone();
         if matches!(outcome, Outcome::Done) {
-            self.node(node).talos = Fact::Known(step.to.clone());
+            let node = self.node(node);
+            *(if step.kind == StepKind::Talos { &mut node.talos } else { &mut node.kubelet }) =
+                Fact::Known(step.to.clone());
         }
         self.ended.push((step, outcome));
     }

@@ -7,8 +7,9 @@ use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::admin::Admin;
-use super::objects::{self, CONTROL_PLANE, LABEL, OUR_CORDON, OwnPod, text};
+use super::objects::{self, OwnPod, text};
 use super::requests::{Fault, Requests, at};
+use crate::api::kubernetes::{CONTROL_PLANE, OUR_CORDON, UPGRADING_LABEL};
 use crate::collect::{COMPONENT_LABELS, Component};
 use crate::execute::{KubeError, Kubernetes, NodeState, Objects, Pod};
 use crate::plan::Permit;
@@ -69,18 +70,8 @@ impl Kubernetes for LiveKubernetes {
             .await?)
     }
 
-    async fn has_relief(&self, node: &NodeState) -> Result<bool, KubeError> {
-        let mut found = false;
-        let take = |other| {
-            found = objects::node(other).could_relieve(node);
-            found
-        };
-        self.requests.list(NODES, ListParams::default().limit(20), take).await?;
-        Ok(found)
-    }
-
     async fn mark(&self, _: &Permit, node: &NodeState, cordon: bool) -> Result<(), KubeError> {
-        let mut patch = json!({"metadata": {"labels": {LABEL: "true"}}});
+        let mut patch = json!({"metadata": {"labels": {UPGRADING_LABEL: "true"}}});
         if cordon {
             patch["metadata"]["annotations"] = json!({OUR_CORDON: "true"});
             patch["spec"] = json!({"unschedulable": true});
@@ -89,7 +80,7 @@ impl Kubernetes for LiveKubernetes {
     }
 
     async fn unmark(&self, node: &NodeState) -> Result<(), KubeError> {
-        let mut patch = json!({"metadata": {"labels": {LABEL: null}}});
+        let mut patch = json!({"metadata": {"labels": {UPGRADING_LABEL: null}}});
         if node.our_cordon {
             patch["metadata"]["annotations"] = json!({OUR_CORDON: null});
             patch["spec"] = json!({"unschedulable": null});

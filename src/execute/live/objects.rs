@@ -2,13 +2,9 @@
 
 use serde_json::Value;
 
-use crate::api::kubernetes::{is_ready, node_from_object};
+use crate::api::kubernetes::{CORDON_TAINT, OUR_CORDON, UPGRADING_LABEL, is_ready, node_from_object};
 use crate::collect::targets;
 use crate::execute::{NodeState, Pod};
-
-pub const LABEL: &str = "talgate.dev/upgrading";
-pub const OUR_CORDON: &str = "talgate.dev/cordoned";
-pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 /// The pod that this process runs in, which a drain leaves alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +24,6 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn node(object: Value) -> NodeState {
     let object = object.into();
     let facts = node_from_object(&object);
-    let reserves = |taint: &Value| taint["key"] == CONTROL_PLANE && taint["effect"] == "NoSchedule";
     NodeState {
         revision: text(&object["metadata"]["resourceVersion"]).into(),
         address: targets(std::slice::from_ref(&object)).pop().and_then(|target| target.address.ok()),
@@ -38,8 +33,7 @@ pub fn node(object: Value) -> NodeState {
         kubelet: facts.kubelet.known().cloned(),
         cordoned: object["spec"]["unschedulable"] == true,
         our_cordon: facts.annotations.get(OUR_CORDON).is_some(),
-        labelled: facts.labels.get(LABEL).is_some(),
-        reserved: items(&object["spec"]["taints"]).iter().any(reserves),
+        labelled: facts.labels.get(UPGRADING_LABEL).is_some(),
         name: facts.name,
     }
 }
@@ -62,8 +56,18 @@ pub fn pod(object: &Value, own: Option<&OwnPod>) -> Pod {
             || matches!(text(&object["status"]["phase"]), "Succeeded" | "Failed")
             || own.is_some_and(|own| own.namespace == namespace && own.name == name),
         terminating: !metadata["deletionTimestamp"].is_null(),
+        tolerates_cordon: items(&object["spec"]["tolerations"]).iter().any(tolerates_cordon),
         claims: items(&object["spec"]["volumes"]).iter().filter_map(claim).collect(),
     }
+}
+
+fn tolerates_cordon(toleration: &Value) -> bool {
+    let [key, operator, value, effect] = ["key", "operator", "value", "effect"].map(|field| text(&toleration[field]));
+    let matches = match operator {
+        "Exists" => key.is_empty() || key == CORDON_TAINT,
+        _ => key == CORDON_TAINT && value.is_empty(),
+    };
+    matches && matches!(effect, "" | "NoSchedule")
 }
 
 #[cfg(test)]
@@ -83,5 +87,23 @@ mod tests {
         assert!(stays(json!({"metadata": {"namespace": "talgate", "name": "me"}})));
         assert!(!stays(json!({"metadata": {"namespace": "other", "name": "me"}})));
         assert!(!stays(owned("ReplicaSet")));
+    }
+
+    #[test]
+    fn only_a_toleration_of_its_taint_passes_a_cordon() {
+        for (toleration, passes) in [
+            (json!({"operator": "Exists"}), true),
+            (json!({"key": CORDON_TAINT, "operator": "Exists", "effect": "NoSchedule"}), true),
+            (json!({"key": CORDON_TAINT}), true),
+            (json!({"key": CORDON_TAINT, "value": "true"}), false),
+            (json!({"operator": "Exists", "effect": "NoExecute"}), false),
+            (json!({"key": "node.kubernetes.io/not-ready", "operator": "Exists"}), false),
+        ] {
+            assert_eq!(
+                pod(&json!({"spec": {"tolerations": [toleration]}}), None).tolerates_cordon,
+                passes,
+                "{toleration}"
+            );
+        }
     }
 }

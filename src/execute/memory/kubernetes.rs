@@ -54,7 +54,11 @@ async fn remove(wire: &impl Wire, verb: Verb, permit: &Permit, pod: &Pod) -> Res
         let Some(node) = cluster.nodes.get_mut(&name).filter(|node| node.pods.contains(&pod)) else { return Ok(()) };
         assert!(node.state.cordoned && !pod.stays, "{} was taken from {name}, where it should stay", pod.name);
         node.pods.retain(|other| other.uid != pod.uid);
-        node.pods.extend(cluster.pods_come_back.then(|| Pod { uid: format!("{}'", pod.uid), ..pod.clone() }));
+        node.pods.extend(cluster.pods_come_back.then(|| Pod {
+            uid: format!("{}'", pod.uid),
+            tolerates_cordon: true,
+            ..pod.clone()
+        }));
         cluster.note(verb, &name, &pod.name, Vec::new());
         Ok(())
     };
@@ -70,11 +74,6 @@ impl<W: Wire> Kubernetes for W {
 
     async fn control_planes(&self) -> Result<Vec<NodeState>, KubeError> {
         read(self, |cluster| cluster.control_planes().map(|node| node.state.clone()).collect()).await
-    }
-
-    async fn has_relief(&self, node: &NodeState) -> Result<bool, KubeError> {
-        let node = node.clone();
-        read(self, move |cluster| cluster.nodes.values().any(|other| other.state.could_relieve(&node))).await
     }
 
     async fn mark(&self, _: &Permit, seen: &NodeState, cordon: bool) -> Result<(), KubeError> {

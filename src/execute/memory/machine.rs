@@ -93,7 +93,6 @@ impl Node {
                 name: name.into(),
                 address: Some(name.into()),
                 control_plane,
-                reserved: control_plane,
                 ready: true,
                 boot_id: "0".into(),
                 kubelet: Some(kubernetes.clone()),

@@ -125,10 +125,12 @@ async fn waits_for_a_staged_config_before_it_touches_the_node() {
     world.later(600, |world| {
         assert!(world.log().is_empty() && world.progress().waiting_for.unwrap().contains("staged or trial"));
         world.node("w-1", |node| node.config = node.staged.take().unwrap());
+        // Its window has closed meanwhile.
+        world.state().refusing = Some(Checkpoint::BeforeCordon);
     });
-    // Its window may have closed meanwhile.
     assert!(matches!(world.run(&job).await, Outcome::Withdrawn(_)));
     assert_eq!(world.log(), "pull w-1");
+    world.state().refusing = None;
     world.finishes(&world.plan_anew(job)).await;
     assert!(world.node("w-1", |node| node.config.contains("debug: true")));
 }
@@ -194,4 +196,38 @@ async fn a_kube_proxy_that_is_not_talos_own_fails_the_step_until_it_is_gone() {
     world.retry();
     world.finishes(&job).await;
     assert_eq!(world.count("patch"), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn followers_that_are_refused_are_left_to_a_step_of_their_own() {
+    let (world, mut job) = last_api_server();
+    world.state().refusing = Some(Checkpoint::BeforeFollowers);
+    world.finishes(&job).await;
+    assert_eq!((world.count("patch"), world.count("apply")), (1, 0));
+
+    job.grant.step.followers_only = true;
+    let job = world.plan_anew(job);
+    assert!(matches!(world.run(&job).await, Outcome::Withdrawn(_)));
+    assert_eq!((world.count("patch"), world.is_marked("cp-3")), (1, false));
+    world.state().refusing = None;
+    world.finishes(&world.plan_anew(job)).await;
+    assert_eq!(world.count("patch"), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn manifests_that_are_refused_are_waited_for_if_no_pod_would_show_them_missing() {
+    let (world, job) = last_api_server();
+    world.state().cluster.objects.clear();
+    world.state().cluster.no_proxy = true;
+    let watch = async {
+        while world.count("patch") < 7 {
+            sleep(Duration::from_millis(10)).await;
+        }
+        world.state().refusing = Some(Checkpoint::BeforeFollowers);
+        sleep(Duration::from_secs(7200)).await;
+        assert!(world.count("apply") == 0 && world.progress().waiting_for.unwrap().contains("leave to go on"));
+        world.state().refusing = None;
+    };
+    tokio::join!(world.finishes(&job), watch);
+    assert!(world.count("apply") > 0);
 }

@@ -4,7 +4,7 @@ use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::memory::v;
 use crate::execute::step::{GRACE, Step};
-use crate::execute::{Outcome, release};
+use crate::execute::{Outcome, Pod, release};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
 
@@ -173,7 +173,7 @@ async fn a_blocked_drain_can_be_called_off() {
 #[tokio::test(start_paused = true)]
 async fn a_step_that_is_called_off_during_its_pull_touches_nothing() {
     let (world, step) = old_api("w-1");
-    world.state().refusing = Some(Checkpoint::DuringDrain);
+    world.state().refusing = Some(Checkpoint::BeforeCordon);
     assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
     assert_eq!(world.log(), "pull w-1");
 }
@@ -183,9 +183,53 @@ async fn a_step_that_is_called_off_during_its_pull_touches_nothing() {
 async fn a_drain_that_is_taken_over_marks_the_node_before_it_is_withdrawn() {
     let (world, step) = old_api("w-1");
     world.state().journal.push(Progress { phase: Phase::Draining, ..Progress::default() });
+    world.state().refusing = Some(Checkpoint::BeforeCordon);
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+    assert_eq!(world.log(), "label w-1, unmark w-1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_is_taken_over_asks_before_it_evicts() {
+    let (world, step) = old_api("w-1");
+    world.node("w-1", |node| (node.state.labelled, node.state.cordoned, node.state.our_cordon) = (true, true, true));
+    world.state().journal.push(Progress { phase: Phase::Draining, ..Progress::default() });
     world.state().refusing = Some(Checkpoint::DuringDrain);
     assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
-    assert_eq!((world.count("cordon"), world.is_marked("w-1")), (1, false));
+    assert_eq!(world.log(), "unmark w-1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_bound_late_goes_too_even_if_its_owner_has_lost_one() {
+    // While the drain is blocked, and while the check before the call is slow.
+    for at_the_check in [false, true] {
+        let (world, step) = old_api("w-1");
+        let web = world.node("w-1", |node| node.pods.iter().find(|pod| pod.name == "web").unwrap().clone());
+        assert!(web.owner.is_some());
+        match at_the_check {
+            true => world.state().slow_check = Some(Checkpoint::BeforeInstall),
+            false => world.state().cluster.protected = Some("db"),
+        }
+        world.later(10, move |world| {
+            world.node("w-1", |node| node.pods.push(Pod { name: "late".into(), uid: "late".into(), ..web }));
+            world.state().cluster.protected = None;
+        });
+        world.finishes(&step).await;
+        assert!(world.log().contains("evict late, upgrade w-1"), "{}", world.log());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_installed_worker_waits_for_its_budget_past_the_timeout_and_says_so() {
+    let (world, step) = new_api("w-1");
+    world.state().refusing = Some(Checkpoint::BeforeReboot);
+    world.state().refusing_rule = Some("p/workers");
+    world.later(7200, |world| {
+        assert!(world.is_marked("w-1") && world.count("reboot") == 0);
+        assert!(world.progress().waiting_for.unwrap().contains("leave to reboot into what is installed (p/workers"));
+        world.state().refusing = None;
+    });
+    world.finishes(&step).await;
+    assert_eq!((installs(&world), world.count("reboot")), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -244,10 +288,11 @@ async fn leaves_anothers_cordon() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn drains_only_where_the_pods_can_go_somewhere() {
-    for (ours, evictions) in [(false, 0), (true, 2)] {
-        let (world, step) = old_api("w-1");
-        world.node("w-2", |node| (node.state.cordoned, node.state.our_cordon) = (true, ours));
+async fn drains_exactly_when_the_permit_says_so() {
+    for (drains, evictions) in [(false, 0), (true, 2)] {
+        let (world, mut step) = old_api("w-1");
+        step.grant.drains = drains;
+        world.node("w-2", |node| node.state.cordoned = true);
         world.finishes(&step).await;
         assert_eq!((world.count("cordon") * 2, world.count("evict")), (evictions, evictions));
     }
@@ -328,19 +373,26 @@ async fn a_refusal_after_a_lost_call_is_planned_anew_so_that_new_settings_count(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_permit_lapses_during_an_outage_unless_the_node_has_been_touched() {
-    for (after, lapses) in [("pull", true), ("install", false)] {
+async fn a_permit_is_asked_again_after_an_outage_unless_the_node_has_been_touched() {
+    for (after, withdrawn) in [("pull", true), ("install", false)] {
         let (world, step) = new_api("w-1");
         world.state().away_after = Some(after);
-        world.later(300, |world| world.state().api_away = false);
-        assert_eq!(matches!(world.run(&step).await, Outcome::Withdrawn(_)), lapses);
-        assert_eq!(world.count("cordon"), usize::from(!lapses));
+        world.later(300, |world| {
+            world.state().api_away = false;
+            world.state().refusing = Some(Checkpoint::BeforeCordon);
+        });
+        assert_eq!(matches!(world.run(&step).await, Outcome::Withdrawn(_)), withdrawn);
+        assert_eq!(world.count("cordon"), usize::from(!withdrawn));
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_check_whose_reply_has_waited_is_made_again() {
-    for (checkpoint, call) in [(Checkpoint::BeforeInstall, "install"), (Checkpoint::BeforeReboot, "reboot")] {
+    for (checkpoint, call) in [
+        (Checkpoint::BeforeCordon, "cordon"),
+        (Checkpoint::BeforeInstall, "install"),
+        (Checkpoint::BeforeReboot, "reboot"),
+    ] {
         let (world, step) = new_api("cp-1");
         world.state().paused_in = Some(checkpoint);
         assert!(!matches!(world.run(&step).await, Outcome::Done));

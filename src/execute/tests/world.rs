@@ -35,6 +35,10 @@ pub struct State {
     pub stopping: bool,
     /// The checkpoint that refuses.
     pub refusing: Option<Checkpoint>,
+    /// The rule that it names, if not `builtin/etcd-quorum`.
+    pub refusing_rule: Option<&'static str>,
+    /// This check takes 20 seconds, once.
+    pub slow_check: Option<Checkpoint>,
     /// The reply to this check waits for a minute, in which the checkpoint comes to refuse.
     pub paused_in: Option<Checkpoint>,
     /// The next call of this name gives this error; and whether it takes effect first.
@@ -243,8 +247,12 @@ impl Host for World {
 
     async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
         let at = self.now();
+        if self.state().slow_check.take_if(|slow| *slow == checkpoint).is_some() {
+            sleep(Duration::from_secs(20)).await;
+        }
+        let rule = self.state().refusing_rule.unwrap_or("builtin/etcd-quorum");
         let finding = |_| Finding {
-            rule: "builtin/etcd-quorum".into(),
+            rule: rule.into(),
             effect: Effect::Wait,
             nodes: Vec::new(),
             message: "etcd is unhealthy on cp-2.".into(),
@@ -351,9 +359,6 @@ pub async fn die_at_every_event(setup: impl Fn() -> (World, Job), check: impl Fn
             Outcome::Done => {}
             // It died just before the call, which only a person may repeat.
             Outcome::Failed(failure) if failure.reason == FailureReason::InstallUnconfirmed => {
-                world.finishes(&world.plan_anew(step)).await;
-            }
-            Outcome::Withdrawn(_) if restart > 0 && world.count("cordon") + world.count("label") == 0 => {
                 world.finishes(&world.plan_anew(step)).await;
             }
             other => panic!("{other:?} after {}", world.log()),

@@ -9,8 +9,16 @@ use super::lines::Lines;
 use super::queue::ForkId;
 use crate::policy::cel::Inputs;
 
-/// A line, a rule's place among the rules, and its inputs.
-pub(super) type Reason = (ForkId, usize, Inputs);
+/// A line, and what holds some of its steps.
+pub(super) type Reason = (ForkId, Cause);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    /// This step has no room to drain, which says nothing of another.
+    Room(usize),
+    /// A rule's place among the rules, and its inputs.
+    Rule(usize, Inputs),
+}
 
 #[derive(Default)]
 pub(super) struct Held {
@@ -49,7 +57,7 @@ impl Held {
     }
 
     pub fn out_of(&self, line: ForkId) -> impl Iterator<Item = usize> {
-        let groups = self.groups.range((line, 0, Inputs::default())..(line + 1, 0, Inputs::default()));
+        let groups = self.groups.range((line, Cause::Room(0))..(line + 1, Cause::Room(0)));
         groups.flat_map(|(_, steps)| steps.iter().copied())
     }
 

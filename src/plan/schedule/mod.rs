@@ -9,10 +9,10 @@ mod queue;
 mod start;
 mod stop;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use self::held::Held;
+use self::held::{Cause, Held};
 use self::lines::{Lines, Standing};
 use super::context::{Context, Scene};
 use super::findings::Note;
@@ -21,6 +21,7 @@ use super::ledger::Ledger;
 use super::lineup::{self, Queued};
 use super::passes::Move;
 use super::record::Record;
+use super::soak::{Members, Soaking};
 use super::state::State;
 use super::timetable::{Gate, Opening, Timetable};
 use super::{Effect, Moment, survey};
@@ -48,8 +49,9 @@ pub(super) struct Schedule<'a> {
     stage: Range<usize>,
     /// Those of them that have not started.
     waiting: BTreeSet<usize>,
-    /// The soaks that the stage waits for.
-    soaks: BTreeMap<usize, Time>,
+    /// The soaks that the stage may wait for, and when they end.
+    soaks: Vec<(Soaking, Time)>,
+    members: Members,
     lines: Lines,
     held: Held,
     /// What windows, freezes or budgets match can change with every step.
@@ -58,12 +60,12 @@ pub(super) struct Schedule<'a> {
     awaited: BTreeSet<ClauseId>,
 }
 
-/// Runs a pass to its end, supposing that each step takes its estimate. `resumed`: the controller has begun it.
+/// Runs a pass to its end, supposing that each step takes its estimate.
 pub(super) fn run(
     cx: &Context<'_>,
     state: &mut State,
     record: &mut Record,
-    (pass, resumed): (&OpenPass, bool),
+    pass: &OpenPass,
     moves: Vec<Move>,
 ) -> Result<(), Stop> {
     let mut faults = Vec::new();
@@ -73,7 +75,9 @@ pub(super) fn run(
         state.land_all(cx);
     }
     let ledger = Ledger::new(cx, state, pass.kind, &mut faults);
+    let members = Members::new(cx, state, pass, &lineup);
     let mut schedule = Schedule {
+        members,
         cx,
         pass,
         state,
@@ -83,14 +87,14 @@ pub(super) fn run(
         lineup,
         stage: 0..0,
         waiting: BTreeSet::new(),
-        soaks: BTreeMap::new(),
+        soaks: Vec::new(),
         lines: Lines::default(),
         held: Held::default(),
         shifting: cx.program.schedules_by_other_nodes(),
         awaited: BTreeSet::new(),
     };
     schedule.check(faults)?;
-    while schedule.enter_next_stage(resumed) {
+    while schedule.enter_next_stage() {
         while !schedule.waiting.is_empty() || !schedule.state.flights.is_empty() {
             match schedule.next()? {
                 Some(later) => schedule.advance(later)?,
@@ -154,8 +158,10 @@ impl Schedule<'_> {
         let judgement = self.judge(index, &self.lines.of(index).gates);
         self.lines.leave(index);
         let scene = scene(self.cx, self.state, &self.lineup[index].step);
-        let holds = judgement.fickle_rule.filter(|_| !judgement.has(Effect::Skip));
-        let holds = holds.map(|rule| (self.lines.id(index), rule, scene.inputs(&self.cx.program.parts.rules[rule])));
+        let (line, rules) = (self.lines.id(index), &self.cx.program.parts.rules);
+        let by_rule = judgement.fickle_rule.map(|rule| (line, Cause::Rule(rule, scene.inputs(&rules[rule]))));
+        let holds = by_rule.or(judgement.lacks_room.then_some((line, Cause::Room(index))));
+        let holds = holds.filter(|_| !judgement.has(Effect::Skip));
         self.held.asked(index, holds, &mut self.lines);
         if judgement.has(Effect::Skip) {
             self.skip(index, &judgement);
@@ -171,7 +177,9 @@ impl Schedule<'_> {
     /// Moves the clock, and ends the steps and cooldowns that are due.
     fn advance(&mut self, now: Time) -> Result<(), Stop> {
         self.state.clock = now;
-        self.awaited.clear();
+        // A freeze with no end in sight holds the next wave, whatever else that then waits for.
+        let (freezes, cleared) = (&self.cx.program.parts.freezes, &self.state.cleared);
+        self.awaited.retain(|clause| cleared.contains(clause) && freezes.iter().any(|freeze| freeze.clause == *clause));
         let mut faults = Vec::new();
         let revision = self.state.cluster.revision();
         while self.state.next_landing().is_some_and(|end| end <= now)
@@ -196,14 +204,21 @@ impl Schedule<'_> {
         Ok(())
     }
 
-    fn enter_next_stage(&mut self, resumed: bool) -> bool {
+    fn enter_next_stage(&mut self) -> bool {
         let first = self.stage.end;
         let Some(stage) = self.lineup.get(first).map(|queued| queued.stage) else { return false };
         self.stage = first..first + self.lineup[first..].partition_point(|queued| queued.stage == stage);
         self.waiting = self.stage.clone().collect();
-        self.soaks = self.state.soaks.clone();
-        // A stage that the controller is in the middle of does not wait for its own soak.
-        self.soaks.retain(|&soaking, until| *until > self.state.clock && !(resumed && first == 0 && soaking == stage));
+        // A stage that the controller is in the middle of does not wait for its own soak, even after an edit.
+        let shape = |pass: &OpenPass| OpenPass { inputs: String::new(), ..pass.clone() };
+        let begun = self.cx.facts.run.pass.as_ref().is_some_and(|open| shape(open) == shape(self.pass));
+        self.soaks = self.state.soaks.clone().into_iter().collect();
+        self.soaks
+            .retain(|(soaking, until)| *until > self.state.clock && !(begun && soaking.is_from(stage, self.pass)));
+        let proofs = self.members.before(stage, self.cx, self.state, self.pass);
+        for Queued { step, .. } in &mut self.lineup[self.stage.clone()] {
+            step.unproven_stages = proofs.iter().filter_map(|proof| proof.ask(&step.step)).collect();
+        }
         self.survey();
         self.form_lines();
         true

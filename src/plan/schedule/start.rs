@@ -10,7 +10,7 @@ use crate::plan::judge::Judgement;
 use crate::plan::lineup::stage_id;
 use crate::plan::passes::versions;
 use crate::plan::state::Flight;
-use crate::plan::{Effect, Grant, Moment, Permit, Placement, PlannedStep, Trace, Wave};
+use crate::plan::{Effect, Grant, Moment, Permit, Placement, PlannedStep, Trace, Wave, room};
 
 pub(super) struct Started {
     step: PlannedStep,
@@ -87,14 +87,13 @@ impl Schedule<'_> {
     fn planned(&self, index: usize) -> Option<PlannedStep> {
         let step = &self.lineup[index].step;
         let (kind, (from, to)) = (step.step.kind, versions(step)?);
-        let alone = self.state.cluster.nodes().len() == 1;
         Some(PlannedStep {
             kind,
             node: self.state.cluster.node(step.node).name.clone(),
             image: step.step.image.known().filter(|_| kind == StepKind::Talos).cloned(),
             upgrade: step.step.upgrade.clone(),
             reboots: step.step.reboots(),
-            drains: step.step.is_disruptive() && !alone && self.cx.program.upgrades[step.upgrade].procedure.drain,
+            drains: room::drains(self.cx, step),
             moves_followers: kind == StepKind::ControlPlane && self.state.moves_followers(step.node, &to),
             from,
             to,

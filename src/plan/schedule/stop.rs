@@ -61,7 +61,7 @@ impl Schedule<'_> {
             for full in self.ledger.full(self.cx, self.state, step).collect::<Vec<_>>() {
                 let note = notes
                     .entry((full, upgrade))
-                    .or_insert_with(|| self.ledger.describe(self.cx, self.state, full, upgrade));
+                    .or_insert_with(|| self.ledger.describe(self.cx, self.state, full, Some(upgrade)));
                 self.report(index, [&*note]);
                 self.trace(index, Moment::Held, [&*note]);
             }

@@ -4,9 +4,9 @@ use chrono::TimeDelta;
 
 use crate::api::time::{Time, format_duration, format_time};
 use crate::plan::Effect;
-use crate::plan::findings::{Note, Text};
+use crate::plan::findings::{Note, Text, add_a_waiver};
 use crate::policy::cel::Inputs;
-use crate::policy::{ClauseId, Program, Window};
+use crate::policy::{ClauseId, Program, Restriction, Window};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Gate {
@@ -23,6 +23,11 @@ pub enum Gate {
         stage: usize,
         until: Time,
     },
+    Backoff {
+        withdrawals: u32,
+        rule: String,
+        until: Time,
+    },
     /// `inputs` keeps apart the steps of which the rule may say different things.
     Rule {
         index: usize,
@@ -31,38 +36,45 @@ pub enum Gate {
 }
 
 impl Gate {
-    pub(super) fn windows<'a>(&self, program: &'a Program) -> Vec<&'a Window> {
+    /// None unless it is in the calendar.
+    pub(super) fn restriction<'a>(&self, program: &'a Program) -> Option<Restriction<'a>> {
         match self {
             Self::Windows { list, matching } => {
-                matching.iter().map(|&index| &program.parts.windows[*list][index]).collect()
+                Some(Restriction::Windows(matching.iter().map(|&index| &program.parts.windows[*list][index]).collect()))
             }
-            Self::Maintenance { upgrade } => program.upgrades[*upgrade].maintenance.iter().collect(),
-            _ => Vec::new(),
+            Self::Maintenance { upgrade } => Some(Restriction::Maintenance(&program.upgrades[*upgrade].maintenance)),
+            Self::Freeze(index) => Some(Restriction::Freeze(&program.parts.freezes[*index])),
+            Self::Soak { .. } | Self::Backoff { .. } | Self::Rule { .. } => None,
         }
+    }
+
+    pub(super) fn windows<'a>(&self, program: &'a Program) -> Vec<&'a Window> {
+        self.restriction(program).iter().flat_map(Restriction::windows).collect()
     }
 
     pub fn clauses(&self, program: &Program) -> Vec<ClauseId> {
         let parts = &program.parts;
         match *self {
-            Self::Windows { .. } => self.windows(program).iter().map(|window| window.clause).collect(),
-            Self::Maintenance { upgrade } => vec![program.upgrades[upgrade].maintenance[0].clause],
-            Self::Freeze(index) => vec![parts.freezes[index].clause],
+            Self::Windows { .. } | Self::Maintenance { .. } | Self::Freeze(_) => {
+                self.restriction(program).iter().flat_map(Restriction::clauses).collect()
+            }
             Self::Soak { stage, .. } => vec![parts.stages[stage].clause],
+            Self::Backoff { .. } => vec![program.planner.back_off],
             Self::Rule { index, .. } => vec![parts.rules[index].clause],
         }
     }
 
     /// What to say of a step of this length that the gate holds or, with `Effect::Deny`, leaves no time for.
     pub fn notes(&self, program: &Program, effect: Effect, length: TimeDelta) -> Vec<Note> {
-        let windows = self.windows(program);
+        let (windows, clauses) = (self.windows(program), self.clauses(program));
+        let sooner = || format!("To go sooner, {}.", add_a_waiver(program, clauses[0]));
         let outside = |opens: String, need: String| match effect {
             Effect::Deny => format!(
                 "The window {opens} leaves no time{need} in the next 366 days that every policy agrees to. \
                  Lengthen it, or make the windows overlap."
             ),
-            _ => format!("Waiting for the window {opens}. To go sooner, add a waiver."),
+            _ => format!("Waiting for the window {opens}. {}", sooner()),
         };
-        let clauses = self.clauses(program);
         let texts: Vec<Text> = match *self {
             Self::Windows { .. } => {
                 let need = || format!(" for a step of {}", format_duration(length));
@@ -75,11 +87,15 @@ impl Gate {
             Self::Freeze(index) => {
                 let freeze = &program.parts.freezes[index];
                 let (from, until) = (format_time(freeze.from), format_time(freeze.until));
-                vec![Text::Plain(format!("Frozen from {from} until {until}. To go sooner, add a waiver."))]
+                vec![Text::Plain(format!("Frozen from {from} until {until}. {}", sooner()))]
             }
             Self::Soak { .. } => {
-                vec![Text::Plain("The stage's nodes are soaking. To go sooner, add a waiver.".to_owned())]
+                vec![Text::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
             }
+            Self::Backoff { withdrawals, ref rule, .. } => vec![Text::Plain(format!(
+                "The step was withdrawn {withdrawals} times in a row, last by {rule}, so it waits before the next try. \
+                 If the drain itself turns that rule false, change the rule."
+            ))],
             Self::Rule { index, .. } => vec![Text::FailedRule(index)],
         };
         clauses.into_iter().zip(texts).map(|(clause, text)| Note::with(clause, effect, text)).collect()

@@ -1,9 +1,9 @@
-//! When time lets a step start: windows, freezes, soaks, and Wait rules that read `now`.
+//! When time lets a step start: windows, freezes, soaks, back-offs, and Wait rules that read `now`.
 
 mod gate;
 mod search;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use chrono_tz::Tz;
@@ -13,6 +13,7 @@ use self::search::{Effort, Search};
 use super::context::{Context, Scene};
 use super::findings::Note;
 use super::passes::Move;
+use super::soak::Soaking;
 use crate::api::time::Time;
 use crate::api::{Fact, Otherwise, Version};
 use crate::policy::{ClauseId, Program};
@@ -34,7 +35,7 @@ pub(super) enum Opening {
     Later,
     /// These windows leave no time, which denies the step.
     NoWindow(Vec<Gate>),
-    /// These gates leave no time, and one is a rule, so the step waits for facts.
+    /// These gates leave no time, and one is a rule or a freeze with no end in sight, so the step waits for facts.
     NoTime(Vec<Gate>),
     /// The search was given up, for a rule's cost.
     Unknown(Box<Note>),
@@ -65,12 +66,21 @@ impl Timetable {
         &mut self,
         step: &Move,
         scene: &Scene<'_>,
-        soaks: &BTreeMap<usize, Time>,
+        soaks: &[(Soaking, Time)],
         cleared: &[ClauseId],
     ) -> Result<usize, Box<Note>> {
         let Context { program, shortlists, .. } = scene.cx;
         let parts = &program.parts;
-        let mut gates: Vec<_> = soaks.iter().map(|(&stage, &until)| Gate::Soak { stage, until }).collect();
+        let soaks = soaks.iter().filter(|(soaking, _)| soaking.holds(&step.step));
+        let mut gates: Vec<_> =
+            soaks.map(|(soaking, until)| Gate::Soak { stage: soaking.stage, until: *until }).collect();
+        let name = &scene.cluster.node(step.node).name;
+        let backoff = scene.cx.facts.run.backoffs.iter().find(|it| it.node == *name && it.until > scene.now);
+        gates.extend(backoff.map(|it| Gate::Backoff {
+            withdrawals: it.withdrawals,
+            rule: it.rule.clone(),
+            until: it.until,
+        }));
         for (list, windows) in parts.windows.iter().enumerate() {
             let mut matching = Vec::new();
             for index in scene.candidates(&shortlists.windows[list]) {
@@ -82,16 +92,22 @@ impl Timetable {
             gates.push(Gate::Maintenance { upgrade: step.upgrade });
         }
         for index in scene.candidates(&shortlists.freezes) {
-            gates.extend(scene.matches(parts.freezes[index].clause)?.then_some(Gate::Freeze(index)));
+            let clause = parts.freezes[index].clause;
+            gates.extend((scene.matches(clause)? && !cleared.contains(&clause)).then_some(Gate::Freeze(index)));
         }
         let mut volatile = false;
         for (index, rule) in parts.rules.iter().enumerate() {
-            if rule.otherwise == Otherwise::Wait && rule.reads.now && !cleared.contains(&rule.clause) {
+            if rule.otherwise == Otherwise::Wait
+                && rule.reads.now
+                && !cleared.contains(&rule.clause)
+                && !scene.cx.leaves_out(rule, step.node)
+            {
                 gates.push(Gate::Rule { index, inputs: scene.inputs(rule) });
                 volatile |= rule.reads.other_nodes;
             }
         }
-        let gates = Gates { gates, target: step.step.target.clone(), length: step.step.duration };
+        let gates =
+            Gates { gates, target: step.step.target.clone(), length: scene.cx.time_needed(step.node, &step.step) };
         Ok(*self.ids.entry(gates).or_insert_with_key(|gates| {
             self.entries.push(Entry { gates: gates.clone(), volatile, searched: None });
             self.entries.len() - 1

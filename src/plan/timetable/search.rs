@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DurationRound, TimeDelta};
+use chrono::TimeDelta;
 
 use super::{Gate, Gates, Opening};
 use crate::api::time::Time;
@@ -10,11 +10,8 @@ use crate::plan::Effect;
 use crate::plan::context::Scene;
 use crate::plan::findings::Note;
 use crate::plan::judge::passes;
-use crate::policy::{Fit, Rule, fit};
+use crate::policy::{Closed, Rule, first_open};
 
-/// How far ahead a start is looked for.
-const HORIZON: TimeDelta = TimeDelta::days(366);
-const MINUTE: TimeDelta = TimeDelta::minutes(1);
 /// What the searches of one pass may spend on one rule, in the units of CEL's cost limit.
 const EFFORT_PER_PASS: usize = 100_000_000;
 const EFFORT_PER_STEP: usize = 20_000;
@@ -30,11 +27,9 @@ pub struct Search<'a> {
     pub scene: &'a Scene<'a>,
 }
 
-/// A gate is closed at least until this time, or for ever.
-struct Closed(Option<Time>);
-
 enum Miss {
-    NoTime,
+    /// With the gate that was closed last.
+    NoTime(Option<Gate>),
     /// The place of the rule that has used up its effort.
     TooCostly(usize),
 }
@@ -72,7 +67,10 @@ impl Search<'_> {
         let (rules, calendar): (Vec<_>, Vec<_>) =
             self.gates.gates.iter().partition(|gate| matches!(gate, Gate::Rule { .. }));
         let mut passed = Vec::new();
-        if self.first_open(&calendar, None, &mut passed, effort).is_err() {
+        if let Err(miss) = self.first_open(&calendar, None, &mut passed, effort) {
+            if let Miss::NoTime(Some(freeze @ Gate::Freeze(_))) = miss {
+                return Opening::NoTime(vec![freeze]);
+            }
             let is_window = |gate: &Gate| matches!(gate, Gate::Windows { .. } | Gate::Maintenance { .. });
             return Opening::NoWindow(passed.into_iter().map(|(gate, _)| gate).filter(is_window).collect());
         }
@@ -80,15 +78,15 @@ impl Search<'_> {
         let mut passed = self.closed_now().map(|gate| (gate.clone(), self.scene.now)).collect();
         match self.first_open(&[calendar, rules].concat(), give_up_at, &mut passed, effort) {
             Ok(time) => Opening::At(time, passed),
-            Err(Miss::NoTime) if give_up_at.is_some() => Opening::Later,
-            Err(Miss::NoTime) => Opening::NoTime(passed.into_iter().map(|(gate, _)| gate).collect()),
+            Err(Miss::NoTime(_)) if give_up_at.is_some() => Opening::Later,
+            Err(Miss::NoTime(_)) => Opening::NoTime(passed.into_iter().map(|(gate, _)| gate).collect()),
             Err(Miss::TooCostly(rule)) => {
                 Opening::Unknown(Box::new(effort.refusal(&self.scene.cx.program.parts.rules[rule])))
             }
         }
     }
 
-    /// Lets each gate in turn push the time forward, until none does.
+    /// Adds to `passed` each gate that it finds closed, with when it first was.
     fn first_open(
         &self,
         gates: &[&Gate],
@@ -96,67 +94,45 @@ impl Search<'_> {
         passed: &mut Vec<(Gate, Time)>,
         effort: &mut Effort,
     ) -> Result<Time, Miss> {
-        let mut time = self.scene.now;
-        let mut horizon = time + HORIZON;
-        let mut open_in_a_row = 0;
-        for &gate in gates.iter().cycle() {
-            if open_in_a_row == gates.len() {
-                break;
-            }
-            while let Some(Closed(until)) = match *gate {
+        let mut last = None;
+        let found = first_open(gates, self.scene.now, give_up_at, |&gate, time| {
+            let closed = match *gate {
                 Gate::Rule { index, .. } => self.closed(gate, time, effort.meter(index)?),
                 _ => self.closed(gate, time, &mut 0),
-            } {
+            };
+            if closed.is_some() {
+                last = Some(gate);
                 if !passed.iter().any(|(known, _)| known == gate) {
                     passed.push((gate.clone(), time));
                 }
-                open_in_a_row = 0;
-                let until = match gate {
-                    Gate::Soak { .. } => until,
-                    _ => until.and_then(|until| until.duration_round_up(MINUTE).ok()),
-                };
-                time = until.ok_or(Miss::NoTime)?;
-                // A freeze or soak has a stated end, so it takes nothing from the time that windows are given.
-                if matches!(gate, Gate::Freeze(_) | Gate::Soak { .. }) {
-                    horizon = time + HORIZON;
-                }
-                if time > give_up_at.unwrap_or(horizon) {
-                    return Err(Miss::NoTime);
-                }
             }
-            open_in_a_row += 1;
-        }
-        Ok(time)
+            Ok(closed)
+        });
+        found?.ok_or_else(|| Miss::NoTime(last.cloned()))
     }
 
     fn closed(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
-        let (program, target) = (self.scene.cx.program, &self.gates.target);
-        let waived = || gate.clauses(program).iter().any(|&clause| program[clause].waiver(target, time).is_some());
-        self.closed_unwaived(gate, time, spent).filter(|_| !waived())
+        let program = self.scene.cx.program;
+        self.closed_unwaived(gate, time, spent)
+            .filter(|_| !program.waives(&gate.clauses(program), &self.gates.target, time))
     }
 
     fn closed_unwaived(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
-        let (program, length) = (self.scene.cx.program, self.gates.length);
+        let program = self.scene.cx.program;
         match *gate {
-            Gate::Windows { .. } | Gate::Maintenance { .. } => {
-                let length = if matches!(gate, Gate::Windows { .. }) { length } else { TimeDelta::zero() };
-                match fit(gate.windows(program).iter().copied(), time, length) {
-                    Fit::Open(_) => None,
-                    Fit::Closed(next) => Some(Closed(next)),
-                }
+            Gate::Windows { .. } | Gate::Maintenance { .. } | Gate::Freeze(_) => {
+                gate.restriction(program)?.closed(time, self.gates.length)
             }
-            Gate::Freeze(index) => {
-                let freeze = &program.parts.freezes[index];
-                (time < freeze.until && time + length > freeze.from).then_some(Closed(Some(freeze.until)))
-            }
-            Gate::Soak { until, .. } => (time < until).then_some(Closed(Some(until))),
+            Gate::Soak { until, .. } | Gate::Backoff { until, .. } => (time < until).then(|| Closed::until(until)),
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
                 let (rule, scene) = (&program.parts.rules[index], self.scene.at(Some(time)));
                 (passes(rule, &scene, spent) == Ok(false)).then(|| {
                     let bindings = scene.bindings(rule.clause);
                     let steady = program.conditions(rule).map(|it| it.steady_for(&bindings, spent)).min();
-                    Closed(time.checked_add_signed(steady.unwrap_or_default().max(TimeDelta::nanoseconds(1))))
+                    Closed::at_least_until(
+                        time.checked_add_signed(steady.unwrap_or_default().max(TimeDelta::nanoseconds(1))),
+                    )
                 })
             }
         }

@@ -74,5 +74,59 @@ pub fn seen(expression: &Expression, world: World<'_>) -> Vec<(String, String)> 
         };
         seen.push((name, value));
     }
+    add_loops(&expression.term, world, &mut BTreeSet::new(), &mut seen);
     seen
+}
+
+/// For `resources.ceph.all(c, c.status.health == "OK")`, the values that `status.health` has in those objects.
+fn add_loops(term: &Term, world: World<'_>, opened: &mut BTreeSet<usize>, seen: &mut Vec<(String, String)>) {
+    /// Of the distinct values.
+    const SHOWN: usize = 5;
+    let operands = match &term.op {
+        Op::Variable(variable) if opened.insert(variable.number) => {
+            return variable.expression.iter().for_each(|inner| add_loops(&inner.term, world, opened, seen));
+        }
+        Op::Macro(..) => &term.args[..1],
+        _ => &term.args,
+    };
+    operands.iter().for_each(|operand| add_loops(operand, world, opened, seen));
+    let (Op::Macro(..), [Term { op: Op::Root(root @ Root::Resource(_)), .. }, body @ ..]) = (&term.op, &*term.args)
+    else {
+        return;
+    };
+    let Ok(Datum::Objects(objects @ [_, ..])) = world.read(root) else { return };
+    let mut fields = BTreeSet::new();
+    body.iter().for_each(|term| fields_of_item(term, &mut fields));
+    for keys in fields {
+        let mut values = Vec::new();
+        for object in objects {
+            let found = keys.iter().try_fold(&**object, |owner, key| owner.get(key));
+            if values.len() < SHOWN && !values.contains(&found) {
+                values.push(found);
+            }
+        }
+        let show = |value: Option<_>| match value.map(|value| plain::convert(Datum::json(value), plain::display)) {
+            Some(shown) => shown.unwrap_or_else(|failure| failure.to_string()),
+            None => "missing".to_owned(),
+        };
+        seen.push((
+            format!("{root}[*].{}", keys.join(".")),
+            values.into_iter().map(show).collect::<Vec<_>>().join(" / "),
+        ));
+    }
+}
+
+/// The keys that lead from the outermost loop's variable to each value that the term reads.
+fn fields_of_item<'a>(term: &'a Term, found: &mut BTreeSet<Vec<&'a str>>) {
+    fn keys(term: &Term) -> Option<Vec<&str>> {
+        match (&term.op, term.args.as_slice()) {
+            (Op::Local(0), _) => Some(Vec::new()),
+            (Op::Index(_), [owner, key]) => Some([keys(owner)?, vec![key.literal_text()?]].concat()),
+            _ => None,
+        }
+    }
+    match keys(term) {
+        Some(keys) => found.extend((!keys.is_empty()).then_some(keys)),
+        None => term.args.iter().for_each(|arg| fields_of_item(arg, found)),
+    }
 }

@@ -159,6 +159,9 @@ pub struct Reads {
     pub now: bool,
     /// `nodes`, or a part of `cluster` that steps change.
     pub other_nodes: bool,
+    pub resources: bool,
+    /// Anything but `node`.
+    pub beyond_node: bool,
 }
 
 impl Reads {
@@ -172,7 +175,12 @@ impl std::ops::BitOr for Reads {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        Self { now: self.now | other.now, other_nodes: self.other_nodes | other.other_nodes }
+        Self {
+            now: self.now | other.now,
+            other_nodes: self.other_nodes | other.other_nodes,
+            resources: self.resources | other.resources,
+            beyond_node: self.beyond_node | other.beyond_node,
+        }
     }
 }
 
@@ -331,6 +339,11 @@ impl Expression {
     /// The facts that it reads and their values, such as `node.talos` and `v1.12.2`, for a message.
     pub fn seen(&self, bindings: &Bindings<'_>) -> Vec<(String, String)> {
         explain::seen(self, World::of(bindings))
+    }
+
+    /// The same for a health check on one object.
+    pub fn seen_in(&self, object: &Arc<Value>) -> Vec<(String, String)> {
+        explain::seen(self, World { bindings: None, object: Some(object), meter: None })
     }
 
     fn holds(&self, world: World<'_>, spent: &mut usize) -> Result<bool, Failure> {

@@ -58,7 +58,12 @@ pub fn path(term: &Term) -> Option<Path> {
 pub fn reads(paths: &[Path]) -> Reads {
     let is_changed_by_steps =
         |path: &Path| path.root != Root::Now && !StepKind::ALL.iter().all(|&it| path.outlasts(it));
-    Reads { now: paths.iter().any(|path| path.root == Root::Now), other_nodes: paths.iter().any(is_changed_by_steps) }
+    Reads {
+        now: paths.iter().any(|path| path.root == Root::Now),
+        other_nodes: paths.iter().any(is_changed_by_steps),
+        resources: paths.iter().any(|path| matches!(path.root, Root::Resource(_))),
+        beyond_node: paths.iter().any(|path| path.root != Root::Node),
+    }
 }
 
 impl Path {

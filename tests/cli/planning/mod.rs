@@ -3,6 +3,7 @@
 mod effects;
 mod examples;
 mod field_reports;
+mod guards;
 mod mid_run;
 mod route;
 mod schedule;

@@ -13,6 +13,8 @@ fn a_drain_waits_for_budgets_and_volumes_and_gives_its_cordon_back() {
     pool.play([1, 1], a_budget_and_a_volume_let_go_late);
     pool.play([1, 1], a_suspension_withdraws_a_step_that_is_draining);
     pool.play([1, 1], the_drain_turns_a_health_check_false);
+    pool.play([1, 1], a_freeze_begins_in_mid_drain_and_ends);
+    pool.play([1, 1], a_rule_that_came_while_no_controller_ran_withdraws_the_step);
 }
 
 fn guard_a_pod(pool: &Pool) {
@@ -81,4 +83,38 @@ fn the_drain_turns_a_health_check_false(pool: &Pool) {
     pool.reaches(TALOS, "UpToDate", "");
     let run = pool.run();
     assert_eq!(run["steps"].as_array().unwrap().iter().map(|step| &step["result"]).collect::<Vec<_>>(), ["Done"; 2]);
+}
+
+fn a_freeze_begins_in_mid_drain_and_ends(pool: &Pool) {
+    guard_a_pod(pool);
+    let installs = pool.installs();
+    pool.bump(json!({}));
+    pool.does("w-1", "db-primary");
+    let freeze = |until: &str| json!({"freezes": [{"name": "stop", "from": "2020-01-01T00:00:00Z", "until": until}]});
+    pool.policy(freeze("9999-12-31T23:59:59Z"));
+    pool.reaches(TALOS, "Waiting", "p/stop (w-1, w-2)");
+    assert_eq!((pool.installs(), pool.marked().len()), (installs, 0));
+
+    let end = chrono::Utc::now() + chrono::TimeDelta::seconds(1);
+    pool.policy(freeze(&end.to_rfc3339()));
+    pool.until("the freeze to end", || chrono::Utc::now() > end);
+    // The planner would otherwise wait for the next whole minute.
+    pool.edit(json!({"parallelism": 1}));
+    pool.does("w-1", "db-primary");
+    release_the_pod(pool);
+}
+
+fn a_rule_that_came_while_no_controller_ran_withdraws_the_step(pool: &Pool) {
+    guard_a_pod(pool);
+    let installs = pool.installs();
+    pool.bump(json!({}));
+    pool.does("w-1", "db-primary");
+    pool.only.take();
+    pool.policy(json!({"rules": [{"name": "bad", "require": format!("step.to != '{}'", pool.version())}]}));
+    release_the_pod(pool);
+    pool.restart(&[]);
+    pool.reaches(TALOS, "Denied", "p/bad");
+    pool.until("the cordon to be lifted", || pool.marked().is_empty() && pool.run()["inFlight"].is_null());
+    assert_eq!(pool.installs(), installs);
+    pool.policy(json!({}));
 }

@@ -1,0 +1,126 @@
+//! The controller, as one step sees it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::journal::Journal;
+use super::lease::Term;
+use super::ports::World;
+use super::recheck;
+use crate::api::time::Time;
+use crate::api::{Progress, StepInFlight};
+use crate::execute::{self, Check};
+use crate::plan::{Checkpoint, Finding, Permit};
+
+/// Each holds a copy of the facts.
+const RECHECKS_AT_ONCE: usize = 8;
+const SUSPENSION_POLL: Duration = Duration::from_secs(1);
+
+/// What the steps of one term share.
+pub struct Shared {
+    pub world: World,
+    journal: Arc<Journal>,
+    term: Term,
+    stop: CancellationToken,
+    rechecks: Semaphore,
+    /// Drains that wait ask often. However many there are, they keep one core busy at most.
+    drain_checks: Semaphore,
+    /// The same for the views of steps whose check is slow to come.
+    polls: Semaphore,
+}
+
+pub struct Host {
+    step: StepInFlight,
+    shared: Arc<Shared>,
+    node_changed: Arc<Notify>,
+}
+
+impl Shared {
+    pub fn new(world: World, journal: Arc<Journal>, term: Term, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            world,
+            journal,
+            term,
+            stop,
+            rechecks: Semaphore::new(RECHECKS_AT_ONCE),
+            drain_checks: Semaphore::new(1),
+            polls: Semaphore::new(1),
+        })
+    }
+}
+
+impl Host {
+    pub fn new(shared: Arc<Shared>, step: StepInFlight) -> Self {
+        Self { node_changed: shared.world.observer.follow(&step.node), shared, step }
+    }
+
+    async fn ask_planner(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+        let Shared { world: World { observer, evaluator, .. }, journal, rechecks, drain_checks, .. } = &*self.shared;
+        // That one can only stop the step, so the caches will do.
+        let is_cached = checkpoint == Checkpoint::DuringDrain;
+        let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
+        let at = observer.now();
+        if !is_cached {
+            observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
+        }
+        let run = journal.lock().await?.run().clone();
+        let view = observer.view().await;
+        view.blind.clone().map_or(Ok(()), Err)?;
+        let (permit, now) = (permit.clone(), observer.now());
+        let findings =
+            evaluator.run("a step's check", move || recheck::objections(&permit, checkpoint, run, view, now)).await;
+        Ok(Check { findings, at })
+    }
+
+    /// Resolves once the step's upgrade is suspended or gone, or has another target.
+    async fn called_off(&self, permit: &Permit) -> Finding {
+        loop {
+            tokio::time::sleep(SUSPENSION_POLL).await;
+            let _turn = self.shared.polls.acquire().await;
+            if let Some(finding) = recheck::unwanted(permit, &self.shared.world.observer.view().await) {
+                return finding;
+            }
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl execute::Host for Host {
+    async fn save(&self, progress: &Progress) -> Result<(), String> {
+        self.shared.journal.save(&self.step, progress).await
+    }
+
+    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+        // Neither a slow rule nor a queue of other steps may keep a person from lifting a cordon.
+        tokio::select! {
+            biased;
+            check = self.ask_planner(permit, checkpoint) => check,
+            finding = self.called_off(permit), if checkpoint != Checkpoint::BeforeReboot => {
+                Ok(Check { findings: vec![finding], at: self.now() })
+            }
+        }
+    }
+
+    async fn may_act(&self) {
+        self.shared.term.renewed().await;
+        if self.shared.journal.superseded.is_cancelled() {
+            std::future::pending().await
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.shared.stop.is_cancelled()
+    }
+
+    fn now(&self) -> Time {
+        self.shared.world.observer.now()
+    }
+
+    async fn changed(&self) {
+        self.node_changed.notified().await;
+    }
+}

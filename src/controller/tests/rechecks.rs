@@ -1,0 +1,211 @@
+//! What each later check says of a step in flight, after one change to the world.
+
+use super::*;
+use crate::api::Phase;
+use crate::api::kubernetes::{CORDON_TAINT, OUR_CORDON, UPGRADING_LABEL};
+use crate::api::time::format_time;
+use crate::controller::operations::Tuppr;
+use crate::controller::{recheck, transitions};
+use crate::plan::Checkpoint;
+
+impl Rig {
+    /// The first rule that objects before the cordon, before the install and before the reboot.
+    pub(super) fn objections(&self, node: &str) -> [String; 3] {
+        let entry = self.run.in_flight.iter().find(|entry| entry.step.node == node).unwrap();
+        let permit = transitions::resume(&self.run, entry).unwrap().0;
+        let ask = |checkpoint| {
+            let findings = recheck::objections(&permit, checkpoint, self.run.clone(), self.view(), self.now);
+            findings.first().map(|finding| finding.rule.clone()).unwrap_or_default()
+        };
+        assert_eq!(ask(Checkpoint::DuringDrain), ask(Checkpoint::BeforeInstall));
+        [Checkpoint::BeforeCordon, Checkpoint::BeforeInstall, Checkpoint::BeforeReboot].map(ask)
+    }
+
+    fn cordon(&mut self, name: &str) {
+        let node = self.node(name);
+        (node.cordoned, node.labels) = (Fact::Known(true), Arc::new([(UPGRADING_LABEL, "true")].into_iter().collect()));
+        node.annotations = Arc::new([(OUR_CORDON, "true")].into_iter().collect());
+        let spec = json!({"unschedulable": true, "taints": [{"key": CORDON_TAINT, "effect": "NoSchedule"}]});
+        node.object = Fact::Known(Arc::new(json!({"metadata": {"labels": {UPGRADING_LABEL: "true"}}, "spec": spec})));
+    }
+
+    fn in_minutes(&self, minutes: i64) -> String {
+        format_time(self.now + TimeDelta::minutes(minutes))
+    }
+}
+
+/// w-1 of three workers is in mid-drain, at 12:00.
+fn draining(policy: Value) -> Rig {
+    let mut rig = Rig::with_control_plane(3);
+    rig.policy(policy);
+    assert_eq!(rig.starts(), "w-1");
+    rig.cordon("w-1");
+    assert_eq!(rig.objections("w-1"), [""; 3]);
+    rig
+}
+
+fn rule(require: &str, otherwise: &str) -> Value {
+    json!({"rules": [{"name": "r", "require": require, "otherwise": otherwise}]})
+}
+
+#[test]
+fn an_edit_that_would_refuse_the_permit_withdraws_the_step_until_it_has_installed() {
+    let freeze = json!({"name": "r", "from": "2027-03-01T12:00:00Z", "until": "2027-03-02T00:00:00Z"});
+    for policy in [
+        rule("step.to != 'v1.12.6'", "Deny"),
+        rule("node.name != 'w-3'", "Deny"),
+        rule("node.name != 'w-1'", "Wait"),
+        rule("node.name != 'w-1'", "Skip"),
+        rule("step.approved", "Wait"),
+        rule("now > timestamp('2027-03-01T13:00:00Z')", "Wait"),
+        rule("node.labels['missing'] == ''", "Deny"),
+        json!({"freezes": [freeze]}),
+        json!({"windows": [{"name": "r", "start": "0 2 * * *", "duration": "1h"}]}),
+    ] {
+        let mut rig = draining(json!({}));
+        rig.policy(policy.clone());
+        assert_eq!(rig.objections("w-1"), ["p/r", "p/r", ""], "{policy}");
+    }
+}
+
+#[test]
+fn an_edit_that_leaves_the_step_allowed_does_not() {
+    for policy in [
+        rule("false", "Warn"),
+        rule("node.name != 'w-2'", "Wait"),
+        rule("node.name != 'w-2'", "Skip"),
+        json!({"order": [{"by": "node.name", "descending": true}]}),
+    ] {
+        let mut rig = draining(json!({}));
+        rig.policy(policy.clone());
+        assert_eq!(rig.objections("w-1"), [""; 3], "{policy}");
+    }
+}
+
+#[test]
+fn the_steps_own_marks_are_hidden() {
+    for require in [
+        "!node.cordoned && node.ready && !('talgate.dev/upgrading' in node.labels) && size(node.annotations) == 0",
+        "cluster.unavailable == 0 && nodes.all(n, n.ready && !n.cordoned)",
+        "node.name != 'w-1' || !has(node.object.spec.unschedulable) && !has(node.object.spec.taints)",
+    ] {
+        let mut rig = draining(json!({}));
+        rig.policy(rule(require, "Deny"));
+        assert_eq!(rig.objections("w-1"), [""; 3], "{require}");
+    }
+}
+
+#[test]
+fn what_a_drain_can_turn_false_is_asked_only_before_the_cordon() {
+    let mut rig = draining(json!({}));
+    let mut policy = rule("size(resources.pods) > 0", "Deny");
+    policy["resources"] = json!([{"as": "pods", "apiVersion": "v1", "kind": "Pod"}]);
+    rig.policy(policy);
+    assert_eq!(rig.objections("w-1"), ["p/r", "", ""]);
+
+    let mut rig = draining(json!({}));
+    rig.upgrade()["spec"]["healthChecks"] = json!([{"apiVersion": "v1", "kind": "Pod", "name": "db", "expr": "true"}]);
+    assert_eq!(rig.objections("w-1"), ["talos/healthChecks[0]", "", ""]);
+}
+
+#[test]
+fn the_whole_step_must_fit_before_the_cordon_and_only_the_instant_before_the_install() {
+    let freeze = json!({"name": "r", "from": "2027-03-01T12:30:00Z", "until": "2027-03-02T00:00:00Z"});
+    let window = json!({"name": "r", "start": "0 12 * * *", "duration": "30m"});
+    for policy in [json!({"freezes": [freeze]}), json!({"windows": [window]})] {
+        let mut rig = draining(policy);
+        rig.pass(29);
+        assert_eq!(rig.objections("w-1"), ["p/r", "", ""]);
+        rig.pass(1);
+        assert_eq!(rig.objections("w-1"), ["p/r", "p/r", ""]);
+    }
+}
+
+#[test]
+fn a_waiver_must_still_stand() {
+    let mut policy = rule("node.name != 'w-1'", "Wait");
+    policy["waivers"] = json!([{"rule": "p/r", "reason": "Urgent.", "until": Rig::new(1).in_minutes(5)}]);
+    let mut rig = draining(policy);
+    rig.pass(5);
+    assert_eq!(rig.objections("w-1"), ["p/r", "p/r", ""]);
+}
+
+#[test]
+fn a_node_that_dies_meanwhile_spends_the_budget_at_every_point() {
+    let budget = json!({"budgets": [{"name": "workers", "match": "node.role == 'Worker'", "maxUnavailable": 1}]});
+    for (policy, id) in [(budget, "p/workers"), (json!({}), "talos/parallelism")] {
+        let mut rig = draining(policy);
+        rig.node("w-3").ready = Fact::Known(false);
+        assert_eq!(rig.objections("w-1"), [id; 3]);
+    }
+    let mut rig = draining(rule("node.ready", "Skip"));
+    rig.node("w-3").ready = Fact::Known(false);
+    assert_eq!(rig.objections("w-1"), [""; 3]);
+}
+
+#[test]
+fn the_step_must_be_the_one_that_the_plan_would_start() {
+    let changes: [(fn(&mut Rig), &str); 7] = [
+        (|rig| rig.upgrade()["spec"]["talos"]["version"] = "v1.12.7".into(), "builtin/one-target"),
+        (|rig| rig.upgrade()["spec"]["suspend"] = true.into(), "talos/suspend"),
+        (|rig| rig.upgrade()["spec"]["policy"] = json!({"nodrain": true}), "builtin/same-step"),
+        (|rig| rig.node("w-1").install_image = Fact::Known("mirror.example/installer:v1".into()), "builtin/same-step"),
+        (|rig| rig.policy(json!({"stages": [{"name": "s", "match": "node.name == 'w-3'"}]})), "builtin/same-step"),
+        (
+            |rig| ["w-2", "w-3"].into_iter().for_each(|it| rig.node(it).cordoned = Fact::Known(true)),
+            "builtin/room-to-drain",
+        ),
+        (|rig| rig.surroundings.tuppr = Some(Tuppr::InProgress("talos".into())), "tuppr"),
+    ];
+    for (change, id) in changes {
+        let mut rig = draining(json!({}));
+        change(&mut rig);
+        assert_eq!(rig.objections("w-1"), [id, id, ""]);
+    }
+}
+
+#[test]
+fn broken_documents_allow_nothing() {
+    let mut rig = draining(json!({}));
+    rig.policy(rule("(", "Deny"));
+    assert_eq!(rig.objections("w-1"), ["UpgradePolicy/p"; 3]);
+}
+
+fn two_in_flight() -> Rig {
+    let mut rig = Rig::with_control_plane(4);
+    rig.policy(json!({"budgets": [{"name": "all", "maxUnavailable": 2}]}));
+    assert_eq!(rig.starts(), "w-1 w-2");
+    ["w-1", "w-2"].into_iter().for_each(|node| rig.cordon(node));
+    assert_eq!([rig.objections("w-1"), rig.objections("w-2")], [[""; 3]; 2]);
+    rig
+}
+
+#[test]
+fn another_steps_failure_withdraws_this_one() {
+    let mut rig = two_in_flight();
+    rig.fail("w-2", FailureReason::RolledBack, false);
+    rig.decide();
+    assert_eq!(rig.objections("w-1"), ["builtin/failed-step", "builtin/failed-step", ""]);
+}
+
+#[test]
+fn installed_steps_do_not_wait_for_one_another_for_ever() {
+    let mut rig = two_in_flight();
+    rig.policy(json!({"budgets": [{"name": "all", "maxUnavailable": 1}]}));
+    rig.run.in_flight[0].progress.phase = Phase::Installed;
+    assert_eq!(rig.objections("w-1")[2], "p/all");
+    rig.run.in_flight[1].progress.phase = Phase::Installed;
+    assert_eq!([&rig.objections("w-1")[2], &rig.objections("w-2")[2]], ["", "p/all"]);
+}
+
+#[test]
+fn steps_that_the_plan_starts_together_under_two_parallelisms_all_go_on() {
+    let mut rig = Rig::with_control_plane(4);
+    rig.node("w-1").labels = Arc::new([("pool", "slow")].into_iter().collect());
+    let pool = |operator| json!({"matchExpressions": [{"key": "pool", "operator": operator}]});
+    rig.upgrade()["spec"]["nodeSelector"] = pool("Exists");
+    let fast = json!({"talos": {"version": "v1.12.6"}, "parallelism": 3, "nodeSelector": pool("DoesNotExist")});
+    rig.apply("TalosUpgrade", "fast", fast);
+    assert_eq!(rig.starts(), "w-1 w-2 w-3");
+    assert_eq!(["w-1", "w-2", "w-3"].map(|node| rig.objections(node)), [[""; 3]; 3]);
+}

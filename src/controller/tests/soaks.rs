@@ -1,0 +1,129 @@
+//! The journal says when a soak or cooldown began, and the present policy how long it lasts.
+
+use super::*;
+
+fn soak(name: &str, length: &str) -> Value {
+    json!({"stages": [{"name": name, "match": "node.name == 'w-1'", "soak": length}]})
+}
+
+fn cooldown(name: &str, length: &str) -> Value {
+    json!({"budgets": [{"name": name, "maxUnavailable": 1, "cooldown": length}]})
+}
+
+/// w-1 is done at 12:00, and the others are held by a suspension.
+fn after_the_first(policy: Value) -> Rig {
+    let mut rig = Rig::new(3);
+    rig.policy(policy);
+    assert_eq!(rig.starts(), "w-1");
+    rig.end("w-1", Outcome::Done);
+    rig.upgrade()["spec"]["suspend"] = true.into();
+    assert_eq!(rig.starts(), "");
+    rig
+}
+
+fn resume(rig: &mut Rig) {
+    rig.upgrade()["spec"]["suspend"] = false.into();
+}
+
+#[test]
+fn a_longer_one_holds_even_if_it_was_over_or_is_new_or_renamed() {
+    for policy in [soak, cooldown] {
+        for before in [policy("a", "10m"), policy("a", "1m"), policy("a", "0s"), policy("old", "10m"), json!({})] {
+            let mut rig = after_the_first(before.clone());
+            rig.pass(5);
+            rig.decide();
+            rig.policy(policy("a", "1h"));
+            resume(&mut rig);
+            let hold = rig.status("talos").holds.remove(0);
+            assert_eq!((&*hold.rule, hold.until), ("p/a", Some(rig.now + TimeDelta::minutes(55))), "{before}");
+            let settled = rig.run.clone();
+            rig.pass(54);
+            assert_eq!((rig.starts(), &rig.run), (String::new(), &settled), "{before}");
+            rig.pass(1);
+            assert_eq!(rig.starts(), "w-2", "{before}");
+        }
+    }
+}
+
+#[test]
+fn one_that_is_shortened_or_removed_lets_go() {
+    for policy in [soak, cooldown] {
+        for after in [policy("a", "5m"), policy("a", "0s"), json!({})] {
+            let mut rig = after_the_first(policy("a", "24h"));
+            rig.pass(5);
+            rig.policy(after.clone());
+            resume(&mut rig);
+            assert_eq!(rig.starts(), "w-2", "{after}");
+        }
+    }
+}
+
+#[test]
+fn a_soak_that_is_lengthened_in_the_next_stages_drain_withdraws_it() {
+    let mut rig = after_the_first(soak("a", "1m"));
+    rig.pass(1);
+    resume(&mut rig);
+    assert_eq!(rig.starts(), "w-2");
+    rig.policy(soak("a", "1h"));
+    assert_eq!(rig.objections("w-2"), ["p/a", "p/a", ""]);
+}
+
+#[test]
+fn a_soak_holds_neither_a_rollback_nor_a_fix_even_if_its_canary_is_down() {
+    for (target, ready) in [("v1.12.5", true), ("v1.12.5", false), ("v1.12.7", true), ("v1.12.7", false)] {
+        let mut rig = after_the_first(soak("a", "24h"));
+        let mut policy = soak("a", "24h");
+        let waiver = |rule| json!({"rule": rule, "reason": "The canary is sick."});
+        policy["waivers"] = json!(["builtin/no-downgrade", "builtin/node-ready"].map(waiver));
+        rig.policy(policy);
+        rig.node("w-1").ready = Fact::Known(ready);
+        rig.upgrade()["spec"] = json!({"talos": {"version": target}});
+        assert_eq!(rig.starts(), "w-1", "{target} {ready}");
+        assert_eq!(rig.objections("w-1"), [""; 3]);
+    }
+}
+
+#[test]
+fn an_edit_does_not_make_a_stage_wait_for_its_own_soak() {
+    let stage = |length| json!({"stages": [{"name": "a", "match": "node.name != 'w-3'", "soak": length}]});
+    let mut rig = after_the_first(stage("1h"));
+    rig.policy(stage("2h"));
+    resume(&mut rig);
+    assert_eq!(rig.starts(), "w-2");
+    rig.end("w-2", Outcome::Done);
+    assert_eq!(rig.status("talos").holds[0].until, Some(rig.now + TimeDelta::hours(2)));
+}
+
+#[test]
+fn a_canary_that_comes_to_need_another_pass_takes_it_first() {
+    let mut rig = after_the_first(soak("a", "1m"));
+    rig.pass(1);
+    resume(&mut rig);
+    rig.node("w-1").talos = Fact::Known("v1.10.9".parse().unwrap());
+    rig.node("w-1").kubelet = Fact::Known("v1.33.1".parse().unwrap());
+    assert_eq!(rig.starts(), "w-1");
+}
+
+#[test]
+fn of_a_window_and_a_freeze_the_one_that_holds_for_longer_is_named_first() {
+    for (until, first) in [
+        ("2027-03-01T13:00:00Z", "p/a-window"),
+        ("2027-06-01T00:00:00Z", "p/freeze"),
+        ("9999-12-31T23:59:59Z", "p/freeze"),
+    ] {
+        let mut rig = Rig::new(1);
+        rig.policy(json!({
+            "windows": [{"name": "a-window", "start": "0 2 * * *", "duration": "4h"}],
+            "freezes": [{"name": "freeze", "from": "2027-01-01T00:00:00Z", "until": until}],
+        }));
+        assert_eq!(rig.status("talos").holds[0].rule, first);
+    }
+}
+
+#[test]
+fn a_hold_keeps_a_value_whose_name_has_the_word_now() {
+    let mut rig = Rig::new(1);
+    rig.policy(json!({"rules": [{"name": "r", "require": "'patch-now' in node.labels", "otherwise": "Wait"}]}));
+    let seen = rig.status("talos").holds.remove(0).seen.unwrap();
+    assert_eq!(seen.values[r#"node.labels["patch-now"]"#], "missing");
+}

@@ -1,0 +1,41 @@
+//! What the present policy makes of steps that were finished under another.
+
+use super::Options;
+use super::context::Context;
+use super::lineup::{stage_id, stage_of};
+use super::passes::Passes;
+use super::state::State;
+use crate::api::time::Time;
+use crate::api::{ClusterFacts, Fact, StepRecord, Version};
+use crate::facts::Cluster;
+use crate::policy::Program;
+
+/// The ids of a step's stage, unless that is a built-in one, and of the budgets that count its node for a cooldown.
+#[derive(Default)]
+pub struct Placed {
+    pub stage: Option<String>,
+    pub cooldowns: Vec<String>,
+    /// The node's present target.
+    pub target: Option<Version>,
+}
+
+/// One for each step. A stage whose `match` fails for a node places it nowhere, and makes any plan for it unknown.
+pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRecord], now: Time) -> Vec<Placed> {
+    let (cluster, options) = (Cluster::new(facts.nodes.clone()), Options::strict(now));
+    let cx = Context::new(program, facts, &options, &cluster, None);
+    let mut state = State::new(&cx, cluster);
+    let place = |step: &&StepRecord| {
+        let Some(node) = state.cluster.find(&step.node) else { return Placed::default() };
+        let cooldowns = state.cooldowns_after(&cx, node).into_iter();
+        let cooldowns = cooldowns.map(|(budget, _)| program[program.parts.budgets[budget].clause].id.clone()).collect();
+        // A stage is chosen before the step.
+        state.cluster.set_version(node, step.kind, step.from.clone());
+        let stage = cx.claims.get(node, step.kind).and_then(|claim| {
+            let planned = Passes { cx: &cx, state: &state }.step(step.kind, node, claim, Fact::Known(step.to.clone()));
+            stage_id(program, stage_of(&cx.scene(&state.cluster, node, Some(&planned.step), now)).ok()?)
+        });
+        state.cluster.set_version(node, step.kind, step.to.clone());
+        Placed { stage, cooldowns, target: cx.claims.get(node, step.kind).and_then(|it| it.target.known().cloned()) }
+    };
+    steps.iter().map(place).collect()
+}

@@ -1,0 +1,185 @@
+//! Whether a step that has its permit may go on. The planner is asked again, so no rule is decided in a second place.
+
+use std::sync::Arc;
+
+use super::context::{Again, Context};
+use super::findings::Findings;
+use super::ledger::Ledger;
+use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state};
+use crate::api::time::Time;
+use crate::api::{ClusterFacts, Fact, Node, OpenPass};
+use crate::facts::{Step, remove_marks};
+use crate::policy::{ClauseId, ETCD_QUORUM, Program};
+
+/// The later checks of a step that has its permit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checkpoint {
+    /// After the pull: everything, as for the permit.
+    BeforeCordon,
+    /// As `BeforeInstall`. It can only stop the step, so its facts need not be fresh.
+    DuringDrain,
+    /// Before the call that installs or patches: everything but the health checks and the rules that read `resources`,
+    /// which a drain can turn false. The calendar need only be open at this instant.
+    BeforeInstall,
+    /// The same before each change to a follower, when the step has already moved its own node.
+    BeforeFollowers,
+    /// Between the install and the reboot: `builtin/etcd-quorum` and the budgets.
+    BeforeReboot,
+}
+
+impl Permit {
+    /// What stands against going on, by these facts. Other steps in flight count as not ready.
+    pub fn recheck(&self, checkpoint: Checkpoint, program: &Program, facts: &ClusterFacts, now: Time) -> Vec<Finding> {
+        let drained = match checkpoint {
+            Checkpoint::BeforeReboot => return self.check_reboot(program, facts, now),
+            Checkpoint::BeforeCordon => false,
+            Checkpoint::DuringDrain | Checkpoint::BeforeInstall | Checkpoint::BeforeFollowers => true,
+        };
+        if let Some(finding) = self.unwanted(program, facts) {
+            return vec![finding];
+        }
+        let facts = self.unstarted(checkpoint, program, facts);
+        let cluster = state::cluster(&facts);
+        let again = cluster.find(&self.grant().step.node).map(|node| Again { node, drained });
+        let (plan, permits) = route::run(program, &facts, &Options::strict(now), cluster, again);
+        let change = match permits.iter().find(|permit| permit.grant().step.node == self.grant().step.node) {
+            Some(permit) => self.grant().change_in(permit.grant()),
+            None => match self.objections(plan) {
+                objections if objections.is_empty() => Some("starts other steps first".to_owned()),
+                objections => return objections,
+            },
+        };
+        let changed =
+            |what| self.finding(program, program.planner.same_step, Effect::Wait, format!("The plan now {what}."));
+        change.map(changed).into_iter().collect()
+    }
+
+    /// Whether the step's upgrade is gone, suspended, or has another target. This evaluates no rule, so it is quick.
+    pub fn unwanted(&self, program: &Program, facts: &ClusterFacts) -> Option<Finding> {
+        let Grant { step, target, .. } = self.grant();
+        let Some(node) = facts.nodes.iter().find(|node| node.name == step.node) else {
+            return Some(self.gone(program));
+        };
+        let node = &unmarked(node);
+        let owner = program.owner(node, step.kind).filter(|upgrade| *upgrade.name == step.upgrade);
+        match owner.filter(|upgrade| upgrade.target_of(node).known() == Some(target)) {
+            None => {
+                let message = format!("The node's target is no longer {target} from upgrade {}.", step.upgrade);
+                Some(self.finding(program, program.planner.one_target, Effect::Deny, message))
+            }
+            Some(upgrade) if upgrade.suspension.is_some() => {
+                Some(self.finding(program, upgrade.suspend_clause, Effect::Wait, "The upgrade was suspended.".into()))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// The facts as if this step had yet to start, in the middle of its pass.
+    fn unstarted(&self, checkpoint: Checkpoint, program: &Program, facts: &ClusterFacts) -> ClusterFacts {
+        let Grant { step, pass, .. } = self.grant();
+        let mut facts = facts.clone();
+        facts.run.in_flight.retain(|other| other.node != step.node);
+        facts.run.backoffs.retain(|backoff| backoff.node != step.node);
+        // An edit may choose another route for later, which is no reason to give up a drain.
+        facts.run.pass = Some(OpenPass { inputs: program.route_hash.clone(), ..pass.clone() });
+        let has_moved = checkpoint == Checkpoint::BeforeFollowers;
+        for node in facts.nodes.iter_mut().filter(|node| node.name == step.node) {
+            let mut before = unmarked(node);
+            state::rewind_version(&mut before, step);
+            if has_moved {
+                before.ready = Fact::Known(true);
+            }
+            *node = Arc::new(before);
+        }
+        if step.followers_only {
+            facts.followers = Fact::Known(step.from.clone());
+        } else if has_moved {
+            // Their pods are restarting, and the step goes on to all that lag.
+            facts.followers = Fact::Absent;
+        }
+        facts
+    }
+
+    /// Why a plan does not start this step now.
+    fn objections(&self, plan: Plan) -> Vec<Finding> {
+        let is_own = |finding: &Finding| finding.nodes.contains(&self.grant().step.node);
+        let objects = |finding: &&Finding| match plan.verdict {
+            Verdict::Denied => finding.effect == Effect::Deny,
+            Verdict::Unknown => finding.effect == Effect::Unknown,
+            _ => is_own(finding) && matches!(finding.effect, Effect::Deny | Effect::Wait | Effect::Skip),
+        };
+        let mut objections: Vec<_> = plan.all_findings().filter(objects).cloned().collect();
+        objections.sort_by_key(|finding| !is_own(finding));
+        objections
+    }
+
+    fn check_reboot(&self, program: &Program, facts: &ClusterFacts, now: Time) -> Vec<Finding> {
+        let flight = &self.grant().step;
+        let mut facts = facts.clone();
+        facts.nodes.iter_mut().filter(|node| node.name == flight.node).for_each(|node| *node = unmarked(node).into());
+        let (cluster, options) = (state::cluster(&facts), Options::strict(now));
+        let Some(node) = cluster.find(&flight.node) else { return vec![self.gone(program)] };
+        let cx = Context::new(program, &facts, &options, &cluster, Some(Again { node, drained: true }));
+        let state = route::in_mid_pass(&cx, cluster, flight.kind);
+        let step = self.as_step(program);
+        let scene = cx.scene(&state.cluster, node, Some(&step), now);
+        let mut findings = Findings::default();
+        let quorum = program.parts.rules.iter().position(|rule| program[rule.clause].id == ETCD_QUORUM);
+        quorum.and_then(|rule| judge::ask(rule, &scene)).iter().for_each(|note| findings.report(note, &scene));
+
+        let mut faults = Vec::new();
+        let ledger = Ledger::new(&cx, &state, flight.kind, &mut faults);
+        faults.iter().for_each(|(node, note)| findings.add(note, [*node]));
+        let upgrade = cx.claims.get(node, flight.kind).map(|claim| claim.upgrade);
+        for full in ledger.over_budget(&cx, node, upgrade) {
+            findings.add(&ledger.describe(&cx, &state, full, upgrade), [node]);
+        }
+        findings.list(program, &state.cluster)
+    }
+
+    fn as_step(&self, program: &Program) -> Step {
+        let Grant { step, target, image, approved, .. } = self.grant();
+        Step {
+            kind: step.kind,
+            from: Fact::Known(step.from.clone()),
+            to: Fact::Known(step.to.clone()),
+            target: Fact::Known(target.clone()),
+            image: image.clone().map_or(Fact::Absent, Fact::Known),
+            approved: *approved,
+            duration: program.estimate(step.kind),
+            upgrade: step.upgrade.as_str().into(),
+        }
+    }
+
+    fn gone(&self, program: &Program) -> Finding {
+        let message = format!("{} is no longer among the nodes.", self.grant().step.node);
+        self.finding(program, program.planner.known_facts, Effect::Unknown, message)
+    }
+
+    fn finding(&self, program: &Program, clause: ClauseId, effect: Effect, message: String) -> Finding {
+        let clause = &program[clause];
+        Finding::new(&clause.id, effect, vec![self.grant().step.node.clone()], message, clause.location.position())
+    }
+}
+
+impl Grant {
+    /// How the step that the plan would start now differs from this one. It continues "The plan now".
+    fn change_in(&self, new: &Self) -> Option<String> {
+        let course = |it: &Self| (it.step.kind, it.step.to.clone(), it.step.followers_only, it.moves_followers);
+        if course(self) != course(new) {
+            Some(format!("has another step for this node: {} {}", new.step.kind, new.step.to))
+        } else if self.image != new.image {
+            Some(format!("installs {}", new.image.as_deref().unwrap_or("an image that is not known")))
+        } else if self.drains != new.drains {
+            Some(if new.drains { "drains this node" } else { "does not drain this node" }.to_owned())
+        } else {
+            None
+        }
+    }
+}
+
+fn unmarked(node: &Node) -> Node {
+    let mut node = node.clone();
+    remove_marks(&mut node);
+    node
+}

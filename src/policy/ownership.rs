@@ -1,0 +1,51 @@
+//! Which upgrade moves what on a node, and to where.
+
+use super::{Moves, Program, Upgrade};
+use crate::api::{Fact, Node, Role, StepKind, Version};
+
+impl Upgrade {
+    pub fn selects(&self, node: &Node) -> bool {
+        self.selector.matches(|key| node.labels.get(key))
+    }
+
+    /// Whether it makes steps of this kind on the selected nodes of this role.
+    pub fn makes(&self, kind: StepKind, role: Role) -> bool {
+        let control_plane = role == Role::ControlPlane;
+        match (&self.moves, kind) {
+            (Moves::Talos, kind) => kind == StepKind::Talos,
+            (Moves::Kubernetes { .. }, StepKind::Talos) => false,
+            (Moves::Kubernetes { .. }, StepKind::ControlPlane) => control_plane,
+            (Moves::Kubernetes { control_plane_only, kubelets }, StepKind::Kubelet) => {
+                *kubelets && (control_plane || !control_plane_only)
+            }
+        }
+    }
+
+    /// What it moves on this node, which is nothing unless it selects it.
+    pub fn kinds_moved(&self, node: &Node) -> impl Iterator<Item = StepKind> {
+        let selected = self.selects(node);
+        StepKind::ALL.into_iter().filter(move |&kind| selected && self.makes(kind, node.role))
+    }
+
+    pub fn target_of(&self, node: &Node) -> Fact<Version> {
+        match node.annotation("version").filter(|_| self.is_talos()) {
+            Some(text) => {
+                text.parse().map_err(|cause: String| format!("in the Node's version annotation, {cause}")).into()
+            }
+            None => Fact::Known(self.target.clone()),
+        }
+    }
+}
+
+impl Program {
+    /// The upgrade that makes this node's steps of this kind. None if no upgrade does, or several would.
+    pub fn owner(&self, node: &Node, kind: StepKind) -> Option<&Upgrade> {
+        let mut owners = self.upgrades.iter().filter(|upgrade| upgrade.kinds_moved(node).any(|moved| moved == kind));
+        owners.next().filter(|_| owners.next().is_none())
+    }
+
+    /// None if the node has no one target that is known.
+    pub fn target(&self, node: &Node, kind: StepKind) -> Option<Version> {
+        self.owner(node, kind)?.target_of(node).known().cloned()
+    }
+}
