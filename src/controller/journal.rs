@@ -95,7 +95,7 @@ impl Locked<'_> {
                 decided.in_flight.iter_mut().find(|entry| entry.step == was.step && entry.progress == was.progress)?;
             (kept.progress, was.progress) = (is.progress.clone(), is.progress.clone());
         }
-        (expected == *present).then(|| Run { writer: expected.writer, ..decided })
+        (expected == *present).then_some(Run { writer: expected.writer, ..decided })
     }
 
     pub async fn write(&mut self, run: Run) -> Result<(), String> {

@@ -204,7 +204,8 @@ fn a_failed_pre_hook_outlives_its_upgrade_but_not_its_target() {
 #[test]
 fn a_grant_is_missing_only_if_the_api_server_said_so() {
     let words = "add the RBAC rule {verbs: [list]}";
-    let cases: [(fn(&mut Rig, String), &str); 7] = [
+    type Case = (fn(&mut Rig, String), &'static str);
+    let cases: [Case; 7] = [
         (|rig, words| rig.node("w-1").talos = Fact::unknown(words), "Unknown"),
         (|rig, words| rig.policy(rule(&format!("node.labels['{words}'] == ''"), "Wait")), "Unknown"),
         (|rig, words| rig.surroundings.tuppr = Some(Tuppr::Unknown(words)), "Unknown"),
