@@ -63,7 +63,10 @@ impl Alertmanager {
     async fn call(&self, method: Method, path: &str, body: String) -> Result<bytes::Bytes, String> {
         let reply =
             self.0.send(method, &format!("/api/v2/{path}"), &[("content-type", "application/json")], body).await;
-        match reply.map_err(|cause| format!("cannot reach Alertmanager: {cause}"))? {
+        match reply
+            .map(|reply| (reply.status(), reply.into_body()))
+            .map_err(|cause| format!("cannot reach Alertmanager: {cause}"))?
+        {
             (status, body) if status.is_success() => Ok(body),
             (status, body) if matches!(status.as_u16(), 400 | 422) => {
                 Err(format!("Alertmanager refused it: {}", clip(String::from_utf8_lossy(&body).trim(), 300)))

@@ -1,15 +1,21 @@
 //! Tells a webhook of a run's start, holds, failures and end. It works from a queue, so it never slows a run.
 
+mod apprise;
+mod format;
+mod retry;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::Engine;
-use http::{Method, StatusCode};
+use http::Method;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
+use self::format::Format;
+use self::retry::{Refusal, Retries};
 use super::metrics::Counters;
 use super::web::Endpoint;
 use super::{hooks, silences};
@@ -20,8 +26,6 @@ use crate::controller::notice::{Notice, clip};
 use crate::controller::ports::{ADD_GRANT, StoreError, Subject};
 
 pub const QUEUED: usize = 64;
-/// Before each attempt.
-const PAUSES: [Duration; 4] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
 /// A hold that comes back sooner than this, as a health check does after each node, is not told of again.
 const REPEAT: Duration = Duration::from_secs(24 * 3600);
 /// ntfy turns more than 4,096 bytes into an attachment.
@@ -82,30 +86,30 @@ impl Sieve {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Format {
-    Json,
-    Slack,
-    Ntfy,
+/// One request for each notification.
+struct Destination {
+    endpoint: Endpoint,
+    format: Format,
+    /// Those that the URL asks for, such as a token.
+    headers: Vec<(String, String)>,
 }
 
-impl Notification {
-    /// Headers are made of our own words alone.
-    fn render(&self, format: Format) -> (Vec<(&'static str, &str)>, String) {
-        let json = vec![("content-type", "application/json")];
-        match format {
-            Format::Json => (json, json!(self).to_string()),
-            Format::Slack => {
-                // Services that copy Slack's format ignore `mrkdwn`, and ping at a bare @channel.
-                let text = self.message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-                let text = format!("talgate: {}", text.replace('@', "@\u{200b}").replace("](", "]\u{200b}("));
-                (json, json!({"text": text, "mrkdwn": false, "unfurl_links": false, "unfurl_media": false}).to_string())
+impl Destination {
+    async fn send(&self, notification: &Notification) -> Result<(), Refusal> {
+        let (mut headers, body) = notification.render(&self.format);
+        headers.extend(self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let reply = self.endpoint.send(Method::POST, "", &headers, body).await?;
+        // Slack's API answers 200 to a wrong token or channel too.
+        let is_refused_by_slack = || {
+            matches!(self.format, Format::Slack { .. })
+                && serde_json::from_slice::<Value>(reply.body()).is_ok_and(|body| body["ok"] == false)
+        };
+        match Refusal::of(&reply, chrono::Utc::now()) {
+            Some(refusal) => Err(refusal),
+            None if is_refused_by_slack() => {
+                Err(Refusal { is_final: true, .."Slack refused it; check the token and the channel".to_owned().into() })
             }
-            Format::Ntfy => {
-                let (priority, tags) = if self.warning { ("high", "talgate,warning") } else { ("default", "talgate") };
-                let content = ("content-type", "text/plain; charset=utf-8");
-                (vec![content, ("title", self.event), ("priority", priority), ("tags", tags)], self.message.clone())
-            }
+            None => Ok(()),
         }
     }
 }
@@ -120,11 +124,12 @@ pub struct Notifier {
 impl Notifier {
     pub async fn serve(self, mut queue: mpsc::Receiver<Notification>) {
         // A mistake in the Secret should show before the first notification is lost to it.
-        if let Err(cause) = self.target().await {
+        if let Err(cause) = self.destinations().await {
             tracing::warn!(cause, "notifications cannot be sent");
         }
+        let mut retries = Retries::default();
         while let Some(notification) = queue.recv().await {
-            let sent = self.deliver(&notification).await;
+            let sent = self.deliver(&notification, &mut retries).await;
             if let Err(cause) = &sent {
                 tracing::warn!(cause, reason = notification.reason, "a notification was not sent");
             }
@@ -132,32 +137,16 @@ impl Notifier {
         }
     }
 
-    async fn deliver(&self, notification: &Notification) -> Result<(), String> {
-        let mut cause = String::new();
-        for pause in PAUSES {
-            sleep(pause).await;
-            let attempt = async {
-                let (endpoint, format) = self.target().await?;
-                let (headers, body) = notification.render(format);
-                endpoint.send(Method::POST, "", &headers, body).await
-            };
-            match attempt.await {
-                Ok((status, _)) if status.is_success() => return Ok(()),
-                // The reply is left out, since it may quote the URL.
-                Ok((status, _)) => {
-                    cause = format!("the webhook answered {status}");
-                    if !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS {
-                        break;
-                    }
-                }
-                Err(failure) => cause = failure,
-            }
+    async fn deliver(&self, notification: &Notification, retries: &mut Retries) -> Result<(), String> {
+        let mut outcome = Ok(());
+        for destination in retries.run(|| async { Ok(self.destinations().await?) }).await? {
+            outcome = outcome.and(retries.run(|| destination.send(notification)).await);
         }
-        Err(cause)
+        outcome
     }
 
     /// Read each time, so that a new URL needs no restart.
-    async fn target(&self) -> Result<(Endpoint, Format), String> {
+    async fn destinations(&self) -> Result<Vec<Destination>, String> {
         let Self { namespace, secret: name, .. } = self;
         let secret = self.requests.get(&format!("/api/v1/namespaces/{namespace}/secrets/{name}")).await;
         let secret = secret.map_err(|error| match error {
@@ -175,45 +164,20 @@ impl Notifier {
                 .map(|text| decode(text).ok_or_else(|| wrong(key, "it is not text")))
                 .transpose()
         };
+        let url = value("url")?.ok_or_else(|| wrong("url", "it is missing"))?;
+        if let Some(destinations) = apprise::parse(&url) {
+            return destinations.map_err(|what| wrong("url", what));
+        }
         let format = match value("format")?.as_deref().map(str::trim) {
             None | Some("json") => Format::Json,
-            Some("slack") => Format::Slack,
+            Some("slack") => Format::Slack { channel: None },
             Some("ntfy") => Format::Ntfy,
             Some(_) => return Err(wrong("format", "it must be json, slack or ntfy")),
         };
-        let url = value("url")?.ok_or_else(|| wrong("url", "it is missing"))?;
-        Ok((url.parse().map_err(|what| wrong("url", what))?, format))
+        let endpoint = url.parse().map_err(|what| wrong("url", what))?;
+        Ok(vec![Destination { endpoint, format, headers: Vec::new() }])
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn held(rule: &str, message: &str) -> Notice {
-        let (upgrade, reason) = ("TalosUpgrade/talos".into(), "Waiting".into());
-        Notice::Held { upgrade, reason, rule: Some(rule.into()), message: message.into(), stalled: false }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_hold_that_comes_back_is_told_once_a_day() {
-        let mut sieve = Sieve::default();
-        let mut passes = |rule, node| sieve.pass(&held(rule, node), &[]).is_some();
-        assert_eq!([passes("p/a", "w-1"), passes("p/b", "w-1"), passes("p/a", "w-2")], [true, true, false]);
-        sleep(REPEAT).await;
-        assert!(passes("p/a", "w-3"));
-    }
-
-    #[test]
-    fn a_message_stays_text() {
-        let text = "<!channel> @here & [a](b)\r\nActions: view";
-        let notification = Sieve::default().pass(&held("p/a", text), &[]).unwrap();
-        let slack: serde_json::Value = serde_json::from_str(&notification.render(Format::Slack).1).unwrap();
-        let escaped = "&lt;!channel&gt; @\u{200b}here &amp; [a]\u{200b}(b)\r\nActions: view";
-        assert_eq!(slack["text"], format!("talgate: TalosUpgrade/talos is held. {escaped}"));
-        assert_eq!(slack["mrkdwn"], false);
-        let (headers, body) = notification.render(Format::Ntfy);
-        assert_eq!(headers[1..], [("title", "Held"), ("priority", "default"), ("tags", "talgate")]);
-        assert!(body.ends_with(text));
-    }
-}
+mod tests;

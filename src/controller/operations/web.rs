@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, StatusCode, Uri, header};
+use http::{HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::Client;
@@ -51,6 +51,13 @@ impl FromStr for Endpoint {
 }
 
 impl Endpoint {
+    /// The URL without its user and password, and the header that stands for those.
+    #[cfg(test)]
+    pub fn parts(&self) -> (String, Option<&str>) {
+        let url = format!("{}{}{}", self.origin, self.path, self.query);
+        (url, self.authorization.as_ref().and_then(|value| value.to_str().ok()))
+    }
+
     /// `below` is empty, or a path to add. Redirects are not followed.
     pub async fn send(
         &self,
@@ -58,7 +65,7 @@ impl Endpoint {
         below: &str,
         headers: &[(&str, &str)],
         body: String,
-    ) -> Result<(StatusCode, Bytes), String> {
+    ) -> Result<Response<Bytes>, String> {
         let path = if below.is_empty() { &self.path } else { self.path.trim_end_matches('/') };
         let mut request = Request::builder().method(method).uri(format!("{}{path}{below}{}", self.origin, self.query));
         for (name, value) in [("user-agent", concat!("talgate/", env!("CARGO_PKG_VERSION")))].iter().chain(headers) {
@@ -81,7 +88,7 @@ impl Endpoint {
             };
             let (head, body) = reply.map_err(|error| describe(&error))?.into_parts();
             let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|_| "the reply cannot be read")?;
-            Ok::<_, String>((head.status, body.to_bytes()))
+            Ok::<_, String>(Response::from_parts(head, body.to_bytes()))
         };
         // The HTTP and TLS libraries log the host at the debug level.
         let exchange = exchange.with_subscriber(NoSubscriber::default());
