@@ -1,16 +1,20 @@
 //! Recurring windows. Cron is matched against the wall clock, and daylight saving is resolved here.
 
+mod cron;
+
 use std::fmt;
 
-use chrono::{DateTime, MappedLocalTime, NaiveDateTime, SubsecRound, TimeDelta, TimeZone};
+use chrono::{MappedLocalTime, NaiveDateTime, SubsecRound, TimeDelta, TimeZone};
 use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
 use croner::Cron;
-use croner::parser::{CronParser, Seconds, Year};
 
 use super::ClauseId;
 use super::compiler::{Compiler, Field};
-use crate::api::closest;
 use crate::api::time::{Time, format_duration};
+use crate::api::{Diagnostic, closest};
+
+/// To tuppr, the zone of its own container.
+const LOCAL: &str = "Local";
 
 /// Open during `[start, start + duration)` for each start.
 #[derive(Debug)]
@@ -30,24 +34,31 @@ pub(super) fn compile(
     duration: &String,
     zone: Option<&str>,
 ) -> Option<Window> {
-    let cron = compiler.checked(&field.child("start"), parse_cron(start));
+    let (own_zone, fields) = cron::split_zone(start);
+    let cron = compiler.checked(&field.child("start"), cron::parse(fields));
     let duration = compiler.positive_duration(&field.child("duration"), Some(duration), TimeDelta::days(366));
-    let zone =
-        compiler.checked(&field.child("timezone"), parse_zone(zone.filter(|zone| !zone.is_empty()).unwrap_or("UTC")));
+    let stated = zone.filter(|zone| !zone.is_empty());
+    let mut zone = self::zone(compiler, &field.child("timezone"), stated.unwrap_or("UTC"));
+    // As in tuppr, the zone in `start` wins.
+    if let Some(own) = own_zone.filter(|zone| !["", LOCAL].contains(zone)) {
+        if stated.is_some_and(|stated| stated != own) {
+            let warning = Diagnostic::warning(format!("`timezone` has no effect, because `start` names {own}"));
+            compiler.diagnostics.push(warning.at(field.child("timezone").location()).help("remove one of them"));
+        }
+        zone = self::zone(compiler, &field.child("start"), own);
+    } else if own_zone == Some("") {
+        zone = Some(Tz::UTC);
+    }
     Some(Window { clause, duration: duration?, zone: zone?, start: start.to_owned(), cron: cron? })
 }
 
-fn parse_cron(text: &str) -> Result<Cron, String> {
-    let parser =
-        CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).dom_and_dow(true).sloppy_ranges(true);
-    let cron = parser.build().parse(text).map_err(|cause| {
-        let hint = if text.contains('-') { ". A range cannot wrap: for 22-2, write 22-23,0-2" } else { "" };
-        format!("`{text}` is not five-field cron (minute, hour, day, month, weekday), such as \"0 2 * * SAT\": {cause}{hint}")
-    })?;
-    match cron.find_next_occurrence(&DateTime::UNIX_EPOCH, true) {
-        Ok(_) => Ok(cron),
-        Err(_) => Err(format!("`{text}` never fires; the day, the month and the weekday must all match")),
+fn zone(compiler: &mut Compiler, field: &Field<'_>, text: &str) -> Option<Tz> {
+    if text != LOCAL {
+        return compiler.checked(field, parse_zone(text));
     }
+    let warning = Diagnostic::warning("`Local` is taken for UTC, so that a pull request and the cluster agree");
+    compiler.diagnostics.push(warning.at(field.location()).help("name the zone, such as Europe/Berlin"));
+    Some(Tz::UTC)
 }
 
 fn parse_zone(text: &str) -> Result<Tz, String> {
@@ -122,7 +133,7 @@ mod tests {
 
     fn window(start: &str, duration: &str, zone: &str) -> Window {
         let (duration, zone, cron) =
-            (parse_duration(duration).unwrap(), zone.parse().unwrap(), parse_cron(start).unwrap());
+            (parse_duration(duration).unwrap(), zone.parse().unwrap(), cron::parse(start).unwrap());
         Window { clause: ClauseId(0), duration, zone, start: start.into(), cron }
     }
 
@@ -155,12 +166,5 @@ mod tests {
         let fit = |start| fit(windows.iter(), at(start), TimeDelta::minutes(10));
         assert_eq!(fit("2026-03-04T01:55"), Fit::Open(at("2026-03-04T02:05")));
         assert_eq!(fit("2026-03-04T01:56"), Fit::Closed(Some(at("2026-03-05T01:00"))));
-    }
-
-    #[test]
-    fn refuses_cron_that_is_malformed_or_never_fires() {
-        for text in ["0 0 30 2 *", "0 0 2 * * 0", "0 25 * * *", "", "@every 1h"] {
-            assert!(parse_cron(text).is_err(), "{text}");
-        }
     }
 }
