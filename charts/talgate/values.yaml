@@ -29,16 +29,25 @@ rbac:
   # The kinds that health checks and policies may read. A missing one shows in the upgrade's status, with the rule
   # to add to extraRead.
   read:
-    - {apiGroups: [apps], resources: [daemonsets, deployments]}
+    - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, pods]}
+    - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets]}
+    - {apiGroups: [batch], resources: [cronjobs, jobs]}
+    - {apiGroups: [policy], resources: [poddisruptionbudgets]}
     - {apiGroups: [storage.k8s.io], resources: [volumeattachments]}
+    - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations]}
+    - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases]}
+    - apiGroups: [source.toolkit.fluxcd.io]
+      resources: [buckets, gitrepositories, helmcharts, helmrepositories, ocirepositories]
+    - {apiGroups: [argoproj.io], resources: [applications]}
     - {apiGroups: [ceph.rook.io], resources: [cephclusters]}
     - {apiGroups: [dragonflydb.io], resources: [dragonflies]}
     - {apiGroups: [garage.rajsingh.info], resources: [garageclusters]}
     - {apiGroups: [kopiur.home-operations.com], resources: [restores, snapshots]}
-    - {apiGroups: [longhorn.io], resources: [volumes]}
+    - {apiGroups: [longhorn.io], resources: [nodes, volumes]}
     - {apiGroups: [miroir.home-operations.com], resources: [miroirnodegroups]}
-    - {apiGroups: [postgresql.cnpg.io], resources: [clusters]}
-    - {apiGroups: [volsync.backube], resources: [replicationsources]}
+    - {apiGroups: [postgresql.cnpg.io], resources: [backups, clusters]}
+    - {apiGroups: [velero.io], resources: [backups, restores]}
+    - {apiGroups: [volsync.backube], resources: [replicationdestinations, replicationsources]}
   extraRead: []
 
 webhook:
@@ -51,6 +60,7 @@ webhook:
 # A URL with a password belongs in a Secret: pass it as TALGATE_ALERTMANAGER_URL in extraEnv instead.
 alertmanagerUrl: ""
 # A Secret in this namespace with the key `url`, and optionally `format`, to which notifications are sent.
+# The URL is a webhook's, or one of Apprise's, such as discord://ID/TOKEN.
 notifySecret: ""
 
 metrics:

@@ -14,6 +14,7 @@ mod limits;
 mod migrate;
 mod planning;
 mod policy_tests;
+mod portable_yaml;
 mod release;
 mod replay;
 mod reports;

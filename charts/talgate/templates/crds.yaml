@@ -5,10 +5,9 @@
   "kustomize.toolkit.fluxcd.io/prune" "disabled"
   "argocd.argoproj.io/sync-options" "Prune=false,Delete=false"
 }}
+{{- /* As text: toYaml would drop the quotes of "=", which YAML 1.1 does not read as a string. */}}
+{{- $metadata := printf "\nmetadata:\n  annotations:%s\n" (toYaml $keep | nindent 4) }}
 {{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
-{{- $crd := $.Files.Get $path | fromYaml }}
-{{- $_ := set $crd.metadata "annotations" $keep }}
----
-{{ toYaml $crd }}
+{{ $.Files.Get $path | replace "\r\n" "\n" | replace "\nmetadata:\n" $metadata | trim }}
 {{- end }}
 {{- end }}

@@ -86,6 +86,16 @@ nodes:
         ]
     );
 
+    for resource in ["jobs.batch", "kustomizations.kustomize.toolkit.fluxcd.io", "helmreleases.helm.toolkit.fluxcd.io"]
+    {
+        let (resource, group) = resource.split_once('.').unwrap();
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": {
+            "user": "system:serviceaccount:talgate:talgate",
+            "resourceAttributes": {"group": group, "resource": resource, "verb": "watch"},
+        }});
+        let ask = ["create", "--validate=false", "--filename=-", "--output=jsonpath={.status.allowed}"];
+        assert_eq!(sandbox.kubectl(&ask).feed(&review.to_string()).stdout, "true", "{resource}");
+    }
     let refusals = sandbox.refusals();
     let observer = release.start("observer", &[]);
     let check = |kind| format!("{{apiVersion: apps/v1, kind: {kind}, namespace: talgate, expr: 'true'}}");
@@ -96,7 +106,7 @@ nodes:
     };
     let kubernetes =
         "{kubernetes: {version: v1.34.3}, drain: {disableEviction: true}, hooks: {pre: [{name: a, image: a}]}}";
-    sandbox.apply(&(talos("Deployment") + &document("KubernetesUpgrade", "kubernetes", kubernetes)));
+    sandbox.apply(&(talos("StatefulSet") + &document("KubernetesUpgrade", "kubernetes", kubernetes)));
     release.wait_for("talosupgrades/talos", "Observing");
     for probe in ["livenessProbe", "readinessProbe"] {
         let path = release.container()[probe]["httpGet"]["path"].as_str().unwrap().to_owned();
