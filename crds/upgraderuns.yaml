@@ -360,6 +360,12 @@ spec:
                           serviceAccountName:
                             description: As in a pod.
                             type: string
+                          tolerations:
+                            description: "As in a pod. Default: the control planes' taint."
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
                           volumeMounts:
                             description: As in a container.
                             items:
@@ -448,6 +454,12 @@ spec:
                               serviceAccountName:
                                 description: As in a pod.
                                 type: string
+                              tolerations:
+                                description: "As in a pod. Default: the control planes' taint."
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               volumeMounts:
                                 description: As in a container.
                                 items:
@@ -514,6 +526,12 @@ spec:
                               serviceAccountName:
                                 description: As in a pod.
                                 type: string
+                              tolerations:
+                                description: "As in a pod. Default: the control planes' taint."
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               volumeMounts:
                                 description: As in a container.
                                 items:
@@ -865,6 +883,12 @@ spec:
                               serviceAccountName:
                                 description: As in a pod.
                                 type: string
+                              tolerations:
+                                description: "As in a pod. Default: the control planes' taint."
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               volumeMounts:
                                 description: As in a container.
                                 items:
@@ -931,6 +955,12 @@ spec:
                               serviceAccountName:
                                 description: As in a pod.
                                 type: string
+                              tolerations:
+                                description: "As in a pod. Default: the control planes' taint."
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: array
                               volumeMounts:
                                 description: As in a container.
                                 items:
@@ -1000,6 +1030,9 @@ spec:
                       type: boolean
                     timeout:
                       description: policy.timeout.
+                      type: string
+                    volumeDetachTimeout:
+                      description: policy.volumeDetachTimeout.
                       type: string
                     waitForVolumeDetach:
                       description: policy.waitForVolumeDetach.

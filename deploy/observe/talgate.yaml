@@ -40,16 +40,24 @@ rules:
   # To hold while tuppr is upgrading.
   - {apiGroups: [tuppr.home-operations.com], resources: [talosupgrades, kubernetesupgrades], verbs: [list]}
   # For health checks and policies.
-  - {apiGroups: ["apps"], resources: ["daemonsets","deployments"], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: ["persistentvolumeclaims","persistentvolumes","pods"], verbs: [get, list, watch]}
+  - {apiGroups: ["apps"], resources: ["daemonsets","deployments","replicasets","statefulsets"], verbs: [get, list, watch]}
+  - {apiGroups: ["batch"], resources: ["cronjobs","jobs"], verbs: [get, list, watch]}
+  - {apiGroups: ["policy"], resources: ["poddisruptionbudgets"], verbs: [get, list, watch]}
   - {apiGroups: ["storage.k8s.io"], resources: ["volumeattachments"], verbs: [get, list, watch]}
+  - {apiGroups: ["kustomize.toolkit.fluxcd.io"], resources: ["kustomizations"], verbs: [get, list, watch]}
+  - {apiGroups: ["helm.toolkit.fluxcd.io"], resources: ["helmreleases"], verbs: [get, list, watch]}
+  - {apiGroups: ["source.toolkit.fluxcd.io"], resources: ["buckets","gitrepositories","helmcharts","helmrepositories","ocirepositories"], verbs: [get, list, watch]}
+  - {apiGroups: ["argoproj.io"], resources: ["applications"], verbs: [get, list, watch]}
   - {apiGroups: ["ceph.rook.io"], resources: ["cephclusters"], verbs: [get, list, watch]}
   - {apiGroups: ["dragonflydb.io"], resources: ["dragonflies"], verbs: [get, list, watch]}
   - {apiGroups: ["garage.rajsingh.info"], resources: ["garageclusters"], verbs: [get, list, watch]}
   - {apiGroups: ["kopiur.home-operations.com"], resources: ["restores","snapshots"], verbs: [get, list, watch]}
-  - {apiGroups: ["longhorn.io"], resources: ["volumes"], verbs: [get, list, watch]}
+  - {apiGroups: ["longhorn.io"], resources: ["nodes","volumes"], verbs: [get, list, watch]}
   - {apiGroups: ["miroir.home-operations.com"], resources: ["miroirnodegroups"], verbs: [get, list, watch]}
-  - {apiGroups: ["postgresql.cnpg.io"], resources: ["clusters"], verbs: [get, list, watch]}
-  - {apiGroups: ["volsync.backube"], resources: ["replicationsources"], verbs: [get, list, watch]}
+  - {apiGroups: ["postgresql.cnpg.io"], resources: ["backups","clusters"], verbs: [get, list, watch]}
+  - {apiGroups: ["velero.io"], resources: ["backups","restores"], verbs: [get, list, watch]}
+  - {apiGroups: ["volsync.backube"], resources: ["replicationdestinations","replicationsources"], verbs: [get, list, watch]}
   # To publish the webhook's CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

@@ -23,6 +23,8 @@ pub struct Document<Spec> {
     pub annotations: StringMap,
     pub spec: Spec,
     pub origin: Origin,
+    /// Whether it is of tuppr's group.
+    pub tuppr: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -98,7 +100,7 @@ impl Documents {
     fn add(&mut self, stored: StoredDocument<'_>) -> Result<(), Diagnostic> {
         let StoredDocument { kind, name, annotations, spec, .. } = stored;
         let origin = Origin::Object(document_id(kind, name).into());
-        let unread = Document { name: name.to_owned(), annotations, spec, origin };
+        let unread = Document { name: name.to_owned(), annotations, spec, origin, tuppr: false };
         match kind {
             "TalosUpgrade" => self.talos_upgrades.push(unread.read()?),
             "KubernetesUpgrade" => self.kubernetes_upgrades.push(unread.read()?),
@@ -112,12 +114,12 @@ impl Documents {
 
 impl Document<&Value> {
     fn read<Spec: DeserializeOwned>(self) -> Result<Document<Spec>, Diagnostic> {
-        let Self { name, annotations, spec, origin } = self;
+        let Self { name, annotations, spec, origin, tuppr } = self;
         let spec = Spec::deserialize(spec).map_err(|error| {
             let help = "correct it, or upgrade the controller if the CRDs are newer than it is";
             Diagnostic::error(error.to_string()).at(origin.locate("spec")).help(help)
         })?;
-        Ok(Document { name, annotations, spec, origin })
+        Ok(Document { name, annotations, spec, origin, tuppr })
     }
 }
 

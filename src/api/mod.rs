@@ -21,6 +21,7 @@ mod selector;
 mod source;
 mod status;
 pub mod time;
+mod tuppr;
 mod upgrade;
 mod version;
 

@@ -230,6 +230,9 @@ pub struct Procedure {
     pub disable_eviction: bool,
     /// policy.waitForVolumeDetach.
     pub wait_for_volume_detach: bool,
+    /// policy.volumeDetachTimeout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volume_detach_timeout: Option<Span>,
     /// policy.rebootMode.
     pub reboot_mode: RebootMode,
     /// policy.stage.

@@ -176,6 +176,9 @@ pub struct StepPolicy {
     /// After the drain, wait until the node's CSI volumes are detached.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wait_for_volume_detach: bool,
+    /// Wait for the volumes for at most this long, and then go on. It implies waitForVolumeDetach.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volume_detach_timeout: Option<String>,
     /// powercycle reboots through the firmware instead of kexec.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reboot_mode: RebootMode,
@@ -261,6 +264,9 @@ pub struct Hook {
     /// As in a pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_account_name: Option<String>,
+    /// As in a pod. Default: the control planes' taint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerations: Vec<Object>,
     /// How long the Job may run. Default: 600.
     #[serde(default, skip_serializing_if = "is_default")]
     pub active_deadline_seconds: Option<u32>,

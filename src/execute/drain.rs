@@ -25,6 +25,8 @@ pub struct Drain {
     /// The uids of the pods that must go, and of their controllers.
     pods: BTreeSet<String>,
     owners: BTreeSet<String>,
+    /// When the last of them was seen to be gone.
+    empty_since: Option<Time>,
 }
 
 impl Drain {
@@ -116,18 +118,31 @@ impl Step<'_> {
         drain.pods.extend(going.iter().map(|pod| pod.uid.clone()));
         drain.owners.extend(going.iter().filter_map(|pod| pod.owner.clone()));
         if !going.is_empty() {
+            drain.empty_since = None;
             self.require_leave_to_drain().await?;
             return Err(Snag::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
         }
         if self.procedure.wait_for_volume_detach {
-            let volumes = kubernetes.attached_volumes(&node.name, &staying).await?;
-            if !volumes.is_empty() {
-                self.require_leave_to_drain().await?;
-                return Err(Snag::Wait(FailureReason::VolumesAttached, format!("{} to be detached", some(&volumes))));
-            }
+            self.require_detached(node, &staying).await?;
         }
         self.memory.drain.complete = true;
         Ok(())
+    }
+
+    async fn require_detached(&mut self, node: &NodeState, staying: &[Pod]) -> Look {
+        let (now, timeout) = (self.now(), self.procedure.volume_detach_timeout);
+        let since = *self.memory.drain.empty_since.get_or_insert(now);
+        if timeout.is_some_and(|timeout| now - since >= timeout.0) {
+            return Ok(());
+        }
+        let volumes = self.ports.kubernetes.attached_volumes(&node.name, staying).await?;
+        if volumes.is_empty() {
+            return Ok(());
+        }
+        self.require_leave_to_drain().await?;
+        let what = format!("{} to be detached", some(&volumes));
+        // A wait that ends by itself must not run into the drain's timeout.
+        Err(if timeout.is_some() { Snag::Paused(what) } else { Snag::Wait(FailureReason::VolumesAttached, what) })
     }
 
     /// Asks each pod to go, and says what is left to wait for.

@@ -55,7 +55,9 @@ impl Step<'_> {
             FailureReason::DrainTimedOut => {
                 "Make room in the PodDisruptionBudget, raise policy.drainTimeout, or set drain.disableEviction."
             }
-            FailureReason::VolumesAttached => "Check the CSI driver and `kubectl get volumeattachments`.",
+            FailureReason::VolumesAttached => {
+                "Check the CSI driver and `kubectl get volumeattachments`, or set policy.volumeDetachTimeout."
+            }
             FailureReason::UpgradeRefused => {
                 "Nothing was installed. Mend the cause; policy.force skips Talos's own etcd check, which two members \
                  never pass."

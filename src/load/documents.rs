@@ -12,7 +12,7 @@ use super::files::{self, Found, Inputs, MAX_DOCUMENTS_SIZE};
 use super::identify::{self, Candidate, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
 use super::limits::{self, Room};
 use super::tree::{self, Tree};
-use super::{Variables, at, encrypted};
+use super::{Variables, at, differences, encrypted};
 use crate::api::schema::{self, Manifest};
 use crate::api::{API_VERSION, Diagnostic, Document, Documents, Location, Origin, SourceFile, TUPPR_GROUP};
 
@@ -46,6 +46,8 @@ pub(super) struct Loader<'a> {
     variables: &'a Variables,
     pub documents: Documents,
     pub diagnostics: Vec<Diagnostic>,
+    /// Whether to warn of the settings in tuppr's documents that talgate carries out otherwise.
+    pub tells_differences: bool,
     /// Where each kind and name was first seen.
     names: HashMap<(&'static str, String), Location>,
     schemas: HashMap<&'static str, Value>,
@@ -57,7 +59,7 @@ pub(super) struct Loader<'a> {
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
         let (documents, diagnostics, names, schemas, room, gone) = Default::default();
-        Self { variables, documents, diagnostics, names, schemas, room, gone }
+        Self { variables, documents, diagnostics, tells_differences: true, names, schemas, room, gone }
     }
 
     /// How many documents have been read.
@@ -161,6 +163,12 @@ impl<'a> Loader<'a> {
             tree.text_at(&["metadata", marks, "kustomize.toolkit.fluxcd.io/substitute"]) == Some("disabled")
         });
         let schema = self.schemas.entry(kind).or_insert_with(schema::of::<Manifest<Spec>>);
+        if tuppr && self.tells_differences {
+            for difference in differences::of_settings(tree, schema) {
+                let warning = Diagnostic::warning(format!("talgate differs from tuppr in {}", difference.message));
+                limits::report(&mut self.diagnostics, warning.at(at(file, &difference.bytes)));
+            }
+        }
         let mut converter = Converter::new(file, &mut self.diagnostics);
         converter.variables = (!disabled).then_some(self.variables);
         converter.lenient = tuppr;
@@ -183,7 +191,7 @@ impl<'a> Loader<'a> {
             self.report(warning.help("use up to 253 of a-z, 0-9, - and ., with a letter or digit at each end"));
         }
         self.names.insert((kind, name.clone()), here);
-        list(&mut self.documents).push(Document { name, annotations: metadata.annotations, spec, origin });
+        list(&mut self.documents).push(Document { name, annotations: metadata.annotations, spec, origin, tuppr });
     }
 
     fn report(&mut self, diagnostic: Diagnostic) {

@@ -66,7 +66,7 @@ pub fn is_read_by_plan(path: &str) -> bool {
 
 /// Whether the text at `path` is parsed later, so that it cannot keep an unfilled variable.
 pub fn is_duration(path: &str) -> bool {
-    [".timeout", ".drainTimeout", ".maxDuration"].iter().any(|end| path.ends_with(end))
+    [".timeout", ".drainTimeout", ".volumeDetachTimeout", ".maxDuration"].iter().any(|end| path.ends_with(end))
 }
 
 /// A valid value for a required field that was reported as wrong, so that the rest of its mapping can still be

@@ -4,6 +4,7 @@
 //! What is left is plain JSON for serde.
 
 mod convert;
+mod differences;
 mod documents;
 mod encrypted;
 mod facts;

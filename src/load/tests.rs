@@ -251,7 +251,7 @@ fn what_sops_hides_of_ours_is_an_error() {
         assert_reports(&load(&sops_whole(spec)).1, &["E 2:7 SOPS has encrypted this document whole...sops --decrypt"]);
     }
     assert_reports(&load(&sops(&tuppr("nodeSelector: {matchLabels: {a: X}}"))).1, &["E 6:35 SOPS has encrypted"]);
-    let (documents, found) = load(&sops(&tuppr("hooks: {pre: [{name: a, image: b, args: [X]}]}")));
+    let (documents, found) = load(&sops(&tuppr("hooks: {post: [{name: a, image: b, args: [X]}]}")));
     assert_reports(&found, &["W 8:1 unknown field `sops`"]);
     assert_eq!(documents.count(), 1);
     assert_reports(&load(&sops("data: X")).1, &["W 1:1 SOPS has encrypted this file"]);

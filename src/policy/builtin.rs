@@ -45,7 +45,11 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
         rules.map(|(i, rule)| (format!("spec.rules[{i}]"), at(format!("name: {}\n", rule.name)))).collect();
     let file = SourceFile::new(FILE, TEXT);
     let origin = Origin::File { file: file.clone(), values: Arc::new(values) };
-    parts.add(compiler, &Document { name: NAME.to_owned(), annotations: Default::default(), spec, origin }, true);
+    parts.add(
+        compiler,
+        &Document { name: NAME.to_owned(), annotations: Default::default(), spec, origin, tuppr: false },
+        true,
+    );
     for clause in &mut compiler.clauses {
         clause.waivable = !NEVER_WAIVED.contains(&clause.id.as_str());
     }

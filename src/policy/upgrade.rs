@@ -110,7 +110,7 @@ macro_rules! shared {
 }
 
 pub(super) fn talos(compiler: &mut Compiler, document: &Document<TalosUpgradeSpec>) -> Option<Upgrade> {
-    let spec = &document.spec;
+    let spec = &*document.meaning();
     let mut upgrade =
         compile(compiler, document, &shared!(spec), Moves::Talos, ("talos.version", &spec.talos.version))?;
     upgrade.procedure.pre_pull = spec.talos.pre_pull.unwrap_or(true);
@@ -239,6 +239,26 @@ fn maintenance(compiler: &mut Compiler, root: &Field<'_>, name: &str, stated: &a
     field.each("windows", &stated.windows).into_iter().filter_map(compile).collect()
 }
 
+/// These mean something else to tuppr, and may have come from there with only a new `apiVersion`.
+fn check_drain(compiler: &mut Compiler, root: &Field<'_>, Shared { policy, drain, .. }: &Shared<'_>) {
+    let mut warn = |path, message: String, help| {
+        compiler.diagnostics.push(Diagnostic::warning(message).at(root.child(path).location()).help(help));
+    };
+    let waits = policy.wait_for_volume_detach;
+    for (path, asks_for_a_drain) in
+        [("policy.waitForVolumeDetach", waits), ("drain.enabled", drain.enabled == Some(true))]
+    {
+        if asks_for_a_drain && policy.nodrain {
+            let message = format!("`{path}` has no effect beside `policy.nodrain`, so nodes reboot with their pods");
+            warn(path, message, "to drain, as tuppr would, remove `nodrain`");
+        }
+    }
+    if drain.disable_eviction && drain.enabled == Some(false) && !waits && !policy.nodrain {
+        let message = "pods are deleted past their PodDisruptionBudgets, although `drain.enabled` is false".to_owned();
+        warn("drain.disableEviction", message, "remove `disableEviction` to evict them, or `enabled` if this is meant");
+    }
+}
+
 fn procedure(compiler: &mut Compiler, root: &Field<'_>, spec: &Shared<'_>) -> Procedure {
     let mut limit = |field: Field<'_>, text: &Option<String>, default: TimeDelta| {
         Span(compiler.positive_duration(&field, text.as_ref(), LONGEST_TIMEOUT).unwrap_or(default))
@@ -250,6 +270,10 @@ fn procedure(compiler: &mut Compiler, root: &Field<'_>, spec: &Shared<'_>) -> Pr
         max_duration: limit(field.child("maxDuration"), &silence.max_duration, TimeDelta::hours(4)),
     });
     let silences = silences.collect();
+    let stated = &spec.policy.volume_detach_timeout;
+    let volume_detach_timeout =
+        stated.is_some().then(|| limit(root.child("policy.volumeDetachTimeout"), stated, TimeDelta::zero()));
+    check_drain(compiler, root, spec);
     for (_, field) in root.each("silences", spec.silences).iter().filter(|(silence, _)| silence.matchers.is_empty()) {
         compiler.error(
             field,
@@ -263,7 +287,8 @@ fn procedure(compiler: &mut Compiler, root: &Field<'_>, spec: &Shared<'_>) -> Pr
         force: spec.policy.force,
         drain: !spec.policy.nodrain,
         disable_eviction: spec.drain.disable_eviction,
-        wait_for_volume_detach: spec.policy.wait_for_volume_detach,
+        wait_for_volume_detach: spec.policy.wait_for_volume_detach || volume_detach_timeout.is_some(),
+        volume_detach_timeout,
         reboot_mode: spec.policy.reboot_mode,
         stage: spec.policy.stage,
         timeout,

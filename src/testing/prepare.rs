@@ -110,6 +110,7 @@ impl<'a> Setup<'a> {
                 Location::Object { object, .. } => Origin::Object(object),
             };
             upgrades.push(Document {
+                tuppr: false,
                 name: name.into(),
                 annotations: Default::default(),
                 spec: Spec::default(),

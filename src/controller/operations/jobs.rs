@@ -112,6 +112,9 @@ fn manifest(job: &HookJob) -> Value {
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
     });
     let at_rest = json!({"matchExpressions": [{"key": "talgate.dev/upgrading", "operator": "DoesNotExist"}]});
+    // After a failure, the only worker may be cordoned.
+    let on_control_planes =
+        json!([{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}]);
     let pod = json!({
         "restartPolicy": "Never",
         "containers": [container],
@@ -126,8 +129,7 @@ fn manifest(job: &HookJob) -> Value {
             "fsGroup": NON_ROOT,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        // After a failure, the only worker may be cordoned.
-        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}],
+        "tolerations": if hook.tolerations.is_empty() { on_control_planes } else { json!(hook.tolerations) },
         "affinity": {"nodeAffinity": {
             "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": at_rest}],
         }},
@@ -143,4 +145,20 @@ fn manifest(job: &HookJob) -> Value {
             "template": {"metadata": {"labels": labels}, "spec": pod},
         },
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hooks_own_tolerations_replace_the_default() {
+        let tolerations = |own: Value| {
+            let hook = json!({"name": "a", "image": "a", "tolerations": own});
+            let job = json!({"name": "a", "upgrade": "TalosUpgrade/a", "stage": "Pre", "hook": hook, "created": false});
+            manifest(&serde_json::from_value(job).unwrap())["spec"]["template"]["spec"]["tolerations"].clone()
+        };
+        assert_eq!(tolerations(json!([]))[0]["key"], "node-role.kubernetes.io/control-plane");
+        assert_eq!(tolerations(json!([{"operator": "Exists"}])), json!([{"operator": "Exists"}]));
+    }
 }

@@ -299,6 +299,22 @@ async fn drains_exactly_when_the_permit_says_so() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn goes_on_after_the_time_that_volumes_are_given() {
+    let seconds = async |volumes: Vec<String>| {
+        let (world, mut step) = old_api("w-1");
+        step.procedure.wait_for_volume_detach = true;
+        step.procedure.volume_detach_timeout = Some(crate::api::Span(chrono::TimeDelta::minutes(2)));
+        step.procedure.drain_timeout = crate::api::Span(chrono::TimeDelta::minutes(1));
+        world.state().cluster.volumes = volumes;
+        let start = tokio::time::Instant::now();
+        assert!(matches!(world.run(&step).await, Outcome::Done));
+        start.elapsed().as_secs()
+    };
+    let waited = seconds(vec!["volume stale".into()]).await - seconds(Vec::new()).await;
+    assert!((115..135).contains(&waited), "{waited}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn waits_for_volumes_if_asked() {
     let (world, mut step) = old_api("w-1");
     step.procedure.wait_for_volume_detach = true;

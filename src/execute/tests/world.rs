@@ -334,6 +334,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         drain: true,
         disable_eviction: false,
         wait_for_volume_detach: false,
+        volume_detach_timeout: None,
         reboot_mode: Default::default(),
         stage: false,
         timeout: Span(TimeDelta::minutes(30)),

@@ -26,6 +26,34 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Adds an entry to `mapping`. Its strings are in single quotes, which become those of the key beside it.
+    pub fn insert_before(&mut self, key: &Tree<'_>, mapping: &Tree<'_>, entry: &str) {
+        let start = key.bytes.start;
+        // A key that a merge has brought is edited where it is written.
+        if start < mapping.bytes.start {
+            return;
+        }
+        let line_start = self.text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let before = &self.text[line_start..start];
+        let entry = entry.replace('\'', if self.text[start..].starts_with('"') { "\"" } else { "" });
+        let new_line =
+            format!("{}{}", if self.text.contains("\r\n") { "\r\n" } else { "\n" }, before.replace('-', " "));
+        let separator = match (self.text[mapping.bytes.start..].starts_with('{'), before.trim().is_empty()) {
+            (true, true) => format!(",{new_line}"),
+            (true, false) => ", ".to_owned(),
+            (false, _) => new_line,
+        };
+        self.change(start..start, &(entry + &separator));
+    }
+
+    pub fn removes(&self, key: &Tree<'_>) -> bool {
+        self.is_changed(key.bytes.start)
+    }
+
+    fn is_changed(&self, offset: usize) -> bool {
+        self.changes.range(..=offset).next_back().is_some_and(|(_, (end, _))| *end > offset)
+    }
+
     /// Removes a mapping's entry, and keeps the comments in it.
     pub fn remove(&mut self, key: &Tree<'_>, value: &Tree<'_>) {
         let start = key.bytes.start;
@@ -97,7 +125,7 @@ impl<'a> Editor<'a> {
     pub fn untouched(&self, word: &str) -> Vec<usize> {
         let code = lines(self.text, 0).filter(|(_, line)| !line.trim_start().starts_with('#'));
         let found = code.flat_map(|(offset, line)| line.match_indices(word).map(move |(at, _)| offset + at));
-        found.filter(|&at| self.changes.range(..=at).next_back().is_none_or(|(_, (end, _))| *end <= at)).collect()
+        found.filter(|&at| !self.is_changed(at)).collect()
     }
 
     pub fn finish(self) -> String {

@@ -1,7 +1,7 @@
 //! Turns tuppr's documents into ours by editing their text, so that comments, anchors and variables stay as written.
 
-mod differences;
 mod edits;
+mod meaning;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,8 +11,11 @@ use super::documents::Loader;
 use super::files::{self, Inputs, MAX_DOCUMENTS_SIZE};
 use super::identify::identify;
 use super::tree::{self, Tree};
-use super::{Variables, at};
-use crate::api::{API_VERSION, Diagnostic, Document, Documents, GROUP, Location, SourceFile, TUPPR_GROUP};
+use super::{Variables, at, differences};
+use crate::api::schema::KINDS;
+use crate::api::{
+    API_VERSION, Diagnostic, Document, Documents, GROUP, Location, SourceFile, TUPPR_GROUP, TalosUpgradeSpec,
+};
 
 const BOM: &str = "\u{feff}";
 
@@ -57,11 +60,21 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
     let (trees, _) = tree::parse(&file);
     let listed = trees.iter().flat_map(|tree| tree.get("items").unwrap_or(tree).items());
     for tree in trees.iter().chain(listed) {
-        if identify(&file, tree).is_ok_and(|found| found.is_some_and(|candidate| candidate.tuppr)) {
+        if let Some(kind) = identify(&file, tree).ok().flatten().filter(|it| it.tuppr).map(|it| it.kind) {
+            // SOPS signs the plain values too.
+            if let Some(sops) = tree.get("sops") {
+                let error = Diagnostic::error("an edit would break what SOPS has encrypted").at(at(&file, &sops.bytes));
+                return Err(vec![error.help("decrypt the file, migrate it, and encrypt it again")]);
+            }
             rename(&mut editor, tree);
             let removed = remove_ignored(&mut editor, tree, &warnings).into_iter();
             notes.extend(removed.map(|(offset, message)| (offset, format!("Removed: {message}."))));
-            notes.extend(differences::of(tree));
+            let schema = KINDS.iter().find(|it| it.name == kind).map(|it| it.for_editors()).unwrap_or_default();
+            let differences = differences::of_settings(tree, &schema).into_iter().chain(differences::on_moving(tree));
+            notes.extend(differences.map(|difference| (difference.bytes.start, difference.message)));
+            if let Some(upgrade) = old.talos_upgrades.iter().find(|upgrade| is_read_from(upgrade, tree)) {
+                notes.extend(meaning::keep(&mut editor, tree, &upgrade.spec));
+            }
         }
     }
     if editor.has_changes() {
@@ -69,9 +82,7 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
             (offset, "Removed the comment that names tuppr's schema. `talgate schema` prints ours; --schema points the comment at it.".to_owned())
         }));
     }
-    notes.extend(
-        editor.untouched(TUPPR_GROUP).into_iter().map(|offset| (offset, differences::left_over(&file.text[offset..]))),
-    );
+    notes.extend(editor.untouched(TUPPR_GROUP).into_iter().map(|offset| (offset, left_over(&file.text[offset..]))));
 
     let new = files::source_file(path, editor.finish());
     let (documents, diagnostics) = read(&new);
@@ -81,7 +92,8 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
     if broken || !says_the_same(&old, &documents) {
         let place = warnings.first().and_then(|warning| warning.location.clone()).unwrap_or(at(&file, &(0..0)));
         let error = Diagnostic::error("this file cannot be edited without changing what it says").at(place);
-        return Err(vec![error.help("remove the fields that `talgate check` warns of by hand, and try again")]);
+        return Err(vec![error.help("remove by hand the unknown fields that `talgate check` warns of, write out any anchor in `policy`, `drain` \
+             and `hooks`, and try again")]);
     }
     let mut notes: Vec<_> =
         notes.into_iter().map(|(offset, note)| (at(&file, &(offset..offset)).position().line, note)).collect();
@@ -95,6 +107,7 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
 fn read(file: &Arc<SourceFile>) -> (Documents, Vec<Diagnostic>) {
     let variables = Variables::new();
     let mut loader = Loader::new(&variables);
+    loader.tells_differences = false;
     loader.file(file, true);
     loader.diagnostics.retain(|diagnostic| {
         let about_a_variable = written(diagnostic).is_some_and(|(_, text)| text.contains("${"));
@@ -123,9 +136,25 @@ fn says_the_same(old: &Documents, new: &Documents) -> bool {
     fn same<Spec: PartialEq>(old: &[Document<Spec>], new: &[Document<Spec>]) -> bool {
         old.iter().map(|document| &document.spec).eq(new.iter().map(|document| &document.spec))
     }
-    same(&old.talos_upgrades, &new.talos_upgrades)
+    old.talos_upgrades.iter().map(Document::meaning).eq(new.talos_upgrades.iter().map(Document::meaning))
         && same(&old.kubernetes_upgrades, &new.kubernetes_upgrades)
         && same(&old.policies, &new.policies)
+}
+
+fn is_read_from(document: &Document<TalosUpgradeSpec>, tree: &Tree<'_>) -> bool {
+    let name = tree.get("metadata").and_then(|metadata| metadata.get("name"));
+    let place = document.origin.locate("metadata.name");
+    matches!((place, name), (Location::File { bytes, .. }, Some(name)) if bytes.start == name.bytes.start)
+        && tree.text_at(&["kind"]) == Some("TalosUpgrade")
+}
+
+/// What to say of tuppr's group at the start of `text`, outside its documents.
+fn left_over(text: &str) -> String {
+    let honoured = ["version", "factory-url", "schematic", "suspend", "reset"];
+    match honoured.iter().find(|name| text.starts_with(&format!("{TUPPR_GROUP}/{name}"))) {
+        Some(name) => format!("Left as it is: talgate honours this annotation, and {GROUP}/{name} too."),
+        None => format!("Left as it is: this names tuppr. In a patch, a role or a health check, change it to {GROUP}."),
+    }
 }
 
 fn rename(editor: &mut Editor<'_>, document: &Tree<'_>) {

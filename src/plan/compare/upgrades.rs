@@ -189,6 +189,7 @@ fn procedure(log: &mut Log<'_>, old: &Procedure, new: &Procedure) {
         ("policy.stage", old.stage != new.stage),
         ("policy.timeout", old.timeout != new.timeout),
         ("policy.drainTimeout", old.drain_timeout != new.drain_timeout),
+        ("policy.volumeDetachTimeout", old.volume_detach_timeout != new.volume_detach_timeout),
         ("silences", old.silences != new.silences),
     ] {
         if differs {

@@ -171,6 +171,12 @@ spec:
                         serviceAccountName:
                           description: As in a pod.
                           type: string
+                        tolerations:
+                          description: "As in a pod. Default: the control planes' taint."
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         volumeMounts:
                           description: As in a container.
                           items:
@@ -237,6 +243,12 @@ spec:
                         serviceAccountName:
                           description: As in a pod.
                           type: string
+                        tolerations:
+                          description: "As in a pod. Default: the control planes' taint."
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
                         volumeMounts:
                           description: As in a container.
                           items:
@@ -347,6 +359,11 @@ spec:
                     type: boolean
                   timeout:
                     description: "How long one step may take after its drain. Default: 30m."
+                    type: string
+                  volumeDetachTimeout:
+                    description: >-
+                      Wait for the volumes for at most this long, and then go on. It implies
+                      waitForVolumeDetach.
                     type: string
                   waitForVolumeDetach:
                     description: After the drain, wait until the node's CSI volumes are detached.
