@@ -71,6 +71,11 @@ spec:
                     latest:
                       description: The minor's latest patch, such as v1.11.6.
                       type: string
+                    leaveFrom:
+                      description: >-
+                        A control plane on an earlier patch of this minor goes to this one, before it
+                        goes to the next minor.
+                      type: string
                   required:
                   - latest
                   - kubernetes

@@ -106,6 +106,11 @@ spec:
                             Whether it goes on to move the controller managers, the schedulers and
                             kube-proxy.
                           type: boolean
+                        passesKernelArgs:
+                          description: >-
+                            Whether it takes MachineService.Upgrade, so that the node keeps its kernel
+                            arguments.
+                          type: boolean
                         procedure:
                           description: Its key in `procedures`.
                           type: string
@@ -593,6 +598,11 @@ spec:
                       description: >-
                         Whether it goes on to move the controller managers, the schedulers and
                         kube-proxy.
+                      type: boolean
+                    passesKernelArgs:
+                      description: >-
+                        Whether it takes MachineService.Upgrade, so that the node keeps its kernel
+                        arguments.
                       type: boolean
                     procedure:
                       description: Its key in `procedures`.

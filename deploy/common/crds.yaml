@@ -733,6 +733,10 @@ spec:
                     latest:
                       description: The minor's latest patch, such as v1.11.6.
                       type: string
+                    leaveFrom:
+                      description: A control plane on an earlier patch of this minor
+                        goes to this one, before it goes to the next minor.
+                      type: string
                   required:
                   - latest
                   - kubernetes
@@ -1906,6 +1910,10 @@ spec:
                             Whether it goes on to move the controller managers, the schedulers and
                             kube-proxy.
                           type: boolean
+                        passesKernelArgs:
+                          description: Whether it takes MachineService.Upgrade, so
+                            that the node keeps its kernel arguments.
+                          type: boolean
                         procedure:
                           description: Its key in `procedures`.
                           type: string
@@ -2393,6 +2401,10 @@ spec:
                       description: >-
                         Whether it goes on to move the controller managers, the schedulers and
                         kube-proxy.
+                      type: boolean
+                    passesKernelArgs:
+                      description: Whether it takes MachineService.Upgrade, so that
+                        the node keeps its kernel arguments.
                       type: boolean
                     procedure:
                       description: Its key in `procedures`.

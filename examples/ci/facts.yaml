@@ -12,6 +12,7 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
   - {<<: *worker, name: worker-2, labels: {}}
   - &control-plane {<<: *worker, name: cp-1, labels: {}, role: ControlPlane, apiServer: v1.34.3, etcd: {healthy: true}}
   - {<<: *control-plane, name: cp-2, etcd: {healthy: true, leader: true}}

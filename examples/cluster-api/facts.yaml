@@ -12,6 +12,7 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
     apiServer: v1.34.3
     etcd: {healthy: true}
   - {<<: *control-plane, name: cp-2}
@@ -25,5 +26,6 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
   - {<<: *worker, name: w-2, talos: v1.13.1}
   - {<<: *worker, name: w-3, talos: v1.11.6}

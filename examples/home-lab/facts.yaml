@@ -12,6 +12,7 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
     apiServer: v1.34.3
     etcd: {healthy: true}
   - {<<: *control-plane, name: cellar, etcd: {healthy: true, leader: true}}

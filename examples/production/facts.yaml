@@ -13,6 +13,7 @@ nodes:
     extensions: [iscsi-tools]
     platform: metal
     secureBoot: false
+    unpinnedImages: []
     apiServer: v1.33.7
     etcd: {healthy: true}
   - {<<: *control-plane, name: cp-b, labels: {topology.kubernetes.io/zone: b}, etcd: {healthy: true, leader: true}}
@@ -27,6 +28,7 @@ nodes:
     extensions: [iscsi-tools]
     platform: metal
     secureBoot: false
+    unpinnedImages: []
   - {<<: *worker, name: web-a2, labels: {topology.kubernetes.io/zone: a}}
   - {<<: *worker, name: web-a3, labels: {topology.kubernetes.io/zone: a}}
   - {<<: *worker, name: disk-a, labels: {topology.kubernetes.io/zone: a, example.com/storage: "true"}}

@@ -11,5 +11,6 @@ nodes:
     extensions: [iscsi-tools]
     platform: metal
     secureBoot: false
+    unpinnedImages: []
     apiServer: v1.34.3
     etcd: {healthy: true}

@@ -12,6 +12,7 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
     apiServer: v1.31.14
     etcd: {healthy: true}
   - {<<: *control-plane, name: cp-2}
@@ -25,6 +26,7 @@ nodes:
     extensions: []
     platform: metal
     secureBoot: false
+    unpinnedImages: []
   - {<<: *worker, name: w-2}
   - {<<: *worker, name: w-3}
   - {<<: *worker, name: w-4}

@@ -31,6 +31,14 @@ spec:
     - name: keepsSchematic
       expression: >-
         node.schematic == "" || node.schematic == vars.emptySchematic || step.image.contains("/" + node.schematic + ":")
+    # Also behind a mirror.
+    - name: stockImage
+      expression: step.image.contains("/siderolabs/installer:")
+    - name: genericImage
+      expression: vars.stockImage || step.image.matches("/installer(-secureboot)?/[^/:]+:[^/]+$")
+    - name: platformImage
+      expression: >-
+        step.image.matches("/(akamai|alibabacloud|aws|azure|cloudstack|digital-ocean|exoscale|gcp|hcloud|metal|nocloud|opennebula|openstack|oracle|scaleway|upcloud|vmware|vultr)-installer(-secureboot)?/[^/:]+:[^/]+$")
     - name: extensions
       expression: node.extensions.filter(e, e != "schematic" && e != "modules.dep")
     # A ControlPlane step stands for the followers too.
@@ -77,7 +85,8 @@ spec:
           ? "Upgrade Kubernetes to 1." + string(vars.supported.min.minor) + " or later first."
           : catalog.talosFor(vars.unsupported[0]) != ""
             ? "That needs Talos " + catalog.talosFor(vars.unsupported[0]) + " or later."
-            : "No Talos in the catalog supports that; if one does, add it in a ReleaseCatalog.")
+            : "No Talos in the catalog supports that. If one does, add it in a ReleaseCatalog, from its release notes: " +
+              "`talos: [{latest: <version>, kubernetes: {min: <oldest minor>, max: <newest minor>}}]`.")
 
     - name: removed-in-use
       match: step.kind != "Talos" && has(node.removals) && step.from.minorsBehind(step.to) > 0
@@ -112,7 +121,7 @@ spec:
            .orValue(node.annotations[?"tuppr.home-operations.com/schematic"].orValue("")) == "")
       require: >-
         vars.keepsSchematic &&
-        (!(step.image.startsWith("ghcr.io/siderolabs/installer:") || step.image.contains(vars.emptySchematic)) ||
+        (!(vars.stockImage || step.image.contains(vars.emptySchematic)) ||
          size(vars.extensions) == 0)
       messageExpression: >-
         step.image + (vars.keepsSchematic ? " would drop the extensions " + vars.extensions.join(", ")
@@ -127,6 +136,55 @@ spec:
         step.image + (node.secureBoot ? " is not a SecureBoot image, and the node boots with SecureBoot."
                                       : " is a SecureBoot image, and the node boots without SecureBoot.") +
         " Correct machine.install.image, or the Node's talgate.dev/factory-url annotation."
+
+    - name: keeps-platform
+      match: step.kind == "Talos" && (step.to.major > 1 || step.to.minor >= 10) && node.platform != "metal"
+      require: >-
+        vars.genericImage ? node.platform == "equinixMetal"
+                          : !vars.platformImage || step.image.contains("/" + node.platform + "-installer")
+      messageExpression: >-
+        step.image + " is not an installer for " + node.platform + ". From Talos 1.10 the platform comes with the image, " +
+        "so the node would come back as another, without its network. Name an Image Factory's " +
+        (node.platform == "equinixMetal" ? "" : node.platform + "-") +
+        "installer in machine.install.image, or in the Node's talgate.dev/factory-url annotation."
+
+    # The planner gives such a node MachineService.Upgrade, which passes the arguments on. Talos means to drop it in 1.18.
+    - name: keeps-kernel-args
+      match: step.kind == "Talos" && (step.from.major > 1 || step.from.minor >= 13) && node.usesKernelArgs
+      require: step.from.major == 1 && step.from.minor < 18
+      message: >-
+        This Talos has no upgrade call that keeps machine.install.extraKernelArgs. Move the arguments into the node's
+        schematic, and set machine.install.grubUseUKICmdline.
+
+    - name: pinned-kubernetes
+      match: step.kind == "Talos"
+      require: size(node.unpinnedImages) == 0
+      messageExpression: >-
+        "The machine config names no image for " + node.unpinnedImages.join(", ") + ", so the reboot would move " +
+        "Kubernetes to the default of Talos " + string(step.to) + ". Name the versions that run now, as in " +
+        "`machine.kubelet.image: ghcr.io/siderolabs/kubelet:" + string(node.kubelet) + "`."
+      message: The machine config leaves a Kubernetes image to Talos's default. Name the version that runs now.
+
+    - name: talos-supports-etcd
+      match: step.kind == "Talos" && node.role == "ControlPlane" && (step.to.major > 1 || step.to.minor >= 14)
+      require: '!node.pinnedEtcd.matches("^v?([0-2]|3\\.[0-5])\\.")'
+      messageExpression: >-
+        "Talos " + string(step.to) + " needs etcd 3.6 or later, and the machine config pins " + node.pinnedEtcd +
+        ". Raise cluster.etcd.image, one minor at a time, or remove it."
+
+    - name: oldest-talos
+      require: node.talos.major > 1 || node.talos.minor >= 8
+      messageExpression: >-
+        "The node runs Talos " + string(node.talos) + ". Before 1.8 an upgrade can erase a node's data, and talgate " +
+        "has not been checked against those releases. Bring it to 1.8 with `talosctl upgrade --preserve`, or add a " +
+        "waiver for builtin/oldest-talos, under which talgate asks Talos to preserve the data."
+
+    # The last part makes a Talos version that is unknown Unknown.
+    - name: runs-talos
+      match: step.kind != "Talos"
+      require: (!has(node.osImage) || node.osImage.startsWith("Talos")) && node.talos.major >= 0
+      messageExpression: >-
+        "The node runs " + node.osImage + ", not Talos. Leave it out with a nodeSelector or a Skip rule."
 
     - name: outage-approval
       match: step.reboots && node.role == "ControlPlane" && size(cluster.controlPlanes) < 3

@@ -24,6 +24,9 @@ pub struct TalosRelease {
     pub latest: String,
     /// The Kubernetes minors that it supports.
     pub kubernetes: KubernetesRange,
+    /// A control plane on an earlier patch of this minor goes to this one, before it goes to the next minor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leave_from: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -86,6 +86,9 @@ pub struct Node {
     /// The running Image Factory schematic, or "" if there is none.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub schematic: Fact<String>,
+    /// The host of the Image Factory that made the running schematic, or "" if it does not say.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub factory: Fact<String>,
     /// The names of the running system extensions.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub extensions: Fact<Vec<String>>,
@@ -95,6 +98,15 @@ pub struct Node {
     /// Whether the node booted with SecureBoot.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub secure_boot: Fact<bool>,
+    /// Whether GRUB boots it with the machine config's machine.install.extraKernelArgs.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub uses_kernel_args: Fact<bool>,
+    /// The Kubernetes components whose image the machine config leaves to Talos's default, such as kubelet.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub unpinned_images: Fact<Vec<String>>,
+    /// The version of the etcd image that a control plane's machine config names, or "" if it names none.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub pinned_etcd: Fact<String>,
     /// Such as amd64.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub arch: Fact<String>,
@@ -191,6 +203,11 @@ selects_objects!(Collected);
 impl Node {
     pub fn is_control_plane(&self) -> bool {
         self.role == Role::ControlPlane
+    }
+
+    /// What its Node object says that it runs, such as `Talos (v1.12.6)`.
+    pub fn os_image(&self) -> Option<&str> {
+        self.object.known()?["status"]["nodeInfo"]["osImage"].as_str().filter(|image| !image.is_empty())
     }
 
     /// The zone label's value, or `""`.

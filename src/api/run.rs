@@ -119,6 +119,9 @@ pub struct Entry {
     /// The installer image of a Talos step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<String>,
+    /// Whether it takes MachineService.Upgrade, so that the node keeps its kernel arguments.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passes_kernel_args: bool,
     /// Whether the node is drained first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drains: bool,

@@ -117,6 +117,12 @@ fn apply(machine: &Machine, node: &mut Node) {
     prefer(&machine.extensions, &mut node.extensions);
     prefer(&machine.platform, &mut node.platform);
     prefer(&machine.secure_boot, &mut node.secure_boot);
+    prefer(&machine.factory, &mut node.factory);
+    prefer(&machine.uses_kernel_args, &mut node.uses_kernel_args);
+    prefer(&machine.unpinned_images, &mut node.unpinned_images);
+    if node.is_control_plane() {
+        prefer(&machine.pinned_etcd, &mut node.pinned_etcd);
+    }
     prefer(&machine.arch, &mut node.arch);
     node.removals = Some(machine.removals.clone()).filter(|removals| !removals.is_absent());
 }

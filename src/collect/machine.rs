@@ -1,14 +1,15 @@
 //! What Talos says about one machine.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Target;
 use super::components::Component;
+use super::config::{documents, has_kernel_args, install_image, pinned_etcd, unpinned_images};
 use super::removals::removed_settings;
 use crate::api::kubernetes::is_ready;
 use crate::api::kubernetes::without_build;
 use crate::api::{Fact, Removal, Version};
-use crate::talos::{Client, ConfigSlot, Error, MachineConfig};
+use crate::talos::{Client, ConfigSlot, Error};
 
 /// As of the moment it was asked. Nothing here but `components` changes without a reboot or a new machine config.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +20,10 @@ pub struct Machine {
     pub extensions: Fact<Vec<String>>,
     pub platform: Fact<String>,
     pub secure_boot: Fact<bool>,
+    pub factory: Fact<String>,
+    pub uses_kernel_args: Fact<bool>,
+    pub unpinned_images: Fact<Vec<String>>,
+    pub pinned_etcd: Fact<String>,
     pub arch: Fact<String>,
     /// The settings in its machine config that a Kubernetes release removes.
     pub removals: Fact<Vec<Removal>>,
@@ -35,6 +40,10 @@ impl Machine {
             extensions: Fact::unknown(cause),
             platform: Fact::unknown(cause),
             secure_boot: Fact::unknown(cause),
+            factory: Fact::unknown(cause),
+            uses_kernel_args: Fact::unknown(cause),
+            unpinned_images: Fact::unknown(cause),
+            pinned_etcd: Fact::unknown(cause),
             arch: Fact::Absent,
             removals: Fact::unknown(cause),
             components: Fact::unknown(cause),
@@ -66,19 +75,25 @@ pub async fn observe_machine(client: &Client, target: &Target) -> Machine {
         Err(error) => return Machine::unknown(&format!("cannot tell which machine is at {node}: {error}")),
     }
     let (extensions, config) = (fact(extensions), fact(config).and_then(documents));
+    let (schematic, security) = (extensions.map(|all| all.iter().find(|it| it.name == "schematic")), fact(security));
     Machine {
         talos: without_build(&version.tag).parse().into(),
         install_image: config.map(|documents| install_image(documents)),
         removals: config.map(|documents| removed_settings(documents, target.control_plane)),
-        schematic: extensions.map(|all| {
-            all.iter().find(|it| it.name == "schematic").map(|schematic| schematic.version.clone()).unwrap_or_default()
+        unpinned_images: config.map(|documents| unpinned_images(documents, target.control_plane)),
+        pinned_etcd: config.and_then(|documents| pinned_etcd(documents)),
+        uses_kernel_args: config.and_then(|documents| match has_kernel_args(documents) {
+            true => security.map(|security| !security.booted_with_uki),
+            false => Fact::Known(false),
         }),
+        schematic: schematic.map(|it| it.map(|schematic| schematic.version.clone()).unwrap_or_default()),
+        factory: schematic.map(|it| it.map(|schematic| factory(&schematic.author)).unwrap_or_default()),
         extensions: extensions.map(|all| {
             let names: std::collections::BTreeSet<_> = all.iter().map(|it| it.name.clone()).collect();
             names.into_iter().collect()
         }),
         platform: fact(platform),
-        secure_boot: fact(security).map(|security| security.secure_boot),
+        secure_boot: security.map(|security| security.secure_boot),
         arch: if version.arch.is_empty() { Fact::Absent } else { Fact::Known(version.arch) },
         components,
     }
@@ -107,19 +122,8 @@ async fn static_components(client: &Client, node: &str, target: &Target) -> Fact
     })
 }
 
-pub(super) fn documents(config: &MachineConfig) -> Fact<Vec<Value>> {
-    let options = serde_saphyr::options! { budget: None, strict_booleans: true };
-    // The parser's own message would quote the config.
-    let documents = serde_saphyr::from_multiple_with_options(config.expose(), options);
-    documents.map_err(|_| "the machine config cannot be parsed").into()
-}
-
-/// The one text that is taken from the machine config.
-pub(super) fn install_image(documents: &[Value]) -> String {
-    let image = documents.iter().find_map(|document| match document["kind"].as_str() {
-        None => document["machine"]["install"]["image"].as_str(),
-        Some("UnattendedInstallConfig") => document["installer"]["image"].as_str(),
-        Some(_) => None,
-    });
-    image.unwrap_or_default().to_owned()
+/// The host in `Image Factory (https://factory.example/)`, with any path. Empty if the schematic does not say.
+fn factory(author: &str) -> String {
+    let url = author.strip_suffix(')').and_then(|author| author.rsplit_once('(')?.1.split_once("://"));
+    url.map_or("", |(_, rest)| rest.trim_end_matches('/')).to_owned()
 }

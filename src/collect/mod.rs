@@ -6,6 +6,7 @@
 mod address;
 mod assemble;
 mod components;
+mod config;
 mod drain;
 mod etcd;
 mod kubernetes;

@@ -11,15 +11,6 @@ use crate::api::{ClusterFacts, Fact, Minor, Removal};
 
 const METRIC: &str = "apiserver_requested_deprecated_apis{";
 
-/// Each component, its section of the v1alpha1 document, and the kind of its own document from Talos 1.14.
-const COMPONENTS: [(&str, &str, &str); 5] = [
-    ("kubelet", "/machine/kubelet", "KubeletConfig"),
-    (API_SERVER, "/cluster/apiServer", "KubeAPIServerConfig"),
-    ("kube-controller-manager", "/cluster/controllerManager", "KubeControllerManagerConfig"),
-    ("kube-scheduler", "/cluster/scheduler", "KubeSchedulerConfig"),
-    ("kube-proxy", "/cluster/proxy", "KubeProxyConfig"),
-];
-
 /// By component, kind and name.
 static REMOVED: LazyLock<HashMap<[&str; 3], Minor>> = LazyLock::new(|| {
     let mut removed = HashMap::new();
@@ -34,10 +25,7 @@ static REMOVED: LazyLock<HashMap<[&str; 3], Minor>> = LazyLock::new(|| {
 /// From a machine config. Only names that the table has are passed on, so nothing of the config's own is.
 pub(super) fn removed_settings(documents: &[Value], control_plane: bool) -> Vec<Removal> {
     let mut found = BTreeSet::new();
-    for (component, section, kind) in COMPONENTS.into_iter().filter(|(name, ..)| control_plane || *name == "kubelet") {
-        let own = documents.iter().find(|document| document["kind"] == kind);
-        let main = || documents.iter().find(|document| document["kind"].is_null())?.pointer(section);
-        let Some(settings) = own.or_else(main) else { continue };
+    for (component, settings) in super::config::components(documents, control_plane) {
         let mut note = |key: [&str; 3], kind: &str, name: String| {
             let release = REMOVED.get(&key).copied();
             found.extend(release.map(|release| Removal {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::config::{documents, install_image};
 use super::etcd::{View, judge};
-use super::machine::{documents, install_image};
 use super::*;
 use crate::api::{Fact, Version};
 use crate::talos::{Error, EtcdAlarm, EtcdMember, EtcdStatus, MachineConfig};

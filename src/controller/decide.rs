@@ -7,7 +7,7 @@ use super::ports::View;
 use super::retries::is_retried;
 use super::{rests, transitions};
 use crate::api::time::Time;
-use crate::api::{Entry, Fact, FailureReason, Node, Run, RunPhase, StepInFlight};
+use crate::api::{Entry, Fact, FailureReason, Node, OfUpgrade, Run, RunPhase, StepInFlight};
 use crate::execute::Outcome;
 use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
@@ -48,7 +48,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
         decision.tend_silences(view, None, now);
         return decision;
     };
-    decision.clear_failures(view, program, &resets);
+    decision.clear_failures(view, program);
 
     let mut facts = view.facts.clone();
     facts.run = transitions::facts(&decision.run, now);
@@ -62,7 +62,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
 }
 
 impl Decision {
-    fn clear_failures(&mut self, view: &View, program: &Program, resets: &BTreeSet<String>) {
+    fn clear_failures(&mut self, view: &View, program: &Program) {
         for failed in self.run.failed.clone() {
             let entry = &failed.entry;
             let node = view.facts.nodes.iter().find(|node| node.name == entry.step.node);
@@ -80,8 +80,6 @@ impl Decision {
             self.notices.push(Notice::Retried(entry.step.clone()));
             transitions::clear(&mut self.run, &entry.step, progress);
         }
-        // An annotation that was removed counts again when it comes back.
-        self.run.failed.iter_mut().for_each(|failed| failed.stale_resets.retain(|reset| resets.contains(reset)));
     }
 
     fn start(&mut self, program: &Program, plan: &Plan, permits: Vec<Permit>) {
@@ -95,7 +93,7 @@ impl Decision {
                 self.begin_run(plan);
             }
             let upgrade = &program.upgrades[upgrade];
-            self.run.targets.insert(format!("{}/{}", upgrade.kind(), upgrade.name), upgrade.target.to_string());
+            self.run.targets.insert(step.upgrade_id(), upgrade.target.to_string());
             transitions::start(&mut self.run, permit.grant(), &upgrade.procedure, (&plan.id, &program.policy_hash));
             self.rests_on.insert(step.node.clone());
             self.notices.push(Notice::StepStarted(step.clone()));
@@ -106,12 +104,12 @@ impl Decision {
     pub(super) fn begin_run(&mut self, plan: &Plan) {
         transitions::begin(&mut self.run, &plan.id, plan.now);
         self.run.etcd_leader = plan.etcd_leader.clone();
-        let upgrades: BTreeSet<_> = plan.steps().map(|step| (step.kind.upgrade_kind(), &step.upgrade)).collect();
+        let upgrades: BTreeSet<_> = plan.steps().map(OfUpgrade::upgrade_id).collect();
         self.notices.push(Notice::RunStarted {
             run: self.run.name(),
             plan: plan.id.clone(),
             steps: plan.steps().count(),
-            upgrades: upgrades.iter().map(|(kind, name)| format!("{kind}/{name}")).collect(),
+            upgrades: upgrades.into_iter().collect(),
         });
     }
 

@@ -44,13 +44,16 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     }
     holds.sort_by_cached_key(|hold| std::cmp::Reverse((hold.until, own_end(planned, hold))));
 
-    let mut interrupted =
+    let interrupted =
         planned.run.rests.iter().filter(|it| it.state == RestState::Interrupted && !it.duration.0.is_zero());
-    let interrupted = interrupted.find(|rest| holds.iter().any(|hold| hold.rule == rest.id));
+    let is_interrupted = |hold: &Hold| interrupted.clone().any(|rest| rest.id == hold.rule);
+    // Its end moves with the clock until its node is back.
+    let has_no_end = holds.iter().any(is_interrupted);
     for hold in &mut holds {
-        hold.until = hold.until.or(wave.start.filter(|_| index == 0)).filter(|_| interrupted.is_none());
+        hold.until = hold.until.or(wave.start.filter(|_| index == 0)).filter(|_| !has_no_end);
     }
-    holds.sort_by_key(|hold| interrupted.is_none_or(|rest| rest.id != hold.rule));
+    holds.sort_by_key(|hold| !is_interrupted(hold));
+    let interrupted = interrupted.clone().min_by_key(|rest| holds.first().is_none_or(|hold| hold.rule != rest.id));
     if let (Some(hold), Some(rest)) = (holds.first_mut(), interrupted)
         && let Some(node) = rests::nodes(rest, &planned.view.facts).find(|node| node.ready != Fact::Known(true))
     {

@@ -123,7 +123,7 @@ impl fmt::Display for Notice {
             }
             Self::StepStarted(step) => write!(f, "{} has started.", name(step)),
             Self::StepDone(step) => write!(f, "{} is done.", name(step)),
-            Self::StepWithdrawn(step, why) => write!(f, "{} was withdrawn before any change. {why}", name(step)),
+            Self::StepWithdrawn(step, why) => write!(f, "{} was withdrawn. {why}", name(step)),
             Self::StepFailed(step, why) => write!(f, "{} has failed ({}). {}", name(step), why.reason, why.message),
             Self::Retried(step) => write!(f, "{} no longer stops the run.", name(step)),
             Self::Held { upgrade, message, .. } => write!(f, "{upgrade} is held. {message}"),

@@ -6,7 +6,7 @@ use super::notice::{Notice, clip};
 use super::{backoff, rests};
 use crate::api::time::Time;
 use crate::api::{
-    Entry, FailedEntry, FailedStep, Failure, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase, Span,
+    Entry, FailedEntry, FailedStep, Failure, OfUpgrade, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase, Span,
     StepInFlight, StepRecord, StepResult,
 };
 use crate::execute::Outcome;
@@ -79,7 +79,7 @@ pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policie
         });
     }
     if let Some(record) = run.passes.last_mut() {
-        let approval = || format!("{}/{}={}", step.kind.upgrade_kind(), step.upgrade, grant.target);
+        let approval = || format!("{}={}", step.upgrade_id(), grant.target);
         record.approvals.extend(grant.approved.then(approval));
         record.waivers.extend(grant.waivers.iter().map(|(id, why)| (id.clone(), clip(why, LONGEST_RECORDED_MESSAGE))));
     }
@@ -92,6 +92,7 @@ pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policie
         step: step.clone(),
         target: grant.target.clone(),
         image: grant.image.clone(),
+        passes_kernel_args: grant.passes_kernel_args,
         drains: grant.drains,
         moves_followers: grant.moves_followers,
         approved: grant.approved,
@@ -178,6 +179,7 @@ pub fn resume(run: &Run, entry: &Entry) -> Option<(Permit, Procedure)> {
         step: entry.step.clone(),
         target: entry.target.clone(),
         image: entry.image.clone(),
+        passes_kernel_args: entry.passes_kernel_args,
         drains: entry.drains,
         moves_followers: entry.moves_followers,
         approved: entry.approved,

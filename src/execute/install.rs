@@ -29,9 +29,9 @@ impl Machine {
 }
 
 impl Step<'_> {
-    /// Only the older API can stage.
+    /// Only the older API can stage, or pass kernel arguments on.
     pub fn uses_lifecycle_api(&self) -> bool {
-        has_lifecycle_api(&self.flight.from) && !self.procedure.stage
+        has_lifecycle_api(&self.flight.from) && !self.procedure.stage && !self.permit.grant().passes_kernel_args
     }
 
     pub fn reboot_mode(&self) -> talos::RebootMode {

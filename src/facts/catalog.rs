@@ -21,6 +21,9 @@ pub struct TalosLine {
     pub min: Minor,
     /// The newest.
     pub max: Minor,
+    /// The oldest patch from which a control plane may go to the next minor.
+    #[serde(default, rename = "leaveFrom", skip_serializing_if = "Option::is_none")]
+    pub leave_from: Option<Version>,
 }
 
 impl Catalog {

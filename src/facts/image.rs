@@ -6,6 +6,8 @@ const STOCK_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 const FACTORY: &str = "factory.talos.dev";
 /// The Image Factory's schematic with no customisation.
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+/// From here on the platform comes with the installer, where the node used to keep its own.
+const FIRST_WITH_PLATFORM_IN_IMAGE: Minor = Minor { major: 1, minor: 10 };
 const FIRST_WITHOUT_STOCK_INSTALLER: Minor = Minor { major: 1, minor: 14 };
 
 pub fn installer(node: &Node, to: &Version) -> Fact<String> {
@@ -29,22 +31,59 @@ fn installer_repository(node: &Node, to: &Version) -> Fact<String> {
         let configured = repository(image);
         let usable = !["", STOCK_INSTALLER].contains(&configured);
         if usable && !configured.ends_with(EMPTY_SCHEMATIC) {
-            return Fact::Known(configured.to_owned());
+            return for_platform(configured, node, to);
         }
         custom_schematic.and_then(|custom| match custom {
             Some(id) => from_factory(node, id),
-            None if usable => Fact::Known(configured.to_owned()),
+            None if usable => for_platform(configured, node, to),
             None => node.secure_boot.and_then(|&secure| match secure || to.line() >= FIRST_WITHOUT_STOCK_INSTALLER {
                 true => from_factory(node, EMPTY_SCHEMATIC),
-                false => Fact::Known(STOCK_INSTALLER.to_owned()),
+                false => own_platform(node, to).and_then(|platform| match platform {
+                    Some(_) => from_factory(node, EMPTY_SCHEMATIC),
+                    None => Fact::Known(STOCK_INSTALLER.to_owned()),
+                }),
             }),
         })
     })
 }
 
+/// The node's platform, if a generic installer of this version would turn it into `metal`. Facts that lack the platform
+/// leave the image as it is, and `builtin/keeps-platform` to the cluster.
+fn own_platform<'a>(node: &'a Node, to: &Version) -> Fact<Option<&'a str>> {
+    if to.line() < FIRST_WITH_PLATFORM_IN_IMAGE || node.platform.is_absent() {
+        return Fact::Known(None);
+    }
+    node.platform.map(|platform| Some(platform.as_str()).filter(|platform| *platform != "metal"))
+}
+
+/// A factory's generic installer becomes the platform's, on the same host. Any other image stays.
+fn for_platform(repository: &str, node: &Node, to: &Version) -> Fact<String> {
+    let mut parts = repository.rsplitn(3, '/');
+    let (Some(schematic), Some(name), Some(host)) = (parts.next(), parts.next(), parts.next()) else {
+        return Fact::Known(repository.to_owned());
+    };
+    let (installer, flavour) = name.split_at(name.strip_suffix("-secureboot").map_or(name.len(), str::len));
+    if !["installer", "metal-installer"].contains(&installer) {
+        return Fact::Known(repository.to_owned());
+    }
+    own_platform(node, to).map(|platform| match platform {
+        Some(platform) => format!("{host}/{}{flavour}/{schematic}", installer_name(platform)),
+        None => repository.to_owned(),
+    })
+}
+
+/// An image's name can have no capital letter, so one platform has no installer of its own.
+fn installer_name(platform: &str) -> String {
+    if platform == "equinixMetal" { "installer".to_owned() } else { format!("{platform}-installer") }
+}
+
 fn from_factory(node: &Node, schematic: &str) -> Fact<String> {
+    let host = match &node.factory {
+        Fact::Absent => Fact::Known(FACTORY),
+        stated => stated.map(|host| if host.is_empty() { FACTORY } else { host }),
+    };
     node.platform.and_then(|platform| {
         let flavour = node.secure_boot.map(|&secure| if secure { "-secureboot" } else { "" });
-        flavour.map(|flavour| format!("{FACTORY}/{platform}-installer{flavour}/{schematic}"))
+        flavour.and_then(|flavour| host.map(|host| format!("{host}/{}{flavour}/{schematic}", installer_name(platform))))
     })
 }

@@ -27,13 +27,26 @@ pub(super) struct Context<'a> {
     pub shortlists: Shortlists<'a>,
     /// For each node, whether it has the taint that keeps workloads off a control plane.
     pub tainted: Vec<Fact<bool>>,
-    pub again: Option<Again>,
+    purpose: Purpose,
     /// For each policy.
     resources: Vec<Resources>,
     pub meter: Meter,
 }
 
-/// The plan is made to learn whether a step that has its permit would get it again.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    DryRun,
+    Permits,
+    /// To learn whether a step that has its permit would get it again.
+    Again(Again),
+}
+
+impl Purpose {
+    fn again(self) -> Option<Again> {
+        if let Self::Again(again) = self { Some(again) } else { None }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Again {
     pub node: NodeId,
@@ -66,12 +79,12 @@ impl<'a> Context<'a> {
         facts: &'a ClusterFacts,
         options: &'a Options,
         cluster: &Cluster,
-        again: Option<Again>,
+        purpose: Purpose,
     ) -> Self {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
         let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
         let health = program.upgrades.iter().map(|upgrade| {
-            let checks = upgrade.health_checks.iter().filter(|_| !again.is_some_and(|again| again.drained));
+            let checks = upgrade.health_checks.iter().filter(|_| !purpose.again().is_some_and(|again| again.drained));
             checks.filter_map(|check| health::ask(check, facts, options.strict, &meter)).collect()
         });
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
@@ -90,22 +103,26 @@ impl<'a> Context<'a> {
         };
         let (health, resources) = (health.collect(), resources.collect());
         let tainted = cluster.nodes().iter().map(|node| room::is_tainted(node)).collect();
-        Self { program, facts, options, claims, health, silent, shortlists, tainted, again, resources, meter }
+        Self { program, facts, options, claims, health, silent, shortlists, tainted, purpose, resources, meter }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self.purpose, Purpose::DryRun)
     }
 
     pub fn is_asked_again(&self, node: NodeId) -> bool {
-        self.again.is_some_and(|again| again.node == node)
+        self.purpose.again().is_some_and(|again| again.node == node)
     }
 
     /// Whether a drain may have turned the rule false. Other nodes stay skipped, or they would hold this one.
     pub fn leaves_out(&self, rule: &Rule, node: NodeId) -> bool {
         let applies = |again: Again| again.drained && (again.node == node || rule.otherwise != Otherwise::Skip);
-        rule.reads.resources && self.again.is_some_and(applies)
+        rule.reads.resources && self.purpose.again().is_some_and(applies)
     }
 
     /// For how long windows must stay open, and freezes stay away, for this step.
     pub fn time_needed(&self, node: NodeId, step: &Step) -> TimeDelta {
-        if self.again.is_some_and(|again| again.drained && again.node == node) {
+        if self.purpose.again().is_some_and(|again| again.drained && again.node == node) {
             TimeDelta::zero()
         } else {
             step.duration

@@ -1,7 +1,7 @@
 //! What the present policy makes of steps that were finished under another.
 
 use super::Options;
-use super::context::Context;
+use super::context::{Context, Purpose};
 use super::lineup::{stage_id, stage_of};
 use super::passes::Passes;
 use super::state::State;
@@ -22,7 +22,7 @@ pub struct Placed {
 /// One for each step. A stage whose `match` fails for a node places it nowhere, and makes any plan for it unknown.
 pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRecord], now: Time) -> Vec<Placed> {
     let (cluster, options) = (Cluster::new(facts.nodes.clone()), Options::strict(now));
-    let cx = Context::new(program, facts, &options, &cluster, None);
+    let cx = Context::new(program, facts, &options, &cluster, Purpose::DryRun);
     let mut state = State::new(&cx, cluster);
     let place = |step: &&StepRecord| {
         let Some(node) = state.cluster.find(&step.node) else { return Placed::default() };

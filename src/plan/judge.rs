@@ -50,13 +50,12 @@ pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
         Otherwise::Skip => Effect::Skip,
         Otherwise::Warn => Effect::Warn,
     };
-    let deferrable = rule.built_in || matches!(effect, Effect::Wait | Effect::Warn);
+    let deferrable = (rule.always_deferred && cx.is_dry_run())
+        || (!cx.options.strict && (rule.built_in || matches!(effect, Effect::Wait | Effect::Warn)));
     Some(match passes(rule, scene, &mut 0).map_err(|failure| name_selection(failure, rule, scene)) {
         Ok(true) => return None,
         Ok(false) => Note::with(rule.clause, effect, Text::FailedRule(index)),
-        Err(Failure::Absent { fact })
-            if (deferrable && !cx.options.strict) || cx.silent.binary_search(&scene.node).is_ok() =>
-        {
+        Err(Failure::Absent { fact }) if deferrable || cx.silent.binary_search(&scene.node).is_ok() => {
             Note::deferred(rule.clause, &fact)
         }
         Err(failure @ Failure::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),

@@ -41,6 +41,7 @@ pub use trace::*;
 
 use chrono::TimeDelta;
 
+use self::context::Purpose;
 use crate::api::ClusterFacts;
 use crate::api::time::Time;
 use crate::policy::Program;
@@ -64,12 +65,12 @@ impl Options {
 
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {
-    route::run(program, facts, options, state::cluster(facts), None).0
+    route::run(program, facts, options, state::cluster(facts), Purpose::DryRun).0
 }
 
 /// The whole remaining way, checked strictly, and a permit for each step that may start at `now`.
 pub fn next(program: &Program, facts: &ClusterFacts, now: Time) -> (Plan, Vec<Permit>) {
-    route::run(program, facts, &Options::strict(now), state::cluster(facts), None)
+    route::run(program, facts, &Options::strict(now), state::cluster(facts), Purpose::Permits)
 }
 
 /// The plan for a cluster whose nodes could not be listed.

@@ -43,6 +43,8 @@ struct Pending<'a> {
     claim: &'a Claim,
     from: &'a Version,
     target: &'a Version,
+    /// The patch of its present minor that it must pass through first.
+    leave_from: Option<&'a Version>,
 }
 
 pub(super) struct Passes<'a> {
@@ -89,6 +91,9 @@ impl<'a> Passes<'a> {
         }
         let Some(to) = highest.filter(|_| doubts.is_empty()) else { return Err(doubts) };
         let reason = match members().map(|pending| pending.target).max().filter(|target| target.line() > lowest) {
+            Some(_) if members().any(|pending| pending.leave_from == Some(to)) => {
+                format!("A control plane leaves {lowest} only from {to} on, as the catalog says.")
+            }
             Some(target) => format!("One minor at a time on the way to {target}; this is the latest {lowest}."),
             None => "This is the target.".to_owned(),
         };
@@ -193,14 +198,26 @@ impl<'a> Passes<'a> {
     }
 
     fn pending(&self, kind: StepKind) -> impl Iterator<Item = Pending<'a>> {
-        let cluster = &self.state.cluster;
+        let (cluster, catalog) = (&self.state.cluster, &self.cx.program.catalog);
         self.unskipped(kind).filter_map(move |(node, claim)| {
             let (from, target) = (version_of(cluster.node(node), kind).known()?, claim.target.known()?);
-            (from != target).then_some(Pending { node, claim, from, target })
+            let leaves =
+                kind == StepKind::Talos && cluster.node(node).is_control_plane() && target.line() > from.line();
+            let leave_from = leaves.then(|| catalog.talos.get(&from.line())?.leave_from.as_ref()).flatten();
+            (from != target).then_some(Pending {
+                node,
+                claim,
+                from,
+                target,
+                leave_from: leave_from.filter(|it| *it > from),
+            })
         })
     }
 
     fn hop(&self, kind: StepKind, pending: &Pending<'a>) -> Result<&'a Version, String> {
+        if let Some(patch) = pending.leave_from {
+            return Ok(patch);
+        }
         match pending.hop_line() {
             line if line == pending.target.line() => Ok(pending.target),
             line => self.cx.program.catalog.latest(kind, line),
@@ -242,7 +259,7 @@ impl<'a> Passes<'a> {
 
 impl<'a> Pending<'a> {
     fn hop_line(&self) -> Minor {
-        self.target.line().min(self.from.line().next())
+        self.leave_from.map_or(self.target.line().min(self.from.line().next()), Version::line)
     }
 
     fn kubelet_hop<'p>(&self, pass: &'p OpenPass) -> Option<&'p Version>

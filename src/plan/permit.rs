@@ -20,6 +20,8 @@ pub struct Grant {
     pub target: Version,
     /// The installer image of a Talos step.
     pub image: Option<String>,
+    /// It needs the upgrade call that passes `machine.install.extraKernelArgs` to the installer.
+    pub passes_kernel_args: bool,
     pub drains: bool,
     pub moves_followers: bool,
     pub approved: bool,

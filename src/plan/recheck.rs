@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::context::{Again, Context};
+use super::context::{Again, Context, Purpose};
 use super::findings::Findings;
 use super::ledger::Ledger;
 use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state};
@@ -40,7 +40,8 @@ impl Permit {
         }
         let facts = self.unstarted(checkpoint, program, facts);
         let cluster = state::cluster(&facts);
-        let again = cluster.find(&self.grant().step.node).map(|node| Again { node, drained });
+        let Some(node) = cluster.find(&self.grant().step.node) else { return vec![self.gone(program)] };
+        let again = Purpose::Again(Again { node, drained });
         let (plan, permits) = route::run(program, &facts, &Options::strict(now), cluster, again);
         let change = match permits.iter().find(|permit| permit.grant().step.node == self.grant().step.node) {
             Some(permit) => self.grant().change_in(permit.grant()),
@@ -119,7 +120,7 @@ impl Permit {
         facts.nodes.iter_mut().filter(|node| node.name == flight.node).for_each(|node| *node = unmarked(node).into());
         let (cluster, options) = (state::cluster(&facts), Options::strict(now));
         let Some(node) = cluster.find(&flight.node) else { return vec![self.gone(program)] };
-        let cx = Context::new(program, &facts, &options, &cluster, Some(Again { node, drained: true }));
+        let cx = Context::new(program, &facts, &options, &cluster, Purpose::Again(Again { node, drained: true }));
         let state = route::in_mid_pass(&cx, cluster, flight.kind);
         let step = self.as_step(program);
         let scene = cx.scene(&state.cluster, node, Some(&step), now);
@@ -170,6 +171,8 @@ impl Grant {
             Some(format!("has another step for this node: {} {}", new.step.kind, new.step.to))
         } else if self.image != new.image {
             Some(format!("installs {}", new.image.as_deref().unwrap_or("an image that is not known")))
+        } else if self.passes_kernel_args != new.passes_kernel_args {
+            Some("takes another upgrade call, because of the node's kernel arguments".to_owned())
         } else if self.drains != new.drains {
             Some(if new.drains { "drains this node" } else { "does not drain this node" }.to_owned())
         } else {

@@ -63,9 +63,13 @@ pub(super) fn ask(step: &Move, scene: &Scene<'_>) -> Option<Note> {
     if let Some(failure) = unknown {
         return Some(Note::unknown(clause, &failure));
     }
-    // Also when the plan is strict, so that snapshots from before this rule plan as they did.
-    if let Some(name) = absent {
-        return Some(Note::deferred(clause, &format!("node.{name}")));
+    // Deferred even under `--strict`, so that stored snapshots plan as they did.
+    if let Some(fact) = absent.map(|name| format!("node.{name}")) {
+        return Some(if cx.is_dry_run() {
+            Note::deferred(clause, &fact)
+        } else {
+            Note::unknown(clause, &Failure::Absent { fact })
+        });
     }
     closed.sort_by_key(|node| &node.name);
     let closed = closed.iter().map(|node| {

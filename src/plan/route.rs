@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
-use super::context::{Again, Context};
+use super::context::{Context, Purpose};
 use super::findings::Note;
 use super::passes::{Candidate, Doubt, Move, Passes};
 use super::record::Record;
@@ -40,9 +40,9 @@ pub(super) fn run(
     facts: &ClusterFacts,
     options: &Options,
     cluster: Cluster,
-    again: Option<Again>,
+    purpose: Purpose,
 ) -> (Plan, Vec<Permit>) {
-    let cx = Context::new(program, facts, options, &cluster, again);
+    let cx = Context::new(program, facts, options, &cluster, purpose);
     let run = &facts.run;
     let upgrades = cx.claims.summaries(program, &cluster, run);
     let mut route = Route::new(&cx, cluster);
@@ -168,7 +168,7 @@ impl<'a> Route<'a> {
     }
 
     /// Whether a node has since come to need an earlier minor or a later patch. A canary that does could not take this
-    /// pass, which would then wait for it for ever.
+    /// pass, and the others would go before it.
     fn leaves_a_node_behind(&self, open: &OpenPass) -> bool {
         let is_other = |to: &Version| to.line() < open.to.line() || (to.line() == open.to.line() && *to > open.to);
         open.kind != StepKind::Kubelet

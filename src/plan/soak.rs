@@ -8,7 +8,7 @@ use super::findings::{Note, add_a_waiver, some_of};
 use super::lineup::Queued;
 use super::passes::Passes;
 use super::state::State;
-use crate::api::{Fact, OpenPass, SoakedVersion, StepKind, Version};
+use crate::api::{Fact, OpenPass, SoakedVersion, Version};
 use crate::facts::{NodeId, Step, version_of};
 
 /// A stage's place in the program, and what is soaking there.
@@ -82,13 +82,13 @@ impl Members {
                 }
             };
             let clause = cx.program.parts.stages[stage].clause;
-            // The oldest kubelets catch up in passes of their own, so waiting for another would be for ever.
+            // Older nodes catch up in passes of their own, so waiting for one that goes on in a later pass would be for ever.
             let follows = |&node: &NodeId| {
                 let target = cx.claims.get(node, pass.kind).and_then(|claim| claim.target.known());
-                pass.kind == StepKind::Kubelet && !state.is_skipped(node, pass.kind) && target >= Some(&pass.to)
+                !state.is_skipped(node, pass.kind) && target >= Some(&pass.to)
             };
             let note = if nodes.iter().any(follows) {
-                let message = format!("Older kubelets go to {} before any node of this stage does.", pass.to);
+                let message = format!("Older nodes catch up to {}, which no node of this stage has tried.", pass.to);
                 Note::new(clause, Effect::Warn, message)
             } else {
                 let (nodes, waiver) = (some_of(nodes.iter().map(describe)), add_a_waiver(cx.program, clause));

@@ -71,6 +71,10 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
     excuse(&mut node.platform);
     excuse(&mut node.secure_boot);
     excuse(&mut node.arch);
+    excuse(&mut node.factory);
+    excuse(&mut node.uses_kernel_args);
+    excuse(&mut node.unpinned_images);
+    excuse(&mut node.pinned_etcd);
     if node.api_server.known().is_none() {
         node.api_server = step.api_server.clone().map_or(Fact::Absent, Fact::Known);
     }

@@ -15,6 +15,9 @@ pub const FILE: &str = "policies/builtin/rules.yaml";
 const TEXT: &str = include_str!("../../policies/builtin/rules.yaml");
 pub const ETCD_QUORUM: &str = "builtin/etcd-quorum";
 pub const ONE_TARGET: &str = "builtin/one-target";
+/// They read facts that the first snapshots did not have.
+const ALWAYS_DEFERRED: [&str; 6] =
+    ["oldest-talos", "keeps-platform", "keeps-kernel-args", "pinned-kubernetes", "runs-talos", "talos-supports-etcd"];
 const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", ETCD_QUORUM];
 
 /// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.
@@ -52,6 +55,10 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
     );
     for clause in &mut compiler.clauses {
         clause.waivable = !NEVER_WAIVED.contains(&clause.id.as_str());
+    }
+    for rule in &mut parts.rules {
+        let id = &compiler.clauses[rule.clause.0].id;
+        rule.always_deferred = id.split_once('/').is_some_and(|(_, name)| ALWAYS_DEFERRED.contains(&name));
     }
 
     let mut own = |name: &str| {

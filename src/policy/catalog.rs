@@ -19,7 +19,23 @@ pub(super) fn compile(compiler: &mut Compiler, documents: &[&Document<ReleaseCat
                 let help = "quote minors, so that no tool reads 1.30 as 1.3";
                 compiler.error(&field.child("kubernetes"), format!("{min} is later than {max}"), help);
             }
-            state(compiler, &mut talos, &field, latest.line(), TalosLine { latest: Some(latest), min, max });
+            let leave_from =
+                release.leave_from.as_ref().and_then(|it| compiler.parse::<Version>(&field.child("leaveFrom"), it));
+            if let Some(patch) = leave_from.as_ref().filter(|patch| patch.line() != latest.line() || **patch > latest) {
+                let problem = format!("{patch} is not a patch of {} up to {latest}", latest.line());
+                compiler.error(
+                    &field.child("leaveFrom"),
+                    problem,
+                    "name the patch that control planes must pass through",
+                );
+            }
+            state(
+                compiler,
+                &mut talos,
+                &field,
+                latest.line(),
+                TalosLine { latest: Some(latest), min, max, leave_from },
+            );
         }
         for (release, field) in root.each("kubernetes", &document.spec.kubernetes) {
             if let Some(latest) = compiler.parse::<Version>(&field.child("latest"), &release.latest) {

@@ -59,6 +59,8 @@ pub struct Rule {
     /// Parsing the built-in messages would take most of a small plan's time, so each waits until its rule fails.
     pub(super) message_expression: OnceLock<Option<Expression>>,
     pub built_in: bool,
+    /// An absent fact defers it to the cluster even under `--strict`, so that stored snapshots plan as they did.
+    pub always_deferred: bool,
     pub audit: bool,
     /// What its `match` and `require` read.
     pub reads: Reads,
@@ -265,6 +267,7 @@ impl Builder<'_> {
             message_source: source.cloned(),
             message_expression,
             built_in,
+            always_deferred: false,
             audit,
         })
     }

@@ -12,6 +12,7 @@ use super::proto::machine::image_service_client::ImageServiceClient;
 use super::proto::machine::lifecycle_service_client::LifecycleServiceClient;
 use super::proto::machine::{self as wire, install_progress, pull_response};
 use super::{Client, Error, MachineConfig};
+use crate::api::Minor;
 use crate::plan::Permit;
 
 /// What `LifecycleService.Upgrade` reports as Internal when it has not started the installer.
@@ -83,15 +84,15 @@ impl Client {
     /// or drops the request if it is busy.
     pub async fn upgrade_legacy(
         &self,
-        _: &Permit,
+        permit: &Permit,
         node: &str,
         image: &str,
         options: UpgradeOptions,
     ) -> Result<(), Error> {
         let request = wire::UpgradeRequest {
             image: image.into(),
-            // Data is always kept. In newer versions this flag only skips the etcd check.
-            preserve: false,
+            // Without it, Talos before 1.8 erases the node's data. Later it is kept, and the flag may skip the etcd check.
+            preserve: permit.grant().step.from.line() < Minor { major: 1, minor: 8 },
             stage: options.stage,
             force: options.force,
             reboot_mode: options.reboot_mode.number(),

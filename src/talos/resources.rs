@@ -51,12 +51,18 @@ impl<T> fmt::Debug for Resource<T> {
 pub struct Extension {
     pub name: String,
     pub version: String,
+    /// A schematic's ends with its factory's URL, in parentheses.
+    #[serde(default)]
+    pub author: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SecurityState {
     pub secure_boot: bool,
+    /// Talos leaves it out when it is false, and before 1.10.
+    #[serde(default, rename = "bootedWithUKI")]
+    pub booted_with_uki: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]

@@ -10,8 +10,8 @@ use crate::support::{repository, run, talgate};
 
 /// Sentences for people. They may be reworded.
 const PROSE: [&str; 5] = ["message", "help", "reason", "notes", "text"];
-/// A later release may have more to say.
-const OPEN_LISTS: [&str; 2] = ["findings", "warnings"];
+/// A later release may have more to say. The last two are SARIF's findings and their rules.
+const OPEN_LISTS: [&str; 4] = ["findings", "warnings", "results", "rules"];
 
 fn fixtures() -> PathBuf {
     repository().join("tests/fixtures/v1alpha1")
@@ -27,8 +27,10 @@ fn broken(old: &Value, new: &Value, path: &str) -> Option<String> {
         }
         (Value::Object(fields), Value::Object(_)) => fields.iter().find_map(|(name, value)| {
             let path = format!("{path}.{name}");
-            // Built-in rules move about in their file.
-            let moves = old["file"] == "policies/builtin/rules.yaml" && value.is_number() && new[name].is_number();
+            // Built-in rules move about in their file, and any rule in SARIF's list of those that have a finding.
+            let moves = (old["file"] == "policies/builtin/rules.yaml" || name == "ruleIndex")
+                && value.is_number()
+                && new[name].is_number();
             match new.get(name) {
                 None => Some(format!("{path} is gone")),
                 Some(kept) => broken(value, kept, &path).filter(|_| !moves),

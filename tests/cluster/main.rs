@@ -2,6 +2,7 @@
 
 mod admission;
 mod chart;
+mod comes_back;
 mod controller;
 mod kubernetes_steps;
 mod live;

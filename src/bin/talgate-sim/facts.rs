@@ -67,6 +67,9 @@ pub struct NodeFacts {
     etcd: Fact<Etcd>,
     unpinned_images: Fact<Vec<String>>,
     factory: Fact<String>,
+    uses_kernel_args: Fact<bool>,
+    #[serde(rename = "pinnedEtcd")]
+    _pinned_etcd: IgnoredAny,
     bootloader: Option<Bootloader>,
     extra_kernel_args: Vec<String>,
     #[serde(rename = "grubUseUKICmdline")]
@@ -156,7 +159,7 @@ impl NodeFacts {
         }
         let hardware = self.hardware(number, defaults);
         // A fresh install takes sd-boot from Talos 1.10, and only GRUB takes arguments from the config.
-        let has_grub_settings = self.grub_uses_uki_cmdline || !self.extra_kernel_args.is_empty();
+        let has_grub_settings = self.grub_uses_uki_cmdline || !self.kernel_args().is_empty();
         let recent = version::minor(&talos) >= Some(10) && !has_grub_settings;
         let usual = if recent || hardware.secure_boot { Bootloader::SdBoot } else { Bootloader::Grub };
         let bootloader = self.bootloader.unwrap_or(usual);
@@ -170,7 +173,7 @@ impl NodeFacts {
         });
         let install = [
             (!image.is_empty()).then(|| ("image", json!(image))),
-            (!self.extra_kernel_args.is_empty()).then(|| ("extraKernelArgs", json!(self.extra_kernel_args))),
+            (!self.kernel_args().is_empty()).then(|| ("extraKernelArgs", json!(self.kernel_args()))),
             self.grub_uses_uki_cmdline.then(|| ("grubUseUKICmdline", json!(true))),
         ];
         let text = config::generate(&Recipe {
@@ -206,7 +209,15 @@ impl NodeFacts {
             factory: stated.filter(|host| !host.is_empty()).or(configured).unwrap_or(PUBLIC_FACTORY).into(),
             extensions,
             platform: self.platform.known().map_or("metal", String::as_str).into(),
-            kernel_args: if bootloader == Bootloader::Grub { self.extra_kernel_args.clone() } else { Vec::new() },
+            kernel_args: if bootloader == Bootloader::Grub { self.kernel_args() } else { Vec::new() },
+        }
+    }
+
+    /// A snapshot says only that there are some.
+    fn kernel_args(&self) -> Vec<String> {
+        match (self.extra_kernel_args.as_slice(), self.uses_kernel_args.known()) {
+            ([], Some(true)) => vec!["net.ifnames=0".into()],
+            (stated, _) => stated.to_vec(),
         }
     }
 

@@ -42,11 +42,17 @@ enum Place {
     HealthCheck,
 }
 
-/// What a selection goes by, and the taints, which tell where a drain's pods can go.
+/// What a selection goes by, and what the built-in rules read.
 impl Default for Reach {
     fn default() -> Self {
         let mut parts = Parts::Fields(BTreeMap::new());
-        for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["spec", "taints"]] {
+        for path in [
+            &["apiVersion"][..],
+            &["kind"],
+            &["metadata", "name"],
+            &["spec", "taints"],
+            &["status", "nodeInfo", "osImage"],
+        ] {
             parts.add(path);
         }
         Self { parts, whole: Vec::new() }

@@ -100,6 +100,9 @@ impl Caches {
                 extensions: talos.map(|_| Vec::new()),
                 platform: talos.map(|_| "metal".to_owned()),
                 secure_boot: talos.map(|_| false),
+                uses_kernel_args: talos.map(|_| false),
+                unpinned_images: talos.map(|_| Vec::new()),
+                pinned_etcd: talos.map(|_| String::new()),
                 ..listed.facts.clone()
             })
         };

@@ -43,7 +43,8 @@ impl Rig {
     fn new(workers: usize) -> Self {
         let node = |number| {
             json!({"name": format!("w-{number}"), "talos": "v1.12.5", "kubelet": "v1.34.1", "installImage": "",
-                "schematic": "", "extensions": [], "platform": "metal", "secureBoot": false})
+                "schematic": "", "extensions": [], "platform": "metal", "secureBoot": false,
+                "usesKernelArgs": false, "unpinnedImages": [], "pinnedEtcd": ""})
         };
         let facts = json!({"nodes": (1..=workers).map(node).collect::<Vec<_>>(), "collected": [{"apiVersion": "v1", "kind": "Pod"}]});
         let mut rig = Self {

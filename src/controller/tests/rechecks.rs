@@ -145,7 +145,8 @@ fn a_node_that_dies_meanwhile_spends_the_budget_at_every_point() {
 
 #[test]
 fn the_step_must_be_the_one_that_the_plan_would_start() {
-    let changes: [(fn(&mut Rig), &str); 7] = [
+    type Change = fn(&mut Rig);
+    let changes: [(Change, &str); 7] = [
         (|rig| rig.upgrade()["spec"]["talos"]["version"] = "v1.12.7".into(), "builtin/one-target"),
         (|rig| rig.upgrade()["spec"]["suspend"] = true.into(), "talos/suspend"),
         (|rig| rig.upgrade()["spec"]["policy"] = json!({"nodrain": true}), "builtin/same-step"),
@@ -162,6 +163,16 @@ fn the_step_must_be_the_one_that_the_plan_would_start() {
         change(&mut rig);
         assert_eq!(rig.objections("w-1"), [id, id, ""]);
     }
+}
+
+#[test]
+fn what_a_dry_run_defers_to_the_cluster_gives_no_permit() {
+    let mut rig = Rig::new(1);
+    rig.node("w-1").unpinned_images = Fact::Absent;
+    assert_eq!(rig.status("talos").reason(), Some("Unknown"));
+    let mut rig = Rig::with_control_plane(1);
+    rig.node("cp-1").object = Fact::Absent;
+    assert_eq!(rig.status("talos").reason(), Some("Unknown"));
 }
 
 #[test]

@@ -318,6 +318,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         step,
         target: v(to),
         image: (kind == StepKind::Talos).then(|| format!("installer:{to}")),
+        passes_kernel_args: false,
         drains: kind != StepKind::ControlPlane,
         moves_followers: false,
         approved: false,

@@ -13,6 +13,12 @@ pub(super) fn compare(changes: &mut Vec<Change>, base: Side<'_>, head: Side<'_>)
         let log = &mut entry(changes, head, "talos", *line);
         let (before, after) = (old.talos.get(line), new.talos.get(line));
         latest(log, before.and_then(|it| it.latest.as_ref()), after.and_then(|it| it.latest.as_ref()));
+        let [was, is] = [before, after].map(|it| it.and_then(|it| it.leave_from.as_ref()));
+        if was != is {
+            let (direction, than) = if is < was { (Looser, "an earlier") } else { (Stricter, "only a later") };
+            let message = format!("A control plane may leave this minor from {than} patch.");
+            log.edit(direction, "leaveFrom", message, was.map(Version::to_string), is.map(Version::to_string));
+        }
         let (direction, message) = match (before, after) {
             (Some(was), Some(is)) if is.min < was.min || is.max > was.max => (Looser, "more"),
             (Some(was), Some(is)) if (is.min, is.max) != (was.min, was.max) => (Stricter, "fewer"),

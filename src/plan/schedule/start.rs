@@ -145,6 +145,7 @@ impl Schedule<'_> {
             step: in_flight,
             target: step.step.target.known()?.clone(),
             image: planned.image.clone(),
+            passes_kernel_args: planned.reboots && node.uses_kernel_args.known() == Some(&true),
             drains: planned.drains,
             moves_followers: planned.moves_followers,
             approved: step.step.approved,

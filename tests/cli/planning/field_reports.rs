@@ -24,7 +24,8 @@ fn talos_that_would_leave_kubernetes_behind_names_the_kubernetes_that_is_needed(
 
 #[test]
 fn a_jump_goes_through_every_minor() {
-    let plan = cluster(0, 1, "v1.4.5", "v1.27.1").talos("v1.7.0").is("Allowed");
+    let case = cluster(0, 1, "v1.4.5", "v1.27.1").talos("v1.7.0");
+    let plan = case.policy("waivers: [{rule: builtin/oldest-talos, reason: It is old.}]").is("Allowed");
     plan.passes(&["Talos v1.5.6 w-1", "Talos v1.6.8 w-1", "Talos v1.7.0 w-1"]);
 }
 

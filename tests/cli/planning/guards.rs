@@ -43,10 +43,12 @@ fn only_a_stage_with_a_soak_and_selected_nodes_must_be_proven() {
 }
 
 #[test]
-fn kubelets_that_must_catch_up_go_before_the_canary_with_a_warning() {
+fn nodes_that_must_catch_up_go_before_the_canary_with_a_warning() {
     let case = cluster(1, 2, "v1.12.6", "v1.33.7").node("w-1", "kubelet: v1.32.1").node("w-2", "kubelet: v1.30.1");
     let plan = case.kubernetes("v1.34.2").policy(CANARY).is("Allowed");
-    plan.findings(&["Warn p/canary w-2"]).says("Older kubelets go to v1.33.7");
+    plan.findings(&["Warn p/canary w-2"]).says("Older nodes catch up to v1.33.7");
+    let case = cluster(0, 2, "v1.10.9", "v1.33.7").node("w-1", "talos: v1.11.2").talos("v1.12.6").policy(CANARY);
+    case.is("Allowed").waves(&["12:00 w-2", "12:10 w-1", "13:20 w-2"]).findings(&["Warn p/canary w-2"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod effects;
 mod examples;
 mod field_reports;
 mod guards;
+mod machines;
 mod mid_run;
 mod route;
 mod schedule;
