@@ -1,6 +1,6 @@
 //! What the planner reads of a machine, and that each kind of node comes back as it was. The nodes are simulated.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::Cluster;
 
@@ -15,11 +15,6 @@ fn upgrade(version: &str, pool: &str) -> String {
 fn waiver(rule: &str) -> String {
     let spec = json!({"waivers": [{"rule": rule, "reason": "On purpose."}]});
     json!({"kind": "UpgradePolicy", "metadata": {"name": "p"}, "spec": spec}).to_string()
-}
-
-fn upgrade_call(cluster: &Cluster, node: &str) -> Value {
-    let is_upgrade = |call: &&Value| call["node"] == node && call["method"].as_str().unwrap().ends_with("Upgrade");
-    cluster.sandbox.calls().iter().rfind(is_upgrade).unwrap().clone()
 }
 
 #[test]
@@ -54,7 +49,8 @@ nodes:
     assert_eq!(machine("grub")["kernelArgs"], json!(["net.ifnames=0"]));
     assert_eq!([&machine("private")["schematic"], &machine("private")["factory"]], ["ab12", "factory.example"]);
     // From 1.13.4 that flag would skip Talos's own etcd check.
-    assert!(upgrade_call(&cluster, "grub").to_string().contains(r#""preserve":false"#));
+    let call = cluster.sandbox.calls().into_iter().rfind(|it| it.node == "grub" && it.method.ends_with("/Upgrade"));
+    assert_eq!(call.unwrap().details["preserve"], false);
 }
 
 #[test]
