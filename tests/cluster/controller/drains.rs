@@ -116,5 +116,5 @@ fn a_rule_that_came_while_no_controller_ran_withdraws_the_step(pool: &Pool) {
     pool.reaches(TALOS, "Denied", "p/bad");
     pool.until("the cordon to be lifted", || pool.marked().is_empty() && pool.run()["inFlight"].is_null());
     assert_eq!(pool.installs(), installs);
-    pool.policy(json!({}));
+    pool.delete(&format!("{OURS}/upgradepolicies/p"));
 }
