@@ -1960,6 +1960,7 @@ spec:
                                   - ManifestsFailed
                                   - TimedOut
                                   - WithdrawnTwice
+                                  - OtherBootEntry
                                   type: string
                                 unbooted:
                                   description: The node may hold an install that it has not booted. Any reboot would start it.
@@ -1995,6 +1996,10 @@ spec:
                           required:
                           - phase
                           type: object
+                        recordsImage:
+                          description: Whether it ends by writing that image into
+                            the machine config.
+                          type: boolean
                         soak:
                           description: How long its stage soaked when it got its permit.
                           type: string
@@ -2452,6 +2457,7 @@ spec:
                               - ManifestsFailed
                               - TimedOut
                               - WithdrawnTwice
+                              - OtherBootEntry
                               type: string
                             unbooted:
                               description: The node may hold an install that it has not booted. Any reboot would start it.
@@ -2487,6 +2493,10 @@ spec:
                       required:
                       - phase
                       type: object
+                    recordsImage:
+                      description: Whether it ends by writing that image into the
+                        machine config.
+                      type: boolean
                     soak:
                       description: How long its stage soaked when it got its permit.
                       type: string

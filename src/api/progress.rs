@@ -88,6 +88,7 @@ pub enum FailureReason {
     ManifestsFailed,
     TimedOut,
     WithdrawnTwice,
+    OtherBootEntry,
 }
 
 impl Progress {

@@ -122,6 +122,9 @@ pub struct Entry {
     /// Whether it takes MachineService.Upgrade, so that the node keeps its kernel arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub passes_kernel_args: bool,
+    /// Whether it ends by writing that image into the machine config.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_image: bool,
     /// Whether the node is drained first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drains: bool,

@@ -9,7 +9,7 @@ use super::removals::removed_settings;
 use crate::api::kubernetes::is_ready;
 use crate::api::kubernetes::without_build;
 use crate::api::{Fact, Removal, Version};
-use crate::talos::{Client, ConfigSlot, Error};
+use crate::talos::{Client, Error};
 
 /// As of the moment it was asked. Nothing here but `components` changes without a reboot or a new machine config.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,7 +63,7 @@ pub async fn observe_machine(client: &Client, target: &Target) -> Machine {
     };
     let (name, config, extensions, platform, security, components) = tokio::join!(
         client.nodename(node),
-        client.machine_config(node, ConfigSlot::Running),
+        client.machine_config(node),
         client.extensions(node),
         client.platform(node),
         client.security_state(node),

@@ -14,7 +14,7 @@ use super::recheck;
 use crate::api::time::Time;
 use crate::api::{Progress, StepInFlight};
 use crate::execute::{self, Check};
-use crate::plan::{Checkpoint, Finding, Permit};
+use crate::plan::{Checkpoint, Finding, Permit, WayImages};
 
 /// Each holds a copy of the facts.
 const RECHECKS_AT_ONCE: usize = 8;
@@ -103,6 +103,15 @@ impl execute::Host for Host {
                 Ok(Check { findings: vec![finding], at: self.now() })
             }
         }
+    }
+
+    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, String> {
+        let Shared { world: World { observer, evaluator, .. }, journal, rechecks, .. } = &*self.shared;
+        let _turn = rechecks.acquire().await;
+        let run = journal.lock().await?.run().clone();
+        let (view, now) = (observer.view().await, observer.now());
+        view.blind.clone().map_or(Ok(()), Err)?;
+        Ok(evaluator.run("a step's images", move || recheck::way_images(&run, view, now)).await)
     }
 
     async fn may_act(&self) {

@@ -5,7 +5,7 @@ use super::{rests, transitions};
 use crate::api::time::Time;
 use crate::api::{Phase, Run};
 use crate::execute::finding;
-use crate::plan::{Checkpoint, Finding, Permit};
+use crate::plan::{self, Checkpoint, Finding, Permit, Verdict, WayImages};
 
 pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut view: View, now: Time) -> Vec<Finding> {
     let step = &permit.grant().step;
@@ -23,6 +23,14 @@ pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut vie
         Ok(program) => permit.recheck(checkpoint, program, &view.facts, now),
         Err(mistakes) => mistakes.iter().map(|mistake| finding(&mistake.document, step, &mistake.message)).collect(),
     }
+}
+
+/// `None` if there is no plan for the rest of the way.
+pub fn way_images(run: &Run, mut view: View, now: Time) -> Option<WayImages> {
+    view.facts.run = transitions::facts(run, now);
+    let program = view.program.as_ref().ok()?;
+    let (plan, _) = plan::next(program, &view.facts, now);
+    (!matches!(plan.verdict, Verdict::Denied | Verdict::Unknown)).then(|| plan::way_images(program, &view.facts, &plan))
 }
 
 /// The part of a check that evaluates nothing.

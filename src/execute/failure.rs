@@ -2,14 +2,17 @@
 
 use super::step::{Snag, Step};
 use crate::api::time::format_duration;
-use crate::api::{Call, Failure, FailureReason, StepKind};
+use crate::api::{Call, Failure, FailureReason, Phase, StepKind};
 
 impl Step<'_> {
     /// `what` continues the node's name and a colon.
     pub fn fail(&mut self, reason: FailureReason, what: &str) {
-        use FailureReason::{InstallFailed, StageUnsupported, UpgradeRefused};
-        // Only `MachineService.Upgrade` is repeated, and so refused after a lost call. It leaves nothing unbooted.
-        let wrote_nothing = matches!(reason, InstallFailed | StageUnsupported | UpgradeRefused);
+        let wrote_nothing = match reason {
+            FailureReason::InstallFailed => self.progress.phase != Phase::Installed,
+            // Only `MachineService.Upgrade` is repeated, and so refused after a lost call. It leaves nothing unbooted.
+            FailureReason::StageUnsupported | FailureReason::UpgradeRefused | FailureReason::PullFailed => true,
+            _ => false,
+        };
         let unbooted = self.flight.kind == StepKind::Talos
             && self.progress.call != Call::NotMade
             && !self.memory.rebooted
@@ -38,11 +41,15 @@ impl Step<'_> {
 
     /// Whether the node was changed and has not been seen running since. It then keeps our marks.
     pub fn leaves_doubt(&self, failure: &Failure) -> bool {
-        use FailureReason::{InstallFailed, InstallUnconfirmed, ManifestsFailed, RolledBack, UnexpectedVersion};
-        let runs = matches!(
-            failure.reason,
-            InstallFailed | InstallUnconfirmed | RolledBack | UnexpectedVersion | ManifestsFailed
-        );
+        use FailureReason::*;
+        let runs = match failure.reason {
+            InstallFailed | InstallUnconfirmed | RolledBack | UnexpectedVersion | ManifestsFailed => true,
+            // A Talos step patches only once its node is healthy.
+            ConfigPending | ConfigUnpatchable | ConfigRefused => {
+                self.flight.kind == StepKind::Talos && self.progress.phase == Phase::Verifying
+            }
+            _ => false,
+        };
         failure.unbooted || (self.progress.call != Call::NotMade && !runs)
     }
 
@@ -62,16 +69,25 @@ impl Step<'_> {
                 "Nothing was installed. Mend the cause; policy.force skips Talos's own etcd check, which two members \
                  never pass."
             }
+            FailureReason::InstallFailed if self.progress.phase == Phase::Installed => {
+                "See `talosctl logs machined` for the cause. A retry reboots the node, since a second install could \
+                 overwrite the boot image of the running version."
+            }
+            FailureReason::OtherBootEntry => {
+                "An install would overwrite the boot image of the running version. Reboot the node into the other one, \
+                 or make the running one the default with `talosctl rollback`, which also reboots."
+            }
             FailureReason::InstallFailed => "The old version still runs. See `talosctl logs machined` for the cause.",
             FailureReason::QuorumAtRisk => "Mend etcd; see `talosctl etcd status`.",
             FailureReason::RolledBack => {
-                "Either the installer failed or the new version did not boot: see the console and `talosctl dmesg`."
+                "Either the installer failed or the new version did not boot: see the console and `talosctl dmesg`. \
+                 If somebody chose the old version in the boot menu, run `talosctl rollback`."
             }
             FailureReason::InstallUnconfirmed => {
                 "The call that installs got no reply, so either it never arrived or the new version did not boot: see \
                  the console and `talosctl dmesg`."
             }
-            FailureReason::ConfigPending => "Reboot into the staged config, or apply the one that you want to keep.",
+            FailureReason::ConfigPending => "`talosctl get mc` shows the node's configs.",
             FailureReason::ConfigUnpatchable => "Nothing was sent. Write the image as a plain value of its own.",
             FailureReason::ConfigRefused => {
                 "To see Talos's own words, make the change with `talosctl patch mc --dry-run`."

@@ -4,6 +4,7 @@
 //! Talos drops a second one meanwhile, so it may be repeated under the same boot id. `LifecycleService.Upgrade` leaves
 //! no trace once it has ended, and a second one overwrites the fallback, so it is never repeated without a reboot.
 
+use super::pull::{not_found, not_yet_pulled};
 use super::step::{GRACE, Look, Snag, Step};
 use super::{Machine, NodeState};
 use crate::api::{Call, FailureReason, Phase, Progress, RebootMode, Version};
@@ -73,6 +74,7 @@ impl Step<'_> {
             self.enter(Phase::Verifying);
             return Ok(());
         }
+        self.require_safe_to_install(node, &machine).await?;
         self.require_drained(node).await?;
         let boot_id = Some(machine.boot_id);
         let intent = Progress { phase: Phase::Installing, call: Call::Intended, boot_id, ..self.progress.clone() };
@@ -93,17 +95,15 @@ impl Step<'_> {
                 Ok(())
             }
             Err(Error::OutcomeUnknown(_)) => Ok(()),
-            Err(error @ Error::InstallerFailed { .. }) => {
-                Err(Snag::Failed(FailureReason::InstallFailed, error.to_string()))
-            }
+            Err(error @ Error::InstallerFailed { code, .. }) => Err(self.installer_failed(address, code, &error).await),
             Err(error) => {
                 self.take_back(before);
-                Err(self.not_carried_out(error))
+                Err(self.not_carried_out(error, &image))
             }
         }
     }
 
-    fn not_carried_out(&mut self, error: Error) -> Snag {
+    fn not_carried_out(&mut self, error: Error, image: &str) -> Snag {
         match error {
             // The kubelet's garbage collection may have taken it during a long drain.
             Error::Refused(cause) if cause.contains("not found in containerd store") => {
@@ -113,9 +113,9 @@ impl Step<'_> {
             Error::Unsupported(_) if self.procedure.stage => {
                 Snag::Failed(FailureReason::StageUnsupported, "its Talos cannot stage an upgrade".into())
             }
-            Error::Refused(_) | Error::Unsupported(_) | Error::NotFound(_) => {
-                Snag::Failed(FailureReason::UpgradeRefused, error.to_string())
-            }
+            Error::PullFailed(cause) => not_yet_pulled(&self.flight.node, image, &cause),
+            Error::NotFound(cause) => not_found(&self.flight.node, image, &cause),
+            Error::Refused(_) | Error::Unsupported(_) => Snag::Failed(FailureReason::UpgradeRefused, error.to_string()),
             other => other.into(),
         }
     }

@@ -10,6 +10,7 @@ use super::install::has_lifecycle_api;
 use super::step::{Look, Snag, Step};
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
+use crate::talos::Resource;
 
 const PROXY_MANIFEST: &str = "10-kube-proxy";
 /// From Talos 1.13. With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
@@ -104,6 +105,10 @@ impl Step<'_> {
             running => Err(stuck(format!("kube-proxy's rollout ({running} of {desired} pods)"))),
         }
     }
+}
+
+pub fn has_proxy(manifests: &[Resource<Vec<Value>>]) -> bool {
+    manifests.iter().any(|manifest| manifest.id == PROXY_MANIFEST)
 }
 
 fn stuck(what: String) -> Snag {

@@ -3,6 +3,7 @@
 //! A step is a loop of looks. Each look reads the node afresh, does what its phase calls for, and either moves on or
 //! says what it waits for. So a step may be dropped at any await, and run again from its last saved [`Progress`].
 
+mod boot_entry;
 mod component;
 mod config;
 mod drain;
@@ -16,6 +17,7 @@ mod manifests;
 #[cfg(test)]
 pub mod memory;
 mod patch;
+mod pending;
 mod ports;
 mod pull;
 mod reboot;
@@ -34,7 +36,7 @@ pub use safeguard::{REMOVED, Safeguard};
 pub use step::CHECK_LIFE;
 
 use self::step::{Look, Snag, Step};
-use crate::api::{Failure, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
+use crate::api::{Failure, FailureReason, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
 use crate::plan::{Effect, Finding, Permit};
 
 #[derive(Clone, Debug)]
@@ -102,7 +104,7 @@ impl Step<'_> {
         }
         self.count();
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
-        match (self.flight.kind, self.progress.phase) {
+        let look = match (self.flight.kind, self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,
             (_, Phase::Installing) => self.find_install(node).await,
             (_, Phase::Installed) => self.reboot(node).await,
@@ -116,7 +118,11 @@ impl Step<'_> {
             (_, Phase::Pulling) => self.pull_component(node).await,
             (_, Phase::Checking) => self.patch(node).await,
             (_, Phase::Verifying) => self.verify_component(node).await,
+        };
+        if let Err(Snag::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = look {
+            self.allow_calling_off().await?;
         }
+        look
     }
 
     async fn close(&mut self, outcome: &Outcome) -> Result<(), String> {

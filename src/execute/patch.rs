@@ -11,7 +11,7 @@ use super::{Component, NodeState};
 use crate::api::time::Time;
 use crate::api::{Call, FailureReason, Phase, Progress, StepKind};
 use crate::plan::Checkpoint;
-use crate::talos::{ConfigSlot, Error};
+use crate::talos::{Error, MachineConfig};
 
 /// Talos has no compare-and-swap, so a config is read again if the Lease kept us waiting for longer than this.
 const CONFIG_LIFE: TimeDelta = TimeDelta::seconds(1);
@@ -26,6 +26,9 @@ impl Step<'_> {
     pub async fn pull_component(&mut self, node: &NodeState) -> Look {
         let patches = !self.flight.followers_only && self.pull_image_of(node, self.component()).await?;
         if patches || self.permit.grant().moves_followers {
+            self.pull_way().await?;
+            // Pulling may have taken long.
+            self.settled_config(node).await?;
             return self.begin_drain().await;
         }
         self.restart_timeout();
@@ -40,7 +43,6 @@ impl Step<'_> {
         let pull = (node.name.clone(), patch.image.clone());
         if patch.config.is_some() && component != Component::Proxy && !self.memory.pulled.contains(&pull) {
             self.pull(node, component.store(), &patch.image).await?;
-            self.memory.pulled.insert(pull);
         }
         Ok(patch.config.is_some())
     }
@@ -48,8 +50,9 @@ impl Step<'_> {
     pub async fn patch(&mut self, node: &NodeState) -> Look {
         self.keep_drained(node).await?;
         let checked_at = self.pass(Checkpoint::BeforeInstall).await?;
-        self.require_drained(node).await?;
         if !self.flight.followers_only {
+            self.settled_config(node).await?;
+            self.require_drained(node).await?;
             let intent = Progress { phase: Phase::Patching, call: Call::Intended, ..self.progress.clone() };
             let before = self.intend(intent, checked_at).await?;
             match self.set_image(node, self.component(), checked_at).await {
@@ -76,43 +79,58 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn prepare(&self, node: &NodeState, component: Component) -> Look<Patch> {
-        let (talos, address, name) = (&self.ports.talos, node.talos()?, &node.name);
-        let persistent = match talos.config(address, ConfigSlot::Persistent).await {
-            Err(Error::NotFound(_)) => None,
-            found => Some(found?),
-        };
-        let running = talos.config(address, ConfigSlot::Running).await?;
-        let mirror = self.procedure.image_repository.as_deref();
-        let patch = config::set_version(&running, component, mirror, &self.flight.to).map_err(|cause| {
-            let what = format!("{}'s image cannot be set in {name}'s machine config: {cause}", component.name());
-            Snag::Failed(FailureReason::ConfigUnpatchable, what)
-        })?;
-        // Sending the running config back would drop a staged change, or make a trial permanent.
-        if persistent.is_some_and(|persistent| persistent != running) {
-            let what = format!("a staged or trial machine config on {name} to be settled");
-            return Err(Snag::Wait(FailureReason::ConfigPending, what));
+    async fn prepare(&mut self, node: &NodeState, component: Component) -> Look<Patch> {
+        let (running, mirror) = (self.settled_config(node).await?, self.procedure.image_repository.as_deref());
+        let patch = config::set_version(&running, component, mirror, &self.flight.to);
+        patch.map_err(|cause| cause.snag(component.name(), node))
+    }
+
+    /// Writes a Talos step's image into the machine config, so that whatever chose it can be removed.
+    pub async fn record_installer(&mut self, node: &NodeState) -> Look {
+        const NAME: &str = "the installer";
+        let patch = config::set_installer(&self.settled_config(node).await?, &self.installer()?);
+        let Some(config) = patch.map_err(|cause| cause.snag(NAME, node))?.config else { return Ok(()) };
+        let sign = "a sign of the patch that names the installer";
+        if self.memory.patch_unanswered {
+            self.after(GRACE, sign)?;
+            self.memory.patch_unanswered = false;
         }
-        Ok(patch)
+        if self.send_config(node, &config, NAME, self.now()).await? {
+            return Ok(());
+        }
+        self.memory.patch_unanswered = true;
+        self.forget_wait();
+        Err(Snag::wait(sign))
     }
 
     /// `false`: it may or may not have taken. An error means that it has not.
     pub async fn set_image(&mut self, node: &NodeState, component: Component, checked_at: Time) -> Look<bool> {
         let Some(config) = self.prepare(node, component).await?.config else { return Ok(true) };
+        self.send_config(node, &config, component.name(), checked_at).await
+    }
+
+    /// The config has just been read, and has the new image of `what`.
+    async fn send_config(
+        &mut self,
+        node: &NodeState,
+        config: &MachineConfig,
+        what: &str,
+        checked_at: Time,
+    ) -> Look<bool> {
         let read_at = self.now();
         self.may_act().await;
         self.require_fresh(checked_at)?;
         if self.now() - read_at > CONFIG_LIFE {
             return Err(Snag::Paused("the machine config to be read again".into()));
         }
-        match self.ports.talos.apply_config(self.permit, node.talos()?, &config).await {
+        match self.ports.talos.apply_config(self.permit, node.talos()?, config).await {
             Ok(()) => Ok(true),
             Err(Error::OutcomeUnknown(_)) => Ok(false),
             Err(Error::Refused(cause)) if cause.starts_with("FailedPrecondition") => {
                 Err(Snag::Wait(FailureReason::ConfigRefused, format!("{} to take a new config ({cause})", node.name)))
             }
             Err(Error::Refused(cause)) => {
-                let what = format!("{} refused {}'s new image ({cause})", node.name, component.name());
+                let what = format!("{} refused {what}'s new image ({cause})", node.name);
                 Err(Snag::Failed(FailureReason::ConfigRefused, what))
             }
             Err(error) => Err(error.into()),

@@ -8,10 +8,8 @@ use super::{Component, PulledPass};
 use crate::api::time::Time;
 use crate::api::{Progress, Version};
 use crate::collect;
-use crate::plan::{Checkpoint, Finding, Permit};
-use crate::talos::{
-    AdminKubeconfig, ConfigSlot, Error, ImageStore, MachineConfig, RebootMode, Resource, UpgradeOptions,
-};
+use crate::plan::{Checkpoint, Finding, Permit, WayImages};
+use crate::talos::{AdminKubeconfig, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions};
 
 #[derive(Clone)]
 pub struct Ports {
@@ -29,6 +27,9 @@ pub trait Host: Send + Sync {
 
     /// `Permit::recheck` on fresh facts. `Err` means that the API server could not be asked.
     async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String>;
+
+    /// What a permit from the journal lacks. `None` if the rest of the way cannot be planned at present.
+    async fn way_images(&self, permit: &Permit) -> Result<Option<WayImages>, String>;
 
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
@@ -147,7 +148,11 @@ pub trait Talos: Send + Sync {
 
     async fn kubelet_is_healthy(&self, node: &str) -> Result<bool, Error>;
 
-    async fn config(&self, node: &str, slot: ConfigSlot) -> Result<MachineConfig, Error>;
+    /// The machine config that runs.
+    async fn config(&self, node: &str) -> Result<(MachineConfig, Pending), Error>;
+
+    /// The version that a reboot would start. `None` if the bootloader does not show it.
+    async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error>;
 
     async fn manifests(&self, node: &str) -> Result<Vec<Resource<Vec<Value>>>, Error>;
 

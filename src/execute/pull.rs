@@ -1,32 +1,51 @@
 //! Pulls images before a node is touched, so that a wrong name costs nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
-use super::NodeState;
+use super::install::has_lifecycle_api;
+use super::manifests::has_proxy;
 use super::step::{Look, Snag, Step};
-use crate::api::{FailureReason, OpenPass};
+use super::{Component, NodeState, config};
+use crate::api::{FailureReason, OpenPass, Version};
+use crate::plan::{Checkpoint, Image, WayImages};
 use crate::talos::{Error, ImageStore};
 
 const PULLS_AT_ONCE: usize = 16;
 /// What is left by then is pulled by each node's own step, which is still before its cordon.
 const LONGEST_PASS_PULL: Duration = Duration::from_secs(600);
 
-/// The last pass whose installers were pulled in advance. Steps that start together wait for the one that pulls.
+/// What this process has pulled in advance. Steps that start together wait for the one that pulls.
 #[derive(Default)]
-pub struct PulledPass(Mutex<Option<OpenPass>>);
+pub struct PulledPass {
+    /// The last pass whose nodes have their installers.
+    pass: Mutex<Option<OpenPass>>,
+    way: Mutex<Found>,
+}
+
+/// What some node has pulled.
+#[derive(Default)]
+struct Found {
+    images: BTreeSet<Image>,
+    names: BTreeSet<String>,
+}
 
 impl Step<'_> {
     pub async fn pull_installer(&mut self, node: &NodeState) -> Look {
-        if self.untouched_machine(node).await?.is_none() {
-            return Ok(());
-        }
+        let Some(machine) = self.untouched_machine(node).await? else { return Ok(()) };
+        self.require_safe_to_install(node, &machine).await?;
         if self.procedure.pre_pull {
             self.stored_installer(node).await?;
+        }
+        self.pull_way().await?;
+        if self.procedure.pre_pull {
             self.pull_pass().await?;
         }
+        // Pulling may have taken long.
+        self.settled_config(node).await?;
         self.begin_drain().await
     }
 
@@ -39,32 +58,119 @@ impl Step<'_> {
         if let Some(name) = &self.memory.installer {
             return Ok(name.clone());
         }
-        let name = self.pull(node, ImageStore::System, &self.installer()?).await?;
+        // `MachineService.Upgrade` looks in Talos's own containerd. Up to 1.12 no call fills that, so it downloads again.
+        let for_old_call = has_lifecycle_api(&self.flight.from) && !self.uses_lifecycle_api();
+        let store = if for_old_call { ImageStore::Talos } else { ImageStore::System };
+        let name = self.pull(node, store, &self.installer()?).await?;
         Ok(self.memory.installer.insert(name).clone())
     }
 
+    /// Only an image that is not found fails at once.
     pub async fn pull(&mut self, node: &NodeState, store: ImageStore, image: &str) -> Look<String> {
         self.may_act().await;
-        let reply = self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await;
-        match reply {
-            Ok(name) => Ok(name),
+        let name = match self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await {
+            Ok(name) => name,
             // Whatever needs the image pulls it by itself there.
-            Err(Error::Unsupported(_)) => Ok(image.to_owned()),
-            Err(Error::Refused(cause) | Error::NotFound(cause)) => Err(cannot_pull(&node.name, image, &cause)),
-            Err(Error::OutcomeUnknown(cause)) => {
-                Err(Snag::Wait(FailureReason::PullFailed, format!("{image} to be pulled ({cause})")))
+            Err(Error::Unsupported(_)) => image.to_owned(),
+            Err(Error::NotFound(cause)) => return Err(not_found(&node.name, image, &cause)),
+            Err(Error::Refused(cause) | Error::OutcomeUnknown(cause)) => {
+                self.back_off();
+                return Err(not_yet_pulled(&node.name, image, &cause));
             }
-            Err(error) => Err(error.into()),
+            Err(error) => return Err(error.into()),
+        };
+        self.memory.pulled.insert((node.name.clone(), image.to_owned()));
+        Ok(name)
+    }
+
+    /// Pulls every image that the rest of the plan needs to one node, so that the run does not stop half way for one
+    /// that is not published yet.
+    pub async fn pull_way(&mut self) -> Look {
+        let way = self.way_images().await?;
+        let ports = self.ports;
+        let mut found = ports.talos.pulled_pass().way.lock().await;
+        found.names.extend(self.memory.pulled.iter().map(|(_, name)| name.clone()));
+        for (image, nodes) in way.iter() {
+            if !found.images.contains(image) && self.pull_to_any(nodes, image, &mut found.names).await? {
+                found.images.insert(image.clone());
+            }
         }
+        Ok(())
+    }
+
+    async fn way_images(&mut self) -> Look<WayImages> {
+        if let Some(way) = self.permit.grant().way_images.as_ref().or(self.memory.way_images.as_ref()) {
+            return Ok(way.clone());
+        }
+        let way = self.ports.host.way_images(self.permit).await;
+        match way.map_err(|cause| Snag::Paused(format!("fresh facts ({cause})")))? {
+            Some(way) => Ok(self.memory.way_images.insert(way).clone()),
+            None => self.pass(Checkpoint::BeforeCordon).await.and(Err(Snag::wait("a plan for the rest of the way"))),
+        }
+    }
+
+    /// `false`: none of the nodes is up, and a node that is down holds up nobody else.
+    async fn pull_to_any(&mut self, nodes: &[String], image: &Image, names: &mut BTreeSet<String>) -> Look<bool> {
+        let mut outcome = Ok(false);
+        for name in nodes {
+            let Some(node) = self.ports.kubernetes.node(name).await?.filter(|node| node.ready) else { continue };
+            match self.pull_missing(&node, image, names).await {
+                Ok(()) => return Ok(true),
+                Err(hiccup @ Snag::Wait(FailureReason::PullFailed, _)) => outcome = Err(hiccup),
+                Err(Snag::Wait(..)) => {}
+                Err(snag) => return Err(snag),
+            }
+        }
+        outcome
+    }
+
+    async fn pull_missing(&mut self, node: &NodeState, image: &Image, names: &mut BTreeSet<String>) -> Look {
+        let wanted = match image {
+            Image::Installer(name) => vec![(ImageStore::System, name.clone())],
+            Image::Kubelet { version, mirror, .. } => {
+                self.names_on(node, &[Component::Kubelet], version, mirror).await?
+            }
+            Image::ControlPlane { version, mirror } => {
+                let mut components = vec![Component::ApiServer, Component::ControllerManager, Component::Scheduler];
+                // A mirror need not have what the cluster does not run.
+                components
+                    .extend(has_proxy(&self.ports.talos.manifests(node.talos()?).await?).then_some(Component::Proxy));
+                self.names_on(node, &components, version, mirror).await?
+            }
+        };
+        for (store, name) in wanted {
+            if !names.contains(&name) {
+                self.pull(node, store, &name).await?;
+                names.insert(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// The images that this node's steps will write into its machine config.
+    async fn names_on(
+        &self,
+        node: &NodeState,
+        components: &[Component],
+        version: &Version,
+        mirror: &Option<String>,
+    ) -> Look<Vec<(ImageStore, String)>> {
+        let (config, _) = self.ports.talos.config(node.talos()?).await?;
+        let name = |&component: &Component| {
+            let patch = config::set_version(&config, component, mirror.as_deref(), version);
+            Ok((component.store(), patch.map_err(|cause| cause.snag(component.name(), node))?.image))
+        };
+        components.iter().map(name).collect()
     }
 
     async fn pull_pass(&self) -> Look {
         let grant = self.permit.grant();
-        let mut pulled = self.ports.talos.pulled_pass().0.lock().await;
+        let mut pulled = self.ports.talos.pulled_pass().pass.lock().await;
         if grant.pass_images.is_empty() || pulled.as_ref() == Some(&grant.pass) {
             return Ok(());
         }
-        let others = grant.pass_images.iter().filter(|(node, _)| *node != self.flight.node);
+        let others =
+            grant.pass_images.iter().filter(|it| it.0 != self.flight.node && !self.memory.pulled.contains(*it));
         let pulls: Vec<_> = others.map(|(node, image)| self.pull_ahead(node, image)).collect();
         let all = stream::iter(pulls).buffer_unordered(PULLS_AT_ONCE).try_collect::<()>();
         match tokio::time::timeout(LONGEST_PASS_PULL, all).await {
@@ -75,18 +181,22 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// Only a refusal matters: a node that is down holds up nobody else.
+    /// Any trouble but an image that is not found is left to that node's own step.
     async fn pull_ahead(&self, name: &str, image: &str) -> Look {
         let node = self.ports.kubernetes.node(name).await?;
         let Some(address) = node.filter(|node| node.ready).and_then(|node| node.address) else { return Ok(()) };
         self.ports.host.may_act().await;
         match self.ports.talos.pull(self.permit, &address, ImageStore::System, image).await {
-            Err(Error::Refused(cause) | Error::NotFound(cause)) => Err(cannot_pull(name, image, &cause)),
+            Err(Error::NotFound(cause)) => Err(not_found(name, image, &cause)),
             _ => Ok(()),
         }
     }
 }
 
-fn cannot_pull(node: &str, image: &str, cause: &str) -> Snag {
+pub fn not_found(node: &str, image: &str, cause: &str) -> Snag {
     Snag::Failed(FailureReason::PullFailed, format!("{image} could not be pulled to {node} ({cause})"))
+}
+
+pub fn not_yet_pulled(node: &str, image: &str, cause: &str) -> Snag {
+    Snag::Wait(FailureReason::PullFailed, format!("{image} to be pulled to {node} ({cause})"))
 }

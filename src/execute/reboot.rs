@@ -20,6 +20,7 @@ impl Step<'_> {
         }
         self.keep_drained(node).await?;
         let checked_at = self.await_leave_to_reboot().await?;
+        self.settled_config(node).await?;
         self.hand_over_etcd(node).await;
         self.require_drained(node).await?;
         let before = self.intend(Progress { phase: Phase::Rebooting, ..self.progress.clone() }, checked_at).await?;
@@ -77,6 +78,9 @@ impl Step<'_> {
         require_ready(node, &machine)?;
         if node.control_plane {
             self.verify_control_plane(node).await?;
+        }
+        if self.permit.grant().records_image {
+            self.record_installer(node).await?;
         }
         Err(Snag::Done)
     }

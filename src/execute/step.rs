@@ -8,13 +8,15 @@ use super::drain::Drain;
 use super::{Check, KubeError, NodeState, Ports};
 use crate::api::time::Time;
 use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
-use crate::plan::{Checkpoint, Finding, Permit};
+use crate::plan::{Checkpoint, Finding, Permit, WayImages};
 use crate::talos;
 
 /// How long a request that was on its way when we lost sight of it is given to arrive.
 pub const GRACE: TimeDelta = TimeDelta::seconds(2);
 /// A check that is older when its call could be made is made again.
 pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
+/// How often a step that waits for a person or a registry asks whether it may still go on. Asking makes a plan.
+const ASK_WHILE_HELD_EVERY: TimeDelta = TimeDelta::seconds(5);
 const SILENCE: &str = "Talos to answer";
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
@@ -115,11 +117,17 @@ pub struct Memory {
     pub installer: Option<String>,
     /// Nodes and their components' images. Pulled at every look, one would take the blame for another wait's timeout.
     pub pulled: std::collections::BTreeSet<(String, String)>,
+    /// Those that a permit from the journal lacks.
+    pub way_images: Option<WayImages>,
+    /// When a node's machine config was first seen at the version that a trial has left it at.
+    pub trials_ended: std::collections::BTreeMap<(String, u64), Time>,
+    /// When a step that waits for a person or a registry began to, or last asked whether it may go on.
+    pub held_at: Option<Time>,
     /// The node has been seen under a new boot id.
     pub rebooted: bool,
     /// The followers that have been seen at the new version, or the manifests that have been applied.
     pub finished: std::collections::BTreeSet<String>,
-    /// A follower's patch may still be on its way.
+    /// A patch that has no intent in the journal may still be on its way.
     pub patch_unanswered: bool,
     pub updated_proxies: u64,
 }
@@ -200,6 +208,11 @@ impl<'a> Step<'a> {
     /// The call was certainly not carried out. Each new try costs two writes, so tries grow rarer.
     pub fn take_back(&mut self, before: Progress) {
         self.progress = before;
+        self.back_off();
+    }
+
+    /// Makes the next wait longer than the last.
+    pub fn back_off(&mut self) {
         self.calls_taken_back += 1;
         self.backoff = Some(LONGEST_BACKOFF.min(SHORTEST_SLEEP * (4 << self.calls_taken_back.min(8))));
     }
@@ -217,6 +230,17 @@ impl<'a> Step<'a> {
     pub async fn pass(&self, checkpoint: Checkpoint) -> Look<Time> {
         let Check { findings, at } = self.check(checkpoint).await?;
         if findings.is_empty() { Ok(at) } else { Err(Snag::Withdrawn(findings)) }
+    }
+
+    /// A long wait before the call must not keep a suspension or a new target waiting too.
+    pub async fn allow_calling_off(&mut self) -> Look {
+        let now = self.now();
+        if self.progress.phase <= Phase::Checking
+            && now - *self.memory.held_at.get_or_insert(now) >= ASK_WHILE_HELD_EVERY
+        {
+            self.memory.held_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+        }
+        Ok(())
     }
 
     pub async fn may_act(&mut self) {

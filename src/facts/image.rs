@@ -14,6 +14,11 @@ pub fn installer(node: &Node, to: &Version) -> Fact<String> {
     installer_repository(node, to).map(|repository| format!("{repository}:{to}"))
 }
 
+/// Whether something other than the machine config decides the image, so that the config must be told afterwards.
+pub fn is_chosen(node: &Node) -> bool {
+    node.annotation("factory-url").is_some()
+}
+
 /// An image without its tag and digest. A registry's port stays.
 pub fn repository(image: &str) -> &str {
     let image = image.split_once('@').map_or(image, |(name, _)| name);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
+use super::WayImages;
 use crate::api::{OpenPass, StepInFlight, Version};
 
 #[derive(Clone, Debug)]
@@ -22,6 +23,8 @@ pub struct Grant {
     pub image: Option<String>,
     /// It needs the upgrade call that passes `machine.install.extraKernelArgs` to the installer.
     pub passes_kernel_args: bool,
+    /// It ends by writing that image into the machine config.
+    pub records_image: bool,
     pub drains: bool,
     pub moves_followers: bool,
     pub approved: bool,
@@ -30,6 +33,8 @@ pub struct Grant {
     pub pass: OpenPass,
     /// The nodes of the pass that are yet to start, and the images that may be pulled to them in advance.
     pub pass_images: Arc<[(String, String)]>,
+    /// What the whole of the plan needs. The journal does not keep them.
+    pub way_images: Option<WayImages>,
     /// How long its stage soaks.
     pub soak: Option<TimeDelta>,
     /// The budgets that go on counting the node after the step, and for how long.
@@ -39,6 +44,10 @@ pub struct Grant {
 impl Permit {
     pub(super) fn new(grant: Grant) -> Self {
         Self { grant }
+    }
+
+    pub(super) fn set_way_images(&mut self, images: WayImages) {
+        self.grant.way_images = Some(images);
     }
 
     /// The permit of a step that the journal holds, to carry it on after a restart.

@@ -73,6 +73,10 @@ pub(super) fn run(
         etcd_leader: facts.nodes.iter().find(|node| lineup::leads(facts, node)).map(|node| node.name.clone()),
         traces,
     };
+    if !permits.is_empty() {
+        let images = super::way_images(program, facts, &plan);
+        permits.iter_mut().for_each(|permit| permit.set_way_images(images.clone()));
+    }
     (plan, permits)
 }
 

@@ -27,7 +27,9 @@ const BEFORE_THE_INSTALLER: [&str; 6] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageStore {
-    /// For installers and the kubelet.
+    /// Talos's own containerd, in memory, where `MachineService.Upgrade` looks. Only [`Client::pull`] reaches it.
+    Talos,
+    /// For the kubelet, and for [`Client::install`].
     System,
     /// For pods, the control plane's included.
     Cri,
@@ -98,7 +100,7 @@ impl Client {
             reboot_mode: options.reboot_mode.number(),
         };
         let call = |to: Route| async move { to.machine().upgrade(to.request(request)).await };
-        self.send_once(node, self.limits().install, call).await.map(drop)
+        self.send_once(node, self.limits().install, call).await.map(drop).map_err(of_own_pull)
     }
 
     /// `LifecycleService.Upgrade`, from Talos 1.13: writes an image that was pulled into the system store to the other
@@ -195,6 +197,17 @@ impl Client {
     }
 }
 
+/// `MachineService.Upgrade` first pulls its installer, and reports every failure under one code.
+fn of_own_pull(error: Error) -> Error {
+    match error {
+        Error::Refused(cause) if cause.starts_with("error validating installer image") => {
+            // containerd's own ending for an image that the registry does not have.
+            if cause.trim_end().ends_with(": not found") { Error::NotFound(cause) } else { Error::PullFailed(cause) }
+        }
+        other => other,
+    }
+}
+
 /// Without Talos's words, which may quote the machine config. It keeps whether the call may have taken effect.
 fn redacted(status: Status) -> Status {
     let said = format!("{:?}: {}", status.code(), known_cause(status.message()));
@@ -226,11 +239,12 @@ fn after_sending(status: &Status) -> Error {
 
 impl ImageStore {
     fn instance(self) -> ContainerdInstance {
-        let namespace = match self {
-            Self::System => ContainerdNamespace::NsSystem,
-            Self::Cri => ContainerdNamespace::NsCri,
+        let (driver, namespace) = match self {
+            Self::Talos => (ContainerDriver::Containerd, ContainerdNamespace::NsSystem),
+            Self::System => (ContainerDriver::Cri, ContainerdNamespace::NsSystem),
+            Self::Cri => (ContainerDriver::Cri, ContainerdNamespace::NsCri),
         };
-        ContainerdInstance { driver: ContainerDriver::Cri.into(), namespace: namespace.into() }
+        ContainerdInstance { driver: driver.into(), namespace: namespace.into() }
     }
 }
 
@@ -260,6 +274,15 @@ mod tests {
         ] {
             assert!(matches!(after_sending(&refused), Error::Refused(_)), "{refused}");
         }
+    }
+
+    #[test]
+    fn only_a_missing_installer_is_final_for_the_old_call() {
+        let refused =
+            |cause| of_own_pull(Error::Refused(format!("error validating installer image \"a:v1\": {cause}")));
+        assert!(matches!(refused("failed to resolve reference \"a:v1\": a:v1: not found"), Error::NotFound(_)));
+        assert!(matches!(refused("lookup a: no such host"), Error::PullFailed(_)));
+        assert!(matches!(of_own_pull(Error::Refused("error validating etcd".into())), Error::Refused(_)));
     }
 
     #[test]

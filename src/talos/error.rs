@@ -20,12 +20,15 @@ pub enum Error {
     /// This node has no such method or resource type, so the fact is absent.
     #[error("not supported by this node: {0}")]
     Unsupported(String),
-    /// The type exists, and has no resource with that id.
+    /// There is no such resource, file or image.
     #[error("not found: {0}")]
     NotFound(String),
     /// Talos answered with an error.
     #[error("refused by Talos: {0}")]
     Refused(String),
+    /// `MachineService.Upgrade` could not get its installer, which may well exist.
+    #[error("the installer could not be pulled: {0}")]
+    PullFailed(String),
     /// The installer ran and did not succeed.
     #[error("the installer exited with code {code}: {cause}")]
     InstallerFailed { code: i32, cause: &'static str },

@@ -2,6 +2,7 @@
 //!
 //! Calls that change a node are all in [`change`], and take a permit.
 
+mod boot;
 mod change;
 mod client;
 mod config;
@@ -26,6 +27,6 @@ pub use config::Talosconfig;
 pub use credentials::Identity;
 pub use error::Error;
 pub use etcd::{EtcdAlarm, EtcdMember, EtcdStatus};
-pub use machine::{AdminKubeconfig, ConfigSlot};
-pub use machine_config::MachineConfig;
+pub use machine::AdminKubeconfig;
+pub use machine_config::{MachineConfig, Pending};
 pub use resources::{Resource, ResourceType};

@@ -14,7 +14,7 @@ const READING_CALLS: &str = "Version Read Kubeconfig Events EtcdStatus EtcdMembe
 /// What a step may do without a permit: look, keep its journal, and remove its own marks.
 const PORTS_WITHOUT_PERMIT: &str = "save may_act is_stopping now changed node control_planes unmark components pods \
     attached_volumes as_admin get could_relieve machine etcd static_pod kubelet_is_healthy config manifests \
-    admin_kubeconfig pulled_pass";
+    admin_kubeconfig default_boot_entry pulled_pass";
 
 /// Without its comments, its tests and the modules inside it.
 struct Module {

@@ -65,6 +65,13 @@ fn object(cluster: &Cluster, path: &str) -> Value {
     object
 }
 
+/// talosctl does not pull kube-proxy's image in advance.
+fn pulled(machine: &Value) -> Vec<(&String, &Value)> {
+    let stores = machine["images"].as_object().unwrap().iter();
+    let images = stores.flat_map(|(store, images)| images.as_array().unwrap().iter().map(move |image| (store, image)));
+    images.filter(|(_, image)| !image.as_str().unwrap().contains("kube-proxy")).collect()
+}
+
 #[test]
 fn leaves_the_same_configs_and_manifests_as_talosctl_after_a_patch_and_after_a_minor() {
     let [theirs, ours] = [(); 2].map(|()| Cluster::start(FACTS, &["--no-controllers", "--reboot-ms=100"]));
@@ -82,7 +89,7 @@ fn leaves_the_same_configs_and_manifests_as_talosctl_after_a_patch_and_after_a_m
         assert_eq!(configs(&ours), configs(&theirs));
         for node in NODES {
             let [theirs, ours] = both.map(|cluster| cluster.sandbox.machine(node));
-            assert_eq!((&ours["running"], &ours["images"]), (&theirs["running"], &theirs["images"]), "{node}");
+            assert_eq!((&ours["running"], pulled(&ours)), (&theirs["running"], pulled(&theirs)), "{node}");
             assert!(ours["running"].as_object().unwrap().values().all(|it| it.as_str().unwrap().ends_with(version)));
         }
         for path in OBJECTS {

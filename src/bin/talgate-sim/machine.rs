@@ -63,6 +63,8 @@ pub enum Fault {
     CrashLoopingKubelet,
     /// Machine configs are refused, with an error that quotes them.
     RejectedConfig,
+    /// The machine config is served with a syntax error on the line of a secret.
+    GarbledConfig,
     /// Deleted pods stay Terminating.
     StuckPods,
     /// The etcd member is stopped.

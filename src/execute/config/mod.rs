@@ -8,8 +8,9 @@ mod tests;
 
 use std::ops::Range;
 
-use super::Component;
-use crate::api::Version;
+use super::step::Snag;
+use super::{Component, NodeState};
+use crate::api::{FailureReason, Version};
 use crate::load::tree::{Shape, Tree, parse_text};
 use crate::talos::MachineConfig;
 
@@ -36,19 +37,46 @@ pub enum Unpatchable {
     Entangled,
 }
 
+impl Unpatchable {
+    pub fn snag(self, of: &str, node: &NodeState) -> Snag {
+        let what = format!("{of}'s image cannot be set in {}'s machine config: {self}", node.name);
+        Snag::Failed(FailureReason::ConfigUnpatchable, what)
+    }
+}
+
+/// Where an image is named.
+struct Field {
+    /// In the v1alpha1 document.
+    path: [&'static str; 3],
+    /// From Talos 1.14, the kind of a document that takes its place, and the path in that.
+    own: (&'static str, &'static [&'static str]),
+}
+
+pub fn set_installer(config: &MachineConfig, image: &str) -> Result<Patch, Unpatchable> {
+    let field =
+        Field { path: ["machine", "install", "image"], own: ("UnattendedInstallConfig", &["installer", "image"]) };
+    set(config, &field, |_| image.to_owned())
+}
+
 pub fn set_version(
     config: &MachineConfig,
     component: Component,
     mirror: Option<&str>,
     version: &Version,
 ) -> Result<Patch, Unpatchable> {
+    let field = Field { path: component.path(), own: (component.document(), &["image"]) };
+    set(config, &field, |present| component.image(present, mirror, version))
+}
+
+/// `choose` is given the present image.
+fn set(config: &MachineConfig, field: &Field, choose: impl Fn(Option<&str>) -> String) -> Result<Patch, Unpatchable> {
     let text = config.expose();
     let before = parse(text).ok_or(Unpatchable::Unreadable)?;
-    let (index, path) = locate(&before, component)?;
+    let (index, path) = locate(&before, field)?;
     let place = descend(None, &before[index], &path)?;
     let present = place.missing.is_empty().then_some(place.value).filter(|value| !value.is_null());
     let present = present.map(|value| value.text().ok_or(Unpatchable::UnexpectedForm)).transpose()?;
-    let image = component.image(present.filter(|image| !image.is_empty()), mirror, version);
+    let image = choose(present.filter(|image| !image.is_empty()));
     if !image.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./:_-[]".contains(&byte)) {
         return Err(Unpatchable::BadImage);
     }
@@ -76,8 +104,8 @@ fn parse(text: &str) -> Option<Vec<Tree<'_>>> {
     fault.is_none().then_some(documents)
 }
 
-/// The component's own document if there is one, since Talos refuses a config that has both.
-fn locate(documents: &[Tree], component: Component) -> Result<(usize, Vec<&'static str>), Unpatchable> {
+/// The field's own document if there is one, since Talos refuses a config that has both.
+fn locate(documents: &[Tree], field: &Field) -> Result<(usize, Vec<&'static str>), Unpatchable> {
     // Readers differ on which of two such keys counts, and so on which document this is.
     let has_twice =
         |document: &Tree, name| document.entries().iter().filter(|(key, _)| key.text() == Some(name)).count() > 1;
@@ -89,11 +117,11 @@ fn locate(documents: &[Tree], component: Component) -> Result<(usize, Vec<&'stat
         let first = found.next();
         if found.next().is_some() { Err(Unpatchable::Ambiguous) } else { Ok(first) }
     };
-    if let Some(own) = only(&|document| document.text_at(&["kind"]) == Some(component.document()))? {
-        return Ok((own, vec!["image"]));
+    if let Some(own) = only(&|document| document.text_at(&["kind"]) == Some(field.own.0))? {
+        return Ok((own, field.own.1.into()));
     }
     let main = only(&|document| document.get("kind").is_none() && document.text_at(&["version"]) == Some("v1alpha1"))?;
-    Ok((main.ok_or(Unpatchable::NoDocument)?, component.path().into()))
+    Ok((main.ok_or(Unpatchable::NoDocument)?, field.path.into()))
 }
 
 /// The deepest value on the way to the image.

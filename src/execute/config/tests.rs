@@ -57,6 +57,17 @@ fn prefers_the_components_own_document() {
 }
 
 #[test]
+fn names_the_installer_where_the_config_keeps_it() {
+    for before in [
+        "machine:\n  install:\n    image: @\n",
+        "machine: {}\n---\nkind: UnattendedInstallConfig\ninstaller: {image: '@'}\n",
+    ] {
+        let config = |image| MachineConfig::new(format!("version: v1alpha1\n{}", before.replace('@', image)));
+        assert!(set_installer(&config("a:v1"), "f.example/b:v2").unwrap().config == Some(config("f.example/b:v2")));
+    }
+}
+
+#[test]
 fn is_not_misled_by_text_that_looks_like_the_field() {
     let decoy = "  inlineManifests:\n    - contents: |\n        ---\n        scheduler:\n          image: a:v1.0.0\n";
     edits(&format!("cluster:\n{decoy}"), &format!("cluster:\n  scheduler:\n    image: @\n{decoy}"));

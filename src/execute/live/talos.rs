@@ -8,7 +8,7 @@ use crate::execute::install::has_lifecycle_api;
 use crate::execute::{Component, EtcdMember, Machine, PulledPass, StaticPod, Talos};
 use crate::plan::Permit;
 use crate::talos::{
-    AdminKubeconfig, Client, ConfigSlot, Error, ImageStore, MachineConfig, RebootMode, Resource, UpgradeOptions,
+    AdminKubeconfig, Client, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions,
 };
 
 /// No node can have pulled it: the domain is reserved.
@@ -79,8 +79,13 @@ impl Talos for LiveTalos {
         }
     }
 
-    async fn config(&self, node: &str, slot: ConfigSlot) -> Result<MachineConfig, Error> {
-        self.client.machine_config(node, slot).await
+    async fn config(&self, node: &str) -> Result<(MachineConfig, Pending), Error> {
+        self.client.machine_config_and_pending(node).await
+    }
+
+    async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error> {
+        let tag = self.client.default_boot_entry(node).await?;
+        tag.map(|tag| without_build(&tag).parse().map_err(Error::Malformed)).transpose()
     }
 
     async fn manifests(&self, node: &str) -> Result<Vec<Resource<Vec<Value>>>, Error> {

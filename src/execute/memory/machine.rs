@@ -10,6 +10,7 @@ use super::{Cluster, SECRET};
 use crate::api::Version;
 use crate::execute::component::version_of;
 use crate::execute::{Component, NodeState, Pod};
+use crate::talos::Pending;
 
 pub const STATIC_PODS: [Component; 3] = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
 const COMPONENTS: [Component; 5] =
@@ -48,6 +49,8 @@ pub struct Node {
     pub certificate_expired: bool,
     pub config: String,
     pub staged: Option<String>,
+    /// What shows while nothing is staged.
+    pub pending: Pending,
     /// The version of each static pod and of the kubelet, and whether it is ready.
     pub running: BTreeMap<Component, (Version, bool)>,
     pub restarted_at: Instant,
@@ -112,6 +115,7 @@ impl Node {
                 "version: v1alpha1\nmachine:\n  token: {SECRET}\n  kubelet:\n    image: m/kubelet:{kubernetes}\ncluster: {{}}\n"
             ),
             staged: None,
+            pending: Pending::Nothing,
             running: runs.map(|component| (component, (kubernetes.clone(), true))).collect(),
             restarted_at: Instant::now(),
             default_version: kubernetes.clone(),
@@ -219,7 +223,11 @@ impl Cluster {
         match &event {
             Event::Installed(version) => {
                 (node.installing, node.exit_code) = (false, Some(self.installers_fail.into()));
-                node.slot = if self.installers_fail { node.slot.clone() } else { version.clone() };
+                node.slot = if self.installers_fail && !self.installers_fail_late {
+                    node.slot.clone()
+                } else {
+                    version.clone()
+                };
                 if node.stage == "installing" {
                     node.after(0, Event::On(None));
                 } else if node.stage == "upgrading" {

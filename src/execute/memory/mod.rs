@@ -98,6 +98,10 @@ pub struct Cluster {
     pub rolls_back: bool,
     pub never_returns: bool,
     pub installers_fail: bool,
+    /// They do so after they have changed the default boot entry.
+    pub installers_fail_late: bool,
+    /// The default boot entry can be read, which it cannot with GRUB.
+    pub sd_boot: bool,
     pub pulls_fail: bool,
     /// How many upgrades and reboots Talos will acknowledge and drop.
     pub drops_requests: u32,

@@ -7,12 +7,11 @@ use tokio::time::sleep;
 
 use super::machine::Event;
 use super::{Call, Cluster, Node, SECRET, Verb, Wire, proxy};
+use crate::api::Version;
 use crate::execute::component::version_of;
 use crate::execute::{Component, EtcdMember, Machine, PulledPass, StaticPod, Talos};
 use crate::plan::Permit;
-use crate::talos::{
-    AdminKubeconfig, ConfigSlot, Error, ImageStore, MachineConfig, RebootMode, Resource, UpgradeOptions,
-};
+use crate::talos::{AdminKubeconfig, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions};
 
 impl Cluster {
     pub fn reach(&self, name: &str) -> Result<&Node, Error> {
@@ -90,12 +89,13 @@ impl<W: Wire> Talos for W {
         read(self, node, |_, node| node.running[&Component::Kubelet].1).await
     }
 
-    async fn config(&self, node: &str, slot: ConfigSlot) -> Result<MachineConfig, Error> {
-        read(self, node, move |_, node| {
-            let staged = node.staged.as_ref().filter(|_| slot == ConfigSlot::Persistent);
-            MachineConfig::new(staged.unwrap_or(&node.config).clone())
-        })
-        .await
+    async fn config(&self, node: &str) -> Result<(MachineConfig, Pending), Error> {
+        let pending = |node: &Node| if node.staged.is_some() { Pending::Change } else { node.pending };
+        read(self, node, move |_, node| (MachineConfig::new(node.config.clone()), pending(node))).await
+    }
+
+    async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error> {
+        read(self, node, |cluster, node| cluster.sd_boot.then(|| node.slot.clone())).await
     }
 
     async fn manifests(&self, node: &str) -> Result<Vec<Resource<Vec<Value>>>, Error> {
@@ -121,7 +121,11 @@ impl<W: Wire> Talos for W {
     async fn pull(&self, _: &Permit, node: &str, _: ImageStore, image: &str) -> Result<String, Error> {
         change(self, Verb::Pull, node, |cluster, node| {
             if cluster.pulls_fail {
-                return Err(Error::Refused("the registry does not answer".into()));
+                // Control planes meet an outage, and workers a missing image.
+                return Err(match cluster.nodes[node].state.control_plane {
+                    true => Error::Refused("the registry does not answer".into()),
+                    false => Error::NotFound("not found".into()),
+                });
             }
             cluster.note(Verb::Pull, node, node, Vec::new());
             Ok(())

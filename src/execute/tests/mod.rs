@@ -2,5 +2,6 @@
 
 mod compatibility;
 mod kubernetes_steps;
+mod machines;
 mod talos_steps;
 mod world;

@@ -130,7 +130,7 @@ async fn a_bad_image_anywhere_in_the_pass_fails_before_any_cordon() {
     let (world, mut step) = old_api("cp-1");
     step.grant.pass_images = ["cp-1", "cp-2", "w-1", "w-2"].map(|node| (node.into(), "installer:1.13.9".into())).into();
     world.node("w-1", |node| node.stage = "down");
-    world.state().faults.push(("pull w-2", Error::Refused("not found".into()), false));
+    world.state().faults.push(("pull w-2", Error::NotFound("not found".into()), false));
     let failure = world.fails(&step).await;
     assert!(failure.reason == FailureReason::PullFailed && failure.message.contains("to w-2"), "{failure:?}");
     assert_eq!(world.count("cordon"), 0);
@@ -365,7 +365,7 @@ async fn stays_installed_and_cordoned_while_the_quorum_is_at_risk() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refusal_or_a_failed_installer_lifts_the_cordon() {
+async fn a_refusal_or_an_installer_that_wrote_nothing_lifts_the_cordon() {
     let failed = Error::InstallerFailed { code: 1, cause: "the disk is full" };
     for (setup, call, error, reason) in [
         (new_api as fn(&str) -> _, "install", failed, FailureReason::InstallFailed),
@@ -373,6 +373,7 @@ async fn a_refusal_or_a_failed_installer_lifts_the_cordon() {
         (staged, "upgrade", Error::Unsupported("gone".into()), FailureReason::StageUnsupported),
     ] {
         let (world, step) = setup("w-1");
+        world.state().cluster.sd_boot = true;
         world.state().faults.push((call, error, false));
         let failure = world.fails(&step).await;
         assert_eq!((failure.reason, failure.unbooted, world.is_marked("w-1")), (reason, false, false));

@@ -13,7 +13,7 @@ use crate::api::{
 };
 use crate::execute::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
 use crate::execute::{Check, Host, KubeError, Outcome, Ports, PulledPass, run};
-use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit};
+use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, WayImages};
 use crate::talos::Error;
 
 /// The Node stays Ready throughout a reboot, as it does when that is quick.
@@ -41,6 +41,8 @@ pub struct State {
     pub slow_check: Option<Checkpoint>,
     /// The reply to this check waits for a minute, in which the checkpoint comes to refuse.
     pub paused_in: Option<Checkpoint>,
+    /// What the controller answers a permit that has none.
+    pub way_images: Option<WayImages>,
     /// The next call of this name gives this error; and whether it takes effect first.
     pub faults: Vec<(&'static str, Error, bool)>,
 }
@@ -269,6 +271,10 @@ impl Host for World {
         Ok(Check { findings, at })
     }
 
+    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, String> {
+        Ok(self.state().way_images.clone())
+    }
+
     async fn may_act(&self) {
         while self.state().no_lease {
             sleep(Duration::from_secs(1)).await;
@@ -319,12 +325,14 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         target: v(to),
         image: (kind == StepKind::Talos).then(|| format!("installer:{to}")),
         passes_kernel_args: false,
+        records_image: false,
         drains: kind != StepKind::ControlPlane,
         moves_followers: false,
         approved: false,
         waivers: Vec::new(),
         pass: OpenPass { kind, to: v(to), from: None, later_minor_only: false, inputs: String::new() },
         pass_images: [].into(),
+        way_images: Some([].into()),
         soak: None,
         cooldowns: Vec::new(),
     };

@@ -146,12 +146,14 @@ impl Schedule<'_> {
             target: step.step.target.known()?.clone(),
             image: planned.image.clone(),
             passes_kernel_args: planned.reboots && node.uses_kernel_args.known() == Some(&true),
+            records_image: planned.kind == StepKind::Talos && crate::facts::image::is_chosen(node),
             drains: planned.drains,
             moves_followers: planned.moves_followers,
             approved: step.step.approved,
             waivers: waivers.collect(),
             pass: self.pass.clone(),
             pass_images,
+            way_images: None,
             soak: program.parts.stages.get(queued.stage).and_then(|stage| stage.soak),
             cooldowns: cooldowns
                 .map(|(budget, time)| (program[program.parts.budgets[budget].clause].id.clone(), time))

@@ -7,6 +7,7 @@ mod drains;
 mod examples;
 mod faults;
 mod holds;
+mod machines;
 mod outages;
 
 use std::cell::Cell;

@@ -157,6 +157,7 @@ spec:
                                   - ManifestsFailed
                                   - TimedOut
                                   - WithdrawnTwice
+                                  - OtherBootEntry
                                   type: string
                                 unbooted:
                                   description: The node may hold an install that it has not booted. Any reboot would start it.
@@ -192,6 +193,9 @@ spec:
                           required:
                           - phase
                           type: object
+                        recordsImage:
+                          description: Whether it ends by writing that image into the machine config.
+                          type: boolean
                         soak:
                           description: How long its stage soaked when it got its permit.
                           type: string
@@ -650,6 +654,7 @@ spec:
                               - ManifestsFailed
                               - TimedOut
                               - WithdrawnTwice
+                              - OtherBootEntry
                               type: string
                             unbooted:
                               description: The node may hold an install that it has not booted. Any reboot would start it.
@@ -685,6 +690,9 @@ spec:
                       required:
                       - phase
                       type: object
+                    recordsImage:
+                      description: Whether it ends by writing that image into the machine config.
+                      type: boolean
                     soak:
                       description: How long its stage soaked when it got its permit.
                       type: string

@@ -11,7 +11,7 @@ use tonic::{Request, Response, Result, Status};
 use super::route::Role::{self, Admin, Operator, Reader};
 use super::route::{broken, require};
 use super::{Api, Reply, Stream};
-use crate::boot::Bootloader;
+use crate::boot::{Bootloader, Entry};
 use crate::config::Config;
 use crate::etcd::{Etcd, Member};
 use crate::machine::{Fault, Machine};
@@ -281,17 +281,21 @@ impl Api {
 }
 
 fn file(machine: &Machine, path: &str) -> Option<Vec<u8>> {
+    // Four bytes of attributes, and then UTF-16 that ends in a zero.
+    let variable = |entry: &Entry| {
+        Some([7, 0].into_iter().chain(entry.file_name().encode_utf16()).chain([0]).flat_map(u16::to_le_bytes).collect())
+    };
     match path {
         "/proc/sys/kernel/random/boot_id" => Some(format!("{}\n", machine.boot_id).into()),
         "/proc/cmdline" => Some(format!("{}\n", machine.cmdline()).into()),
         // Later versions mount that partition only while they use it.
         "/system/state/config.yaml" if !machine.is_at_least(10) => Some(machine.saved.text.clone().into()),
-        "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
-            if machine.disk.bootloader == Bootloader::SdBoot =>
-        {
-            // Four bytes of attributes, and then UTF-16 that ends in a zero.
-            let name = machine.disk.default.file_name();
-            Some([7, 0].into_iter().chain(name.encode_utf16()).chain([0]).flat_map(u16::to_le_bytes).collect())
+        _ if machine.disk.bootloader == Bootloader::Grub => None,
+        "/sys/firmware/efi/efivars/LoaderEntryDefault-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f" => {
+            variable(&machine.disk.default)
+        }
+        "/sys/firmware/efi/efivars/LoaderEntrySelected-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f" => {
+            variable(&machine.booted)
         }
         _ => None,
     }

@@ -199,7 +199,9 @@ fn definitions(_: &Node, machine: &Machine) -> Vec<Item> {
 }
 
 fn machine_configs(_: &Node, machine: &Machine) -> Vec<Item> {
-    let item = |id: &str, version, config: &Config| (id.into(), version, json!(config.text));
+    let garble = usize::from(machine.has(Fault::GarbledConfig));
+    let item =
+        |id: &str, version, it: &Config| (id.into(), version, json!(it.text.replacen("token: ", "token: [\"", garble)));
     let persistent = machine.shows_saved_config().then(|| item("persistent", machine.saves, &machine.saved));
     persistent.into_iter().chain([item("v1alpha1", machine.config_version, &machine.config)]).collect()
 }
