@@ -1,8 +1,8 @@
 //! The call that installs Talos, and how to find out what became of one whose reply was lost.
 //!
 //! Neither API is idempotent, and they need opposite care. `MachineService.Upgrade` goes on to reboot by itself, and
-//! Talos drops a second one meanwhile, so it may be repeated under the same boot id. `LifecycleService.Upgrade` leaves
-//! no trace once it has ended, and a second one overwrites the fallback, so it is never repeated without a reboot.
+//! Talos drops a second one meanwhile, so it may be repeated under the same boot id. `LifecycleService.Upgrade` keeps
+//! no result once it has ended, and a second one overwrites the fallback, so it is never repeated without a reboot.
 
 use super::pull::{not_found, not_yet_pulled};
 use super::step::{GRACE, Look, Snag, Step};
