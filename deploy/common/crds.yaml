@@ -734,8 +734,9 @@ spec:
                       description: The minor's latest patch, such as v1.11.6.
                       type: string
                     leaveFrom:
-                      description: A control plane on an earlier patch of this minor
-                        goes to this one, before it goes to the next minor.
+                      description: >-
+                        A control plane on an earlier patch of this minor goes to this one, before it
+                        goes to the next minor.
                       type: string
                   required:
                   - latest
@@ -1911,8 +1912,9 @@ spec:
                             kube-proxy.
                           type: boolean
                         passesKernelArgs:
-                          description: Whether it takes MachineService.Upgrade, so
-                            that the node keeps its kernel arguments.
+                          description: >-
+                            Whether it takes MachineService.Upgrade, so that the node keeps its kernel
+                            arguments.
                           type: boolean
                         procedure:
                           description: Its key in `procedures`.
@@ -1997,8 +1999,7 @@ spec:
                           - phase
                           type: object
                         recordsImage:
-                          description: Whether it ends by writing that image into
-                            the machine config.
+                          description: Whether it ends by writing that image into the machine config.
                           type: boolean
                         soak:
                           description: How long its stage soaked when it got its permit.
@@ -2408,8 +2409,9 @@ spec:
                         kube-proxy.
                       type: boolean
                     passesKernelArgs:
-                      description: Whether it takes MachineService.Upgrade, so that
-                        the node keeps its kernel arguments.
+                      description: >-
+                        Whether it takes MachineService.Upgrade, so that the node keeps its kernel
+                        arguments.
                       type: boolean
                     procedure:
                       description: Its key in `procedures`.
@@ -2494,8 +2496,7 @@ spec:
                       - phase
                       type: object
                     recordsImage:
-                      description: Whether it ends by writing that image into the
-                        machine config.
+                      description: Whether it ends by writing that image into the machine config.
                       type: boolean
                     soak:
                       description: How long its stage soaked when it got its permit.
