@@ -58,10 +58,19 @@ impl Host {
         Self { node_changed: shared.world.observer.follow(&step.node), shared, step }
     }
 
-    async fn ask_planner(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+    async fn check(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+        // A drain asks often, and the caches will do to let it go on. They may lack its own node, as after a restart.
+        if checkpoint == Checkpoint::DuringDrain {
+            let cached = self.ask_planner(permit, checkpoint, true).await?;
+            if cached.findings.is_empty() {
+                return Ok(cached);
+            }
+        }
+        self.ask_planner(permit, checkpoint, false).await
+    }
+
+    async fn ask_planner(&self, permit: &Permit, checkpoint: Checkpoint, is_cached: bool) -> Result<Check, String> {
         let Shared { world: World { observer, evaluator, .. }, journal, rechecks, drain_checks, .. } = &*self.shared;
-        // That one can only stop the step, so the caches will do.
-        let is_cached = checkpoint == Checkpoint::DuringDrain;
         let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
         let at = observer.now();
         if !is_cached {
@@ -98,7 +107,7 @@ impl execute::Host for Host {
         // Neither a slow rule nor a queue of other steps may keep a person from lifting a cordon.
         tokio::select! {
             biased;
-            check = self.ask_planner(permit, checkpoint) => check,
+            check = self.check(permit, checkpoint) => check,
             finding = self.called_off(permit), if checkpoint != Checkpoint::BeforeReboot => {
                 Ok(Check { findings: vec![finding], at: self.now() })
             }

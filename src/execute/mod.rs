@@ -102,6 +102,10 @@ impl Step<'_> {
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }
+        // The permit may be old, as after a restart, or the pull may be waiting for a node that has died.
+        if self.progress.phase == Phase::Pulling {
+            self.allow_calling_off().await?;
+        }
         self.count();
         self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
         let look = match (self.flight.kind, self.progress.phase) {

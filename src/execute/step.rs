@@ -236,7 +236,7 @@ impl<'a> Step<'a> {
     pub async fn allow_calling_off(&mut self) -> Look {
         let now = self.now();
         if self.progress.phase <= Phase::Checking
-            && now - *self.memory.held_at.get_or_insert(now) >= ASK_WHILE_HELD_EVERY
+            && now - *self.memory.held_at.get_or_insert(self.flight.started_at) >= ASK_WHILE_HELD_EVERY
         {
             self.memory.held_at = Some(self.pass(Checkpoint::DuringDrain).await?);
         }

@@ -16,7 +16,7 @@ use crate::policy::{ClauseId, ETCD_QUORUM, Program};
 pub enum Checkpoint {
     /// After the pull: everything, as for the permit.
     BeforeCordon,
-    /// As `BeforeInstall`. It can only stop the step, so its facts need not be fresh.
+    /// As `BeforeInstall`. It allows no call, so a yes need not rest on fresh facts.
     DuringDrain,
     /// Before the call that installs or patches: everything but the health checks and the rules that read `resources`,
     /// which a drain can turn false. The calendar need only be open at this instant.

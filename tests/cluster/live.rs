@@ -229,7 +229,7 @@ fn the_reader_of_the_examples_sees_what_an_admin_does_and_is_refused_nothing() {
 
 #[test]
 fn lagging_followers_go_first_and_what_blocks_a_drain_is_named() {
-    let live = Live::start(&format!("{THREE_AND_ONE}followers: v1.32.12\n"));
+    let live = Live::start(&format!("{THREE_AND_ONE}  - {{name: w-2}}\nfollowers: v1.32.12\n"));
     let metadata = json!({"name": "db-1", "labels": {"app": "db"}});
     live.create([
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "db"}}),

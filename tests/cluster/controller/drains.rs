@@ -54,7 +54,10 @@ fn a_budget_and_a_volume_let_go_late(pool: &Pool) {
     let installs = pool.installs();
     pool.bump(json!({"policy": {"waitForVolumeDetach": true}}));
     pool.does("w-1", "db-primary");
+    // A restart does not disturb the drain.
+    pool.only.take();
     let writes = pool.proxy.writes().len();
+    pool.restart(&[]);
     pool.until("another try", || pool.proxy.writes()[writes..].iter().any(|write| write.path.ends_with("/eviction")));
     release_the_pod(pool);
     pool.does("w-1", "volume data to be detached");

@@ -118,7 +118,7 @@ fn edits_and_the_clock_take_effect_in_mid_run() {
     pool.restart(&[]);
     pool.play([1, 1], the_window_closes);
     pool.play([1, 1], a_soak_starts_over);
-    pool.play([1, 1], a_permit_lapses_while_no_controller_runs);
+    pool.play([1, 1], a_permit_goes_stale_while_no_controller_runs);
     pool.play([2, 0], the_target_is_reverted);
 }
 
@@ -160,7 +160,7 @@ fn a_soak_starts_over(pool: &Pool) {
     pool.delete(&format!("{OURS}/upgradepolicies/p"));
 }
 
-fn a_permit_lapses_while_no_controller_runs(pool: &Pool) {
+fn a_permit_goes_stale_while_no_controller_runs(pool: &Pool) {
     let calls = pool.sandbox.calls().len();
     pool.proxy.trap(|write| write.body["kind"] == "UpgradeRun");
     pool.bump(json!({}));
