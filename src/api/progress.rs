@@ -92,6 +92,14 @@ pub enum FailureReason {
 }
 
 impl Progress {
+    /// The phase and what it waits for, for people.
+    pub fn doing(&self) -> String {
+        match &self.waiting_for {
+            Some(what) => format!("{}: waiting for {what}", self.phase),
+            None => self.phase.to_string(),
+        }
+    }
+
     /// Where a failed step goes on when a person retries it. `None`: it is planned anew, from the facts.
     ///
     /// A step with an unbooted install must go on, because a second install would overwrite the fallback. So must one

@@ -11,14 +11,14 @@ use super::connection::{KubeArgs, Trouble, documents, journal, target};
 use super::{Exit, output};
 use crate::api::kubernetes::node_from_object;
 use crate::api::time::format_time;
-use crate::api::{Run, Status, document_id, is_upgrade_kind};
+use crate::api::{Entry, Run, Status, document_id, is_upgrade_kind};
 use crate::collect::Kubernetes;
 use crate::controller::cluster::{Presence, Requests, presence};
 use crate::controller::documents::{Stored, compile};
 use crate::controller::ports::RUN;
 use crate::controller::{describe_warning, failures};
 use crate::plan::is_seen_behind;
-use crate::report::words::{count, fold, printable};
+use crate::report::words::{self, count, fold, printable};
 
 const BAR: u32 = 24;
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -93,10 +93,16 @@ async fn look(requests: &Requests) -> Result<Sight, Trouble> {
     let doubt = doubt(presence(requests).await);
     let mut text: String = doubt.iter().chain(&lag).map(String::as_str).collect();
     text.extend(shown.map(|document| describe(document, output::wants_colour())));
-    if statuses.is_empty() && left_behind.is_empty() {
+    let is_shown = |step| documents.iter().any(|it| !it.subject.gone && it.subject.owns(step));
+    let unowned: Vec<_> = run.iter().flat_map(|run| &run.in_flight).filter(|entry| !is_shown(&entry.step)).collect();
+    if statuses.is_empty() && left_behind.is_empty() && unowned.is_empty() {
         text += "Idle: there is no upgrade.\n";
     }
     text.extend(run.as_ref().map(describe_run));
+    for Entry { step, progress, .. } in unowned {
+        let line = format!("{}  {} {}  {} (its upgrade is deleted)", step.node, step.kind, step.to, progress.doing());
+        text += &format!("  {}\n", printable(&line));
+    }
     text.extend(left_behind.iter().map(|failure| format!("  {}\n", printable(failure))));
     let run_stalled = !left_behind.is_empty() && !retried;
     let stalled = counting().filter_map(current).any(|it| it.is("Stalled") && !(retried && has_failed(it)));
@@ -184,8 +190,11 @@ fn describe(document: &Stored, colour: bool) -> String {
         .holds
         .first()
         .is_some_and(|hold| ready.message.contains(&hold.rule) && ready.message.contains(&hold.message));
-    for hold in status.holds.iter().skip(quoted.into()) {
-        lines.push(format!("{} ({}): {}", hold.rule, fold(&hold.nodes, 3), hold.message));
+    for (index, hold) in status.holds.iter().enumerate() {
+        lines.extend(
+            (index > 0 || !quoted).then(|| format!("{} ({}): {}", hold.rule, fold(&hold.nodes, 3), hold.message)),
+        );
+        lines.extend(hold.seen.iter().map(|seen| format!("{} saw {}", hold.rule, words::values(seen))));
     }
     lines.extend(status.warnings.iter().map(|warning| format!("Warning: {}", describe_warning(warning))));
     let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();

@@ -79,6 +79,9 @@ impl Decision {
             self.rests_on.insert(entry.step.node.clone());
             self.notices.push(Notice::Retried(entry.step.clone()));
             transitions::clear(&mut self.run, &entry.step, progress);
+            if let Some(upgrade) = program.find_upgrade(&entry.step.upgrade, entry.step.kind) {
+                transitions::adopt_settings(&mut self.run, &entry.step, &program.upgrades[upgrade].procedure);
+            }
         }
     }
 

@@ -63,8 +63,6 @@ fn mistake(diagnostic: &Diagnostic) -> Mistake {
     };
     let place = diagnostic.location.as_ref().map(|location| format!("{}: ", location.position()));
     let help = diagnostic.help.as_ref().map(|help| format!("; {help}"));
-    Mistake {
-        document,
-        message: format!("{}{}{}.", place.unwrap_or_default(), diagnostic.message, help.unwrap_or_default()),
-    }
+    let text = format!("{}{}{}", place.unwrap_or_default(), diagnostic.message, help.unwrap_or_default());
+    Mistake { document, message: if text.ends_with('?') { text } else { text + "." } }
 }

@@ -52,7 +52,7 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     for hold in &mut holds {
         hold.until = hold.until.or(wave.start.filter(|_| index == 0)).filter(|_| !has_no_end);
     }
-    holds.sort_by_key(|hold| !is_interrupted(hold));
+    holds.sort_by_key(|hold| (!is_interrupted(hold), hold.rule == program[program.planner.back_off].id));
     let interrupted = interrupted.clone().min_by_key(|rest| holds.first().is_none_or(|hold| hold.rule != rest.id));
     if let (Some(hold), Some(rest)) = (holds.first_mut(), interrupted)
         && let Some(node) = rests::nodes(rest, &planned.view.facts).find(|node| node.ready != Fact::Known(true))

@@ -18,6 +18,7 @@ use crate::plan::{Checkpoint, Finding, Permit, WayImages};
 
 /// Each holds a copy of the facts.
 const RECHECKS_AT_ONCE: usize = 8;
+const SLOW_CHECK: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
 const SUSPENSION_POLL: Duration = Duration::from_secs(1);
 
 /// What the steps of one term share.
@@ -79,9 +80,12 @@ impl Host {
         let run = journal.lock().await?.run().clone();
         let view = observer.view().await;
         view.blind.clone().map_or(Ok(()), Err)?;
-        let (permit, now) = (permit.clone(), observer.now());
+        let (permit, program, now) = (permit.clone(), view.program.clone(), observer.now());
         let findings =
             evaluator.run("a step's check", move || recheck::objections(&permit, checkpoint, run, view, now)).await;
+        if observer.now() - now > SLOW_CHECK && !observer.view().await.still_has(&program) {
+            return Err("the documents changed while a slow check was made".to_owned());
+        }
         Ok(Check { findings, at })
     }
 

@@ -33,6 +33,8 @@ const LONGEST_BLIND_REPORT: Duration = Duration::from_secs(60);
 const STUCK: Duration = Duration::from_secs(15 * 60);
 /// Each status that is written wakes the leader, so words that always differ would keep it busy.
 const REWORDING: Duration = Duration::from_secs(10);
+/// While a decision takes longer than this, it is given up if a document changes.
+const SLOW_DECISION: Duration = Duration::from_secs(2);
 /// Within a pod's default grace period.
 const SHUTDOWN: Duration = Duration::from_secs(20);
 
@@ -217,11 +219,23 @@ impl<'a> Leader<'a> {
         }
         let (run, ended, now) = (journal.run().clone(), self.steps.ended.clone(), self.world.observer.now());
         drop(journal);
+        let program = view.program.clone();
+        // Whoever removes a costly rule must not have to wait for it.
+        let outdated = async {
+            sleep(SLOW_DECISION).await;
+            while self.world.observer.view().await.still_has(&program) {
+                sleep(SLOW_DECISION).await;
+            }
+        };
         let work = move || {
             let decision = decide(&run, &view, &ended, now);
             (view, run, decision)
         };
-        Ok(self.world.evaluator.run("a decision", work).await)
+        tokio::select! {
+            biased;
+            decided = self.world.evaluator.run("a decision", work) => Ok(decided),
+            () = outdated => Err("the documents changed while a slow decision was made".to_owned()),
+        }
     }
 
     /// The Events of a deleted upgrade are hard to find, so the run gets one for each failure that it has left.

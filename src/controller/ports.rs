@@ -109,12 +109,14 @@ pub struct LeaseRecord {
     pub transitions: i32,
 }
 
+/// The compiled documents, or all that is wrong with them.
+pub type ProgramOrMistakes = Result<Arc<Program>, Arc<[Mistake]>>;
+
 #[derive(Clone)]
 pub struct View {
     /// The documents, and the latest run.
     pub subjects: Vec<Subject>,
-    /// The compiled documents, or all that is wrong with them.
-    pub program: Result<Arc<Program>, Arc<[Mistake]>>,
+    pub program: ProgramOrMistakes,
     /// Without `run`, which comes from the journal.
     pub facts: ClusterFacts,
     /// When each ready node became so.
@@ -147,6 +149,16 @@ pub struct Mistake {
     /// `Kind/name`, or empty if it is in no one document.
     pub document: String,
     pub message: String,
+}
+
+impl View {
+    /// Whether no document has changed between this view and one that gave `program`.
+    pub fn still_has(&self, program: &ProgramOrMistakes) -> bool {
+        match (&self.program, program) {
+            (Ok(now), Ok(then)) => Arc::ptr_eq(now, then),
+            (now, then) => now.is_err() && then.is_err(),
+        }
+    }
 }
 
 impl Subject {

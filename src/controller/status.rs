@@ -60,11 +60,7 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
             .map_or(now, |before| before.last_transition_time),
     };
     let in_flight = run.in_flight.iter().filter(|entry| subject.owns(&entry.step)).take(LISTED).map(|entry| {
-        let (step, progress) = (&entry.step, &entry.progress);
-        let doing = match &progress.waiting_for {
-            Some(what) => format!("{}: {what}", progress.phase),
-            None => progress.phase.to_string(),
-        };
+        let (step, doing) = (&entry.step, entry.progress.doing());
         ActiveStep { node: step.node.clone(), kind: step.kind, to: step.to.clone(), doing, started_at: step.started_at }
     });
     let conditions = reason.conditions();

@@ -166,6 +166,24 @@ pub fn clear(run: &mut Run, step: &StepInFlight, progress: Option<Progress>) {
     }
 }
 
+/// A person may have changed the timeouts or the drain, as the failure's message advised. What chose the calls stays.
+pub fn adopt_settings(run: &mut Run, step: &StepInFlight, present: &Procedure) {
+    let Some(entry) = run.in_flight.iter_mut().find(|entry| entry.step == *step) else { return };
+    let Some(before) = run.procedures.get(&entry.procedure) else { return };
+    let Procedure { timeout, drain_timeout, disable_eviction, wait_for_volume_detach, volume_detach_timeout, .. } =
+        *present;
+    let procedure = Procedure {
+        timeout,
+        drain_timeout,
+        disable_eviction,
+        wait_for_volume_detach,
+        volume_detach_timeout,
+        ..before.clone()
+    };
+    entry.procedure = hash(&procedure);
+    run.procedures.insert(entry.procedure.clone(), procedure);
+}
+
 fn keep(run: &mut Run, step: &StepInFlight, result: StepResult, message: &str, now: Time) {
     let StepInFlight { node, kind, from, to, started_at, .. } = step.clone();
     let message = clip(message, LONGEST_RECORDED_MESSAGE);

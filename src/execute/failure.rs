@@ -59,6 +59,10 @@ impl Step<'_> {
             FailureReason::UnexpectedVersion => "Find out what else changes this node.",
             FailureReason::StageUnsupported => "Remove policy.stage.",
             FailureReason::PullFailed => "Check the version, the image's name, and the node's access to the registry.",
+            FailureReason::DrainTimedOut if self.progress.phase != Phase::Draining => {
+                "It came after the drain. Make room in the PodDisruptionBudget, raise policy.timeout, or set \
+                 drain.disableEviction."
+            }
             FailureReason::DrainTimedOut => {
                 "Make room in the PodDisruptionBudget, raise policy.drainTimeout, or set drain.disableEviction."
             }

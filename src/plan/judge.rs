@@ -1,11 +1,13 @@
 //! What the rules say of one step.
 
+use std::collections::BTreeMap;
+
 use super::context::Scene;
 use super::findings::{Note, Text, cannot_tell};
 use super::passes::Move;
 use super::{Effect, room};
 use crate::api::Otherwise;
-use crate::policy::cel::Failure;
+use crate::policy::cel::{Bindings, Failure};
 use crate::policy::{ClauseId, Rule};
 
 #[derive(Default)]
@@ -31,19 +33,23 @@ impl Judgement {
 
 /// Whether the rule's `match` is false or its `require` is true. The cost is added to `spent`.
 pub(super) fn passes(rule: &Rule, scene: &Scene<'_>, spent: &mut usize) -> Result<bool, Failure> {
-    let bindings = scene.bindings(rule.clause);
-    let matcher = scene.cx.program[rule.clause].matcher.as_ref();
-    let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
-    Ok(!matches || rule.require.test_metered(&bindings, spent)?)
+    let mut test = |bindings: Bindings<'_>| {
+        let matcher = scene.cx.program[rule.clause].matcher.as_ref();
+        let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
+        Ok(!matches || rule.require.test_metered(&bindings, spent)?)
+    };
+    if !scene.cx.leaves_out(rule, scene.node) {
+        return test(scene.bindings(rule.clause));
+    }
+    // A rule that is false whatever the objects say was not turned false by the drain. The meter's caches have seen them.
+    let without_objects = Bindings { resources: &BTreeMap::new(), meter: None, ..scene.bindings(rule.clause) };
+    Ok(!scene.cx.is_asked_again(scene.node) || test(without_objects) != Ok(false))
 }
 
 /// What one rule says, before any waiver. None if it has no objection.
 pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
     let cx = scene.cx;
     let rule = &cx.program.parts.rules[index];
-    if cx.leaves_out(rule, scene.node) {
-        return None;
-    }
     let effect = match rule.otherwise {
         Otherwise::Deny => Effect::Deny,
         Otherwise::Wait => Effect::Wait,

@@ -220,7 +220,12 @@ impl Ledger {
             format!("{} {why}", node.name)
         };
         let named = some_of(holders.iter().map(describe));
-        let way_out = "For a node that stays down, raise the limit or leave it out of what the limit counts";
+        let is_flying = |id: NodeId| state.flights.values().any(|flight| flight.node == id);
+        let way_out =
+            match holders.iter().any(|&id| !is_flying(id) && state.cluster.node(id).ready != Fact::Known(true)) {
+                true => "For a node that stays down, raise the limit or leave it out of what the limit counts",
+                false => "To go sooner, raise the limit or shorten any cooldown",
+            };
         Note::new(clause, Effect::Wait, format!("{rule}, and {named}. {way_out}."))
     }
 

@@ -18,8 +18,8 @@ pub enum Checkpoint {
     BeforeCordon,
     /// As `BeforeInstall`. It allows no call, so a yes need not rest on fresh facts.
     DuringDrain,
-    /// Before the call that installs or patches: everything but the health checks and the rules that read `resources`,
-    /// which a drain can turn false. The calendar need only be open at this instant.
+    /// Before the call that installs or patches: everything but what the health checks and `resources` say, which a
+    /// drain can turn false. The calendar need only be open at this instant.
     BeforeInstall,
     /// The same before each change to a follower, when the step has already moved its own node.
     BeforeFollowers,

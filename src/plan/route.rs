@@ -127,7 +127,7 @@ impl<'a> Route<'a> {
             findings.add(&Note::new(program.planner.known_facts, Effect::Unknown, message), []);
             return Err(Stop::Unknown);
         }
-        warnings::add(self.cx, cluster, findings);
+        warnings::add(self.cx, &self.state, findings);
         for step in &facts.run.failed {
             findings
                 .add(&Note::new(program.planner.failed_step, Effect::Wait, &step.message), cluster.find(&step.node));

@@ -1,12 +1,17 @@
-//! Warnings about the documents as a whole, which belong to no step.
+//! Warnings that no step of the schedule would bring up.
 
-use super::Effect;
 use super::context::Context;
 use super::findings::{Findings, Note};
+use super::passes::Passes;
+use super::state::{Flight, State};
+use super::{Effect, judge};
+use crate::api::{Fact, Otherwise, StepKind};
 use crate::facts::Cluster;
+use crate::policy::cel::Expression;
 use crate::policy::{ClauseId, Shortlist};
 
-pub(super) fn add(cx: &Context<'_>, cluster: &Cluster, findings: &mut Findings) {
+pub(super) fn add(cx: &Context<'_>, state: &State, findings: &mut Findings) {
+    let cluster = &state.cluster;
     for clause in cx.program.upgrades.iter().filter_map(|upgrade| upgrade.force_clause) {
         let message = "`policy.force` asks Talos to skip its own etcd checks. talgate's rules still apply. \
                        Remove it, unless etcd has two members.";
@@ -15,6 +20,66 @@ pub(super) fn add(cx: &Context<'_>, cluster: &Cluster, findings: &mut Findings) 
     for (clause, what) in unmatched(cx, cluster) {
         let message = format!("This {what} has no effect, because its `match` fits no node. Correct it, or remove it.");
         findings.add(&Note::new(clause, Effect::Warn, message), []);
+    }
+    for (clause, why) in idle_soaks(cx, cluster) {
+        let message = format!("This stage soaks nothing, because {why}.");
+        findings.add(&Note::new(clause, Effect::Warn, message), []);
+    }
+    of_steps_in_flight(cx, state, findings);
+}
+
+fn reads_only_node(matcher: &Expression) -> bool {
+    matcher.reads_node() && !matcher.reads().beyond_node
+}
+
+/// The stages with a soak whose `match` fits nodes, none of which can ever take a step in it.
+fn idle_soaks(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static str)> {
+    let (program, stages) = (cx.program, &cx.program.parts.stages);
+    if program.upgrades.is_empty() || stages.iter().all(|stage| stage.soak.is_none()) {
+        return Vec::new();
+    }
+    let stages = stages.iter().filter(|it| program[it.clause].matcher.as_ref().is_none_or(reads_only_node));
+    let stages: Vec<_> = stages.collect();
+    let shortlist = Shortlist::new(program, stages.iter().map(|stage| stage.clause));
+    let (mut idle, mut used) = (vec![None; stages.len()], vec![false; stages.len()]);
+    for node in 0..cluster.nodes().len() {
+        let scene = cx.scene(cluster, node, None, cx.options.now);
+        let selected = StepKind::ALL.into_iter().any(|kind| cx.claims.get(node, kind).is_some());
+        let mut taken = false;
+        for place in scene.candidates(&shortlist) {
+            let fits = scene.matches(stages[place].clause);
+            match (selected, taken) {
+                _ if matches!(fits, Ok(false)) => continue,
+                (true, false) => used[place] = true,
+                (true, true) => idle[place] = Some("earlier stages take all its selected nodes. Move it before them"),
+                (false, _) => _ = idle[place].get_or_insert("no upgrade selects any of its nodes. Select one of them"),
+            }
+            taken |= fits.is_ok();
+        }
+    }
+    let unused = (0..stages.len()).filter(|&place| !used[place] && stages[place].soak.is_some());
+    unused.filter_map(|place| Some((stages[place].clause, idle[place]?))).collect()
+}
+
+/// Otherwise a warning would vanish from the status just as its step begins.
+fn of_steps_in_flight(cx: &Context<'_>, state: &State, findings: &mut Findings) {
+    let rules = cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Warn);
+    if state.flights.is_empty() || rules.clone().next().is_none() {
+        return;
+    }
+    let mut cluster = state.cluster.clone();
+    for Flight { node, kind, to, .. } in state.flights.values() {
+        let Some(claim) = cx.claims.get(*node, *kind) else { continue };
+        let step = Passes { cx, state }.step(*kind, *node, claim, Fact::Known(to.clone())).step;
+        // As at its permit.
+        cluster.recover(*node);
+        cluster.set_ready(*node, true);
+        let scene = cx.scene(&cluster, *node, Some(&step), cx.options.now);
+        let notes = rules.clone().filter_map(|(rule, _)| judge::ask(rule, &scene));
+        for note in notes.filter(|note| note.effect == Effect::Warn) {
+            findings.report(&judge::unless_waived(note.clone(), note.clause, &scene), &scene);
+        }
+        cluster.set_ready(*node, false);
     }
 }
 
@@ -25,9 +90,7 @@ fn unmatched(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static str
         .chain(parts.freezes.iter().map(|it| (it.clause, "freeze")))
         .chain(parts.budgets.iter().map(|it| (it.clause, "budget")))
         .chain(parts.stages.iter().map(|it| (it.clause, "stage")));
-    let is_on_nodes = |clause: ClauseId| {
-        program[clause].matcher.as_ref().is_some_and(|matcher| matcher.reads_node() && !matcher.reads().beyond_node)
-    };
+    let is_on_nodes = |clause: ClauseId| program[clause].matcher.as_ref().is_some_and(reads_only_node);
     let guards: Vec<_> = guards.filter(|&(clause, _)| is_on_nodes(clause) && !cluster.nodes().is_empty()).collect();
     let shortlist = Shortlist::new(program, guards.iter().map(|&(clause, _)| clause));
     let (mut fits, mut left) = (vec![false; guards.len()], guards.len());

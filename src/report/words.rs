@@ -188,9 +188,11 @@ pub fn by_rule(findings: &[Finding]) -> impl Iterator<Item = &[Finding]> {
 
 /// `On w-1: node.talos = v1.12.2`, if the finding says what its rule read.
 pub fn seen(finding: &Finding) -> Option<String> {
-    let seen = finding.seen.as_ref()?;
-    let values: Vec<_> = seen.values.iter().map(|(name, value)| format!("{name} = {value}")).collect();
-    Some(format!("On {}: {}", seen.node, values.join(", ")))
+    finding.seen.as_ref().map(|seen| format!("On {}: {}", seen.node, values(seen)))
+}
+
+pub fn values(seen: &crate::api::Seen) -> String {
+    seen.values.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", ")
 }
 
 /// One line that a terminal, or a CI runner reading the log, can only show.

@@ -61,8 +61,12 @@ fn a_retry_carries_an_unbooted_install_on_and_does_not_plan_another() {
     rig.fail("w-1", FailureReason::TimedOut, true);
     rig.decide();
     rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+    rig.upgrade()["spec"]["policy"] = json!({"timeout": "2h", "stage": true});
+    rig.upgrade()["spec"]["drain"] = json!({"disableEviction": true});
     let decision = rig.decide();
     assert!(decision.permits.is_empty() && decision.releases.is_empty());
+    let settings = transitions::resume(&rig.run, &rig.run.in_flight[0]).unwrap().1;
+    assert_eq!((settings.timeout.0.num_hours(), settings.disable_eviction, settings.stage), (2, true, false));
     assert_eq!((rig.run.in_flight.len(), rig.run.phase), (1, RunPhase::Running));
 }
 
@@ -139,6 +143,13 @@ fn a_step_that_is_withdrawn_again_and_again_backs_off_and_never_fails() {
     for (wait, least) in waits.iter().zip([0, 10, 20, 40, 80, 160, 320, 640, 1280, 1800, 1800, 1800]) {
         assert!((least..=least * 5 / 4).contains(wait), "{waits:?}");
     }
+    rig.pass(-1);
+    rig.policy(json!({"freezes": [{"name": "f", "from": "2027-01-01T00:00:00Z", "until": "2027-06-01T00:00:00Z"}]}));
+    assert_eq!(Vec::from_iter(rig.status("talos").holds.into_iter().map(|hold| hold.rule)), ["p/f"]);
+    rig.policy(json!({"rules": [{"name": "r", "require": "step.approved", "otherwise": "Wait"}]}));
+    assert_eq!(rig.status("talos").holds[0].rule, "p/r");
+    rig.policy(json!({}));
+    rig.pass(1);
     assert_eq!((rig.starts(), rig.run.failed.len()), ("w-1".into(), 0));
     rig.end("w-1", Outcome::Done);
     rig.decide();

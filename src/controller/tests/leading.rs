@@ -197,6 +197,17 @@ async fn a_step_saves_its_progress_while_a_decision_is_evaluated_and_the_decisio
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_decision_is_given_up_for_newer_documents() {
+    let (ports, (evaluator, mut jobs)) = (Ports::new(Rig::new(1)), held_back());
+    tokio::spawn(lead(ports.world(&evaluator), leadership("a"), 1, CancellationToken::new()));
+    let _never_run = jobs.recv().await.unwrap();
+    ports.rig.lock().unwrap().upgrade()["spec"]["suspend"] = true.into();
+    timeout(Duration::from_secs(5), jobs.recv()).await.unwrap().unwrap()();
+    sleep(Duration::from_millis(10)).await;
+    assert_eq!(ports.rig.lock().unwrap().upgrade()["status"]["conditions"][0]["reason"], "Suspended");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_decision_that_never_ends_fails_the_probe_and_holds_up_no_shutdown() {
     for observing in [false, true] {
         let (ports, (evaluator, _jobs), stop) = (Ports::new(Rig::new(1)), held_back(), CancellationToken::new());

@@ -100,8 +100,19 @@ fn what_a_drain_can_turn_false_is_asked_only_before_the_cordon() {
     let mut rig = draining(json!({}));
     let mut policy = rule("size(resources.pods) > 0", "Deny");
     policy["resources"] = json!([{"as": "pods", "apiVersion": "v1", "kind": "Pod"}]);
-    rig.policy(policy);
+    rig.policy(policy.clone());
     assert_eq!(rig.objections("w-1"), ["p/r", "", ""]);
+    for (require, later) in [
+        ("size(resources.pods) > 0 && step.approved", "p/r"),
+        ("size(resources.pods) > 0 || step.approved", ""),
+        ("nodes.all(n, size(resources.pods) > 0)", ""),
+        ("size(resources.pods) > 0 && now > timestamp('2027-01-01T00:00:00Z')", ""),
+        ("size(resources.pods) == 0 && now > timestamp('2027-03-02T00:00:00Z')", "p/r"),
+    ] {
+        policy["rules"] = rule(require, "Wait")["rules"].take();
+        rig.policy(policy.clone());
+        assert_eq!(rig.objections("w-1"), ["p/r", later, ""], "{require}");
+    }
 
     let mut rig = draining(json!({}));
     rig.upgrade()["spec"]["healthChecks"] = json!([{"apiVersion": "v1", "kind": "Pod", "name": "db", "expr": "true"}]);

@@ -279,6 +279,9 @@ impl Schedule<'_> {
         let program = self.cx.program;
         self.lines.of_mut(step).awaited =
             Some((until, gates.iter().flat_map(|(gate, _)| gate.clauses(program)).collect()));
+        // A back-off that ends sooner than the rest holds nothing.
+        let gates =
+            gates.into_iter().filter(|(gate, _)| !matches!(gate, Gate::Backoff { until: end, .. } if *end < until));
         for (gate, closed_at) in gates {
             // A soak is part of the plan, not a hold on it, unless it is why nothing starts now.
             if self.lines.of(step).reported.contains(&gate) || (matches!(gate, Gate::Soak { .. }) && !self.is_present())

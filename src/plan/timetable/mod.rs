@@ -97,11 +97,7 @@ impl Timetable {
         }
         let mut volatile = false;
         for (index, rule) in parts.rules.iter().enumerate() {
-            if rule.otherwise == Otherwise::Wait
-                && rule.reads.now
-                && !cleared.contains(&rule.clause)
-                && !scene.cx.leaves_out(rule, step.node)
-            {
+            if rule.otherwise == Otherwise::Wait && rule.reads.now && !cleared.contains(&rule.clause) {
                 gates.push(Gate::Rule { index, inputs: scene.inputs(rule) });
                 volatile |= rule.reads.other_nodes;
             }

@@ -107,6 +107,23 @@ fn a_guard_that_fits_no_node_says_so() {
 }
 
 #[test]
+fn a_soak_that_no_step_can_begin_says_so() {
+    let shadowed =
+        "stages: [{name: all, match: node.role == 'Worker'}, {name: canary, match: node.name == 'w-1', soak: 1h}]";
+    workers(2).policy(shadowed).is("Allowed").findings(&["Warn p/canary"]).says("earlier stages take");
+    let case = workers(2).node("w-2", "labels: {pool: a}").with("nodeSelector: {matchLabels: {pool: a}}");
+    case.policy(CANARY).is("Allowed").findings(&["Warn p/canary"]).says("no upgrade selects");
+}
+
+#[test]
+fn a_warning_stays_while_its_step_is_in_flight() {
+    let step =
+        "{node: w-1, kind: Talos, from: v1.12.2, to: v1.12.6, upgrade: talos, startedAt: '2026-03-04T11:59:00Z'}";
+    let rules = "rules: [{name: a, require: step.to != 'v1.12.6', otherwise: Warn}, {name: b, require: node.ready, otherwise: Warn}]";
+    workers(1).policy(rules).facts(&format!("run: {{inFlight: [{step}]}}")).is("Waiting").findings(&["Warn p/a w-1"]);
+}
+
+#[test]
 fn a_freeze_until_further_notice_is_what_holds() {
     let freeze = "freezes: [{name: stop, from: '2020-01-01T00:00:00Z', until: '9999-12-31T23:59:59Z'}]";
     let case = workers(1).policy(freeze);
