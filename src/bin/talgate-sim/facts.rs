@@ -174,7 +174,7 @@ impl NodeFacts {
         let install = [
             (!image.is_empty()).then(|| ("image", json!(image))),
             (!self.kernel_args().is_empty()).then(|| ("extraKernelArgs", json!(self.kernel_args()))),
-            self.grub_uses_uki_cmdline.then(|| ("grubUseUKICmdline", json!(true))),
+            self.grub_uses_uki_cmdline.then_some(("grubUseUKICmdline", json!(true))),
         ];
         let text = config::generate(&Recipe {
             control_plane: hardware.control_plane,
