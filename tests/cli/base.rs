@@ -187,7 +187,10 @@ fn a_deleted_policy_is_called_out_in_every_format() {
 
 #[test]
 fn steps_reboots_and_the_end_are_compared() {
-    let found = comparison(&talos("v1.12.5", ""), &talos("v1.12.6", "parallelism: 2\n  policy: {nodrain: true}"));
+    let found = comparison(
+        &talos("v1.12.5", "policy: {nodrain: true}"),
+        &talos("v1.12.6", "parallelism: 2\n  policy: {nodrain: true}"),
+    );
     assert_eq!([&found["stepsAdded"][1]["to"], &found["stepsRemoved"][1]["to"]], ["v1.12.6", "v1.12.5"]);
     assert_eq!([&found["rebootsAdded"], &found["rebootsRemoved"], &found["endsLaterBySeconds"]], [0, 0, -600]);
     assert_eq!(found["changes"][0]["source"], json!({"file": "head/all.yaml", "line": 6, "column": 16}));
