@@ -1,4 +1,4 @@
-//! What the tests of docs/compatibility.md's promises share: the fixtures, and the list of released names.
+//! What the tests of docs/reference/compatibility.md's promises share: the fixtures, and the list of released names.
 //!
 //! A test that needs a module's private parts is in that module, in a file of this name.
 

@@ -16,21 +16,25 @@ pub struct Target {
 }
 
 pub const TARGETS: [Target; 6] = [
-    Target { name: "documents", check: documents, sources: &["examples", "policies", "docs/policies.md", "src/load"] },
+    Target {
+        name: "documents",
+        check: documents,
+        sources: &["examples", "policies", "docs/reference/policies.md", "src/load"],
+    },
     Target {
         name: "variables",
         check: load::fuzz::variables,
-        sources: &["examples/flux", "docs/inputs.md", "src/load", "tests/cli/inputs.rs"],
+        sources: &["examples/flux", "docs/reference/inputs.md", "src/load", "tests/cli/inputs.rs"],
     },
     Target {
         name: "versions",
         check: policy::cel::fuzz::versions,
-        sources: &["src/api/version.rs", "src/api/time.rs", "src/policy/cel/fuzz/versions.rs", "docs/cel.md"],
+        sources: &["src/api/version.rs", "src/api/time.rs", "src/policy/cel/fuzz/versions.rs", "docs/reference/cel.md"],
     },
     Target {
         name: "expressions",
         check: policy::cel::fuzz::expression,
-        sources: &["docs/cel.md", "src/policy/cel/tests"],
+        sources: &["docs/reference/cel.md", "src/policy/cel/tests"],
     },
     Target {
         name: "talosconfig",

@@ -1,4 +1,4 @@
-//! Holds the library's source to what docs/architecture.md says of its modules and of permits.
+//! Holds the library's source to what docs/contributing/architecture.md says of its modules and of permits.
 
 use std::fs;
 
@@ -103,10 +103,10 @@ fn without_permit(tokens: &[TokenTree]) -> Vec<(String, Vec<TokenTree>)> {
     items.collect()
 }
 
-/// The table of docs/architecture.md: each module, and the paths that it may use.
+/// The table of docs/contributing/architecture.md: each module, and the paths that it may use.
 fn table() -> Vec<(String, Vec<String>)> {
     let mut rows: Vec<(String, _)> = Vec::new();
-    let page = read("docs/architecture.md");
+    let page = read("docs/contributing/architecture.md");
     for row in page.lines().skip_while(|line| !line.starts_with("| Module")).skip(2).take_while(|it| !it.is_empty()) {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         let name = cells[1].trim_matches('`');

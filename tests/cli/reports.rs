@@ -45,7 +45,7 @@ fn hostile() -> Workspace {
 fn the_comment_in_the_docs_is_what_talgate_prints() {
     let args = "plan examples/ci/branch --base examples/ci/main --facts examples/ci/facts.yaml -o markdown";
     let output = run(talgate(repository()).args(args.split(' ')).arg(NOW), "");
-    let shown = fs::read_to_string(repository().join("docs/example-comment.md")).unwrap();
+    let shown = fs::read_to_string(repository().join("docs/guides/example-comment.md")).unwrap();
     assert_eq!(output.exits(0).stdout, shown, "run scripts/pictures");
 }
 

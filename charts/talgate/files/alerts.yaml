@@ -1,4 +1,4 @@
-# Each alert has an entry under its name in docs/runbook.md.
+# Each alert has an entry under its name in docs/operate/runbook.md.
 groups:
   - name: talgate
     rules:

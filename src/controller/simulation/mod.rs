@@ -1,6 +1,6 @@
 //! Rollouts under faults: the real election, leader, planner and steps, on a virtual clock and a cluster in memory.
 //!
-//! All that happens follows from one seed. docs/evidence.md has the method and the commands.
+//! All that happens follows from one seed. docs/contributing/evidence.md has the method and the commands.
 
 mod audit;
 mod faults;

@@ -90,7 +90,7 @@ fn a_run_is_silenced_notified_and_measured() {
     let checked = program("promtool").args(["check", "metrics"]).feed(&running);
     assert_eq!(checked.code, 0, "{checked:?}\n{running}");
     assert!(!running.contains("w-1"), "{running}");
-    let used = read(ALERTS) + &read(DASHBOARD) + &read("docs/operations.md");
+    let used = read(ALERTS) + &read(DASHBOARD) + &read("docs/operate/operations.md");
     // No rule warns here, and a metric with no series is left out.
     let warnings = BTreeSet::from(["talgate_rule_warning", "talgate_rule_warning_nodes"]);
     assert_eq!(&metric_names(&used) - &metric_names(&running), warnings);
@@ -155,7 +155,7 @@ fn promtool_accepts_the_alerts_and_the_dashboard() {
 
 #[test]
 fn the_runbook_has_every_alert_and_reason() {
-    let (runbook, source) = (read("docs/runbook.md"), read("src/api/status.rs"));
+    let (runbook, source) = (read("docs/operate/runbook.md"), read("src/api/status.rs"));
     let variants = source.split_once("pub enum Reason {").unwrap().1.split_once('}').unwrap().0;
     let reasons =
         variants.lines().filter(|line| !line.contains("///")).filter_map(|line| line.trim().strip_suffix(','));

@@ -1,4 +1,4 @@
-//! A running `talgate-sim`. docs/sandbox.md describes its options, faults and state.
+//! A running `talgate-sim`. docs/guides/sandbox.md describes its options, faults and state.
 
 use std::fs::{self, File};
 use std::path::PathBuf;

@@ -116,7 +116,7 @@ fn expressions_and_scopes_cross_threads() {
 
 #[test]
 fn the_reference_names_every_field_and_function() {
-    let reference = include_str!("../../../../docs/cel.md");
+    let reference = include_str!("../../../../docs/reference/cel.md");
     let fields = [&schema::NODE, &schema::ETCD, &schema::STEP, &schema::CLUSTER].map(|record| record.fields);
     for field in fields.into_iter().flatten() {
         assert!(reference.contains(&format!("`{}`", field.fact)), "{}", field.fact);
@@ -128,7 +128,7 @@ fn the_reference_names_every_field_and_function() {
 
 #[test]
 fn the_examples_of_the_reference_compile() {
-    let blocks = include_str!("../../../../docs/cel.md").split("```cel\n").skip(1);
+    let blocks = include_str!("../../../../docs/reference/cel.md").split("```cel\n").skip(1);
     let examples: Vec<_> = blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")).collect();
     assert!(!examples.is_empty());
     for example in examples {
