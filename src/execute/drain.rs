@@ -47,6 +47,11 @@ impl Step<'_> {
     }
 
     pub async fn drain(&mut self, node: &NodeState) -> Look {
+        // A label that this process does not know of may be that of a withdrawal which was cut short.
+        if node.labelled && !node.our_cordon && !self.memory.marked {
+            self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
+            self.memory.marked = true;
+        }
         self.keep_drained(node).await?;
         self.restart_timeout();
         self.enter(Phase::Checking);
@@ -78,7 +83,9 @@ impl Step<'_> {
             self.require_fresh(checked_at)?;
             self.memory.drain_checked_at = Some(checked_at);
         }
-        Ok(self.ports.kubernetes.mark(self.permit, node, cordon).await?)
+        self.ports.kubernetes.mark(self.permit, node, cordon).await?;
+        self.memory.marked = true;
+        Ok(())
     }
 
     /// An earlier try at the cordon, ours or a former leader's, may still be on its way, and would outlive a withdrawal.

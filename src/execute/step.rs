@@ -111,6 +111,8 @@ pub struct Memory {
     pub drain: Drain,
     /// When the check before the cordon passed, until it is used.
     pub may_mark_at: Option<Time>,
+    /// The node's marks are known to follow that check.
+    pub marked: bool,
     /// When the drain was last allowed to go on.
     pub drain_checked_at: Option<Time>,
     /// The name under which the node stores the installer.

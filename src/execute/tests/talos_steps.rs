@@ -189,6 +189,16 @@ async fn a_drain_that_is_taken_over_marks_the_node_before_it_is_withdrawn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_label_of_a_withdrawal_that_was_cut_short_is_no_leave_to_cordon() {
+    let (world, step) = old_api("w-1");
+    world.node("w-1", |node| node.state.labelled = true);
+    world.state().journal.push(Progress { phase: Phase::Draining, ..Progress::default() });
+    world.state().refusing = Some(Checkpoint::BeforeCordon);
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+    assert_eq!(world.log(), "unmark w-1");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_drain_that_is_taken_over_asks_before_it_evicts() {
     let (world, step) = old_api("w-1");
     world.node("w-1", |node| (node.state.labelled, node.state.cordoned, node.state.our_cordon) = (true, true, true));
