@@ -7,7 +7,7 @@ use super::passes::Passes;
 use super::state::State;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, StepRecord, Version};
-use crate::facts::Cluster;
+use crate::facts::{Cluster, Step};
 use crate::policy::Program;
 
 /// The ids of a step's stage, unless that is a built-in one, and of the budgets that count its node for a cooldown.
@@ -30,12 +30,30 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
         let cooldowns = cooldowns.map(|(budget, _)| program[program.parts.budgets[budget].clause].id.clone()).collect();
         // A stage is chosen before the step.
         state.cluster.set_version(node, step.kind, step.from.clone());
-        let stage = cx.claims.get(node, step.kind).and_then(|claim| {
-            let planned = Passes { cx: &cx, state: &state }.step(step.kind, node, claim, Fact::Known(step.to.clone()));
-            stage_id(program, stage_of(&cx.scene(&state.cluster, node, Some(&planned.step), now)).ok()?)
-        });
+        let planned = match cx.claims.get(node, step.kind) {
+            Some(claim) => {
+                Passes { cx: &cx, state: &state }.step(step.kind, node, claim, Fact::Known(step.to.clone())).step
+            }
+            None => without_upgrade(program, step),
+        };
+        let stage = stage_of(&cx.scene(&state.cluster, node, Some(&planned), now)).ok();
+        let stage = stage.and_then(|stage| stage_id(program, stage));
         state.cluster.set_version(node, step.kind, step.to.clone());
         Placed { stage, cooldowns, target: cx.claims.get(node, step.kind).and_then(|it| it.target.known().cloned()) }
     };
     steps.iter().map(place).collect()
+}
+
+/// The version soaks whether or not an upgrade still selects the node.
+fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
+    Step {
+        kind: step.kind,
+        from: Fact::Known(step.from.clone()),
+        to: Fact::Known(step.to.clone()),
+        target: Fact::Known(step.to.clone()),
+        image: Fact::Absent,
+        approved: false,
+        duration: program.estimate(step.kind),
+        upgrade: "".into(),
+    }
 }

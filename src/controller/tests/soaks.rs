@@ -46,6 +46,20 @@ fn a_longer_one_holds_even_if_it_was_over_or_is_new_or_renamed() {
 }
 
 #[test]
+fn a_renamed_soak_holds_after_the_upgrade_has_let_its_node_go() {
+    let mut rig = after_the_first(soak("old", "1h"));
+    for name in ["w-2", "w-3"] {
+        rig.node(name).labels = Arc::new([("pool", "rest")].into_iter().collect());
+    }
+    rig.upgrade()["spec"]["nodeSelector"] = json!({"matchLabels": {"pool": "rest"}});
+    rig.policy(soak("new", "1h"));
+    resume(&mut rig);
+    assert_eq!(rig.starts(), "");
+    rig.pass(60);
+    assert_eq!(rig.starts(), "w-2");
+}
+
+#[test]
 fn one_that_is_shortened_or_removed_lets_go() {
     for policy in [soak, cooldown] {
         for after in [policy("a", "5m"), policy("a", "0s"), json!({})] {
