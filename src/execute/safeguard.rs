@@ -17,6 +17,18 @@ pub enum Safeguard {
     LookBeforeRepeat,
     /// A node that has rebooted must have the new version.
     VersionBeforeDone,
+    /// Every check after the permit.
+    LaterChecks,
+    /// One function says which upgrade a node belongs to.
+    OneOwner,
+    /// The planner alone says whether a step drains.
+    OneDrain,
+    /// An upgrade that a finalizer keeps is gone.
+    DeletionTimestamp,
+    /// A failure can be retried when its upgrade is gone.
+    FailureOfTheRun,
+    /// A soak lasts as long as the policy says now.
+    PresentSoak,
 }
 
 thread_local! {
@@ -31,6 +43,6 @@ impl Safeguard {
     }
 
     pub fn is_removed(self) -> bool {
-        REMOVED.get() == Some(self)
+        REMOVED.get().is_some_and(|it| it == self || (it == Self::LaterChecks && matches!(self, Self::Check(_))))
     }
 }

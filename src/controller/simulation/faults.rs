@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use super::edits;
 use super::replica::{Replica, Troubles};
-use super::scenario::{self, RELEASES};
+use super::wishes::random::{one_in, pick};
 use super::world::{State, World};
+use crate::api::Version;
 use crate::execute::Component;
-use crate::execute::memory::{Cluster, Node, v};
+use crate::execute::memory::{Cluster, Node};
 
 /// No fault begins after this.
-const STORM: Duration = Duration::from_secs(900);
+const STORM: Duration = Duration::from_secs(1200);
 /// A watch that has been silent for so long is given up.
 const LONGEST_STALL: u64 = 30;
 
@@ -56,15 +58,47 @@ faults! {
     FailingInstaller,
     FailingRegistry,
     DroppedRequest,
+    /// A PodDisruptionBudget allows nothing, for up to three hours.
     BlockedDrain,
+    SlowPods,
+    /// One is bound to a node that is cordoned already.
+    LatePod,
+    /// The replacements of evicted pods tolerate the cordon, and come back.
+    TolerantPods,
+    /// Somebody else cordons a node.
+    Cordon,
+    /// Somebody lifts our cordon.
+    Uncordon,
+    /// A node gets the label that a rule may look for.
+    HoldLabel,
+    /// A node's annotation chooses another installer.
+    NewImage,
+    SickStorage,
     CrashLoop,
     NodeJoins,
     NodeLeaves,
+    ControlPlaneJoins,
+    ControlPlaneLeaves,
     NewTarget,
+    /// An older target, with the waiver that allows it.
+    Rollback,
+    NewSelectors,
+    NewSettings,
+    Suspension,
+    ApprovalRevoked,
+    Deletion,
+    /// A finalizer keeps the upgrade, with a `deletionTimestamp`.
+    SlowDeletion,
     NewPolicy,
     BrokenPolicy,
-    Suspension,
-    Deletion,
+    PolicyDeletion,
+    NewRule,
+    NewFreeze,
+    NewWindow,
+    NewBudget,
+    NewStage,
+    NewSoak,
+    NewWaiver,
 }
 
 impl State {
@@ -85,6 +119,22 @@ impl State {
         // Those that are being upgraded count twice.
         let busy = nodes.iter().filter(|node| node.state.labelled);
         self.random.choice(nodes.iter().chain(busy).collect::<Vec<_>>()).map(|node| node.state.name.clone())
+    }
+
+    fn join(&mut self, role: &str, talos: &Version, kubernetes: &Version) -> String {
+        let name = format!("{role}-{}", 30 - self.faults_left);
+        self.cluster.nodes.insert(name.clone(), Node::new(&name, talos, kubernetes));
+        self.cluster.publish(&name);
+        name
+    }
+
+    fn leave(&mut self, name: &str) {
+        self.cluster.nodes.remove(name);
+        self.cluster.publish(name);
+        if self.cluster.etcd_leader == name {
+            let heir = self.cluster.control_planes().next().unwrap().state.name.clone();
+            self.cluster.etcd_leader = heir;
+        }
     }
 
     fn leader(&self) -> Option<Replica> {
@@ -117,11 +167,17 @@ pub async fn storm(world: World) {
 
 /// Says whom it struck, or None if it found nobody.
 fn strike(world: &World, state: &mut State, fault: Fault) -> Option<String> {
-    let seconds = state.length();
+    let seconds = match fault {
+        Fault::BlockedDrain if one_in(&mut state.random, 25) => state.random.u64(1000..3 * 3600),
+        _ => state.length(),
+    };
     let lasting = |whom: &str| Some(format!("{whom} for {seconds}s"));
     let trouble = |state: &mut State, which: fn(&mut Troubles) -> &mut Option<Instant>, seconds| {
         let leader = state.leader()?;
         *which(&mut leader.troubles()) = Some(Instant::now() + Duration::from_secs(seconds));
+        if fault != Fault::CutOff {
+            state.auditor.sees_nothing_for(Duration::from_secs(seconds));
+        }
         world.heal(state, seconds, State::wake_watchers);
         Some(format!("{} for {seconds}s", leader.identity))
     };
@@ -199,45 +255,69 @@ fn strike(world: &World, state: &mut State, fault: Fault) -> Option<String> {
                 state.random.choice([Component::ApiServer, Component::Scheduler, Component::Kubelet]);
             state.cluster.crashing.map(|component| component.name().to_owned())
         }
-        Fault::NodeJoins => {
-            let name = format!("w-{}", 30 - state.faults_left);
-            let node = Node::new(&name, &world.scenario.talos, &world.scenario.kubernetes);
-            state.cluster.nodes.insert(name.clone(), node);
+        Fault::SlowPods => {
+            let usual = world.scenario.termination;
+            state.cluster.termination = seconds;
+            world.heal(state, seconds, move |state| state.cluster.termination = usual);
+            lasting("everywhere")
+        }
+        Fault::TolerantPods => switch(state, |it, on| it.pods_come_back = on),
+        Fault::LatePod => {
+            let name = state.pick(|node| node.state.our_cordon && node.stage == "running")?;
+            let owner = pick(&mut state.random, ["db", "web", "batch"]);
+            state.cluster.bind(&name, owner);
+            Some(format!("of {owner} on {name}"))
+        }
+        Fault::Cordon => afflict(state, |node| !node.state.cordoned, Cluster::set_cordon),
+        Fault::Uncordon => {
+            let name = state.pick(|node| node.state.our_cordon && node.state.cordoned)?;
+            state.cluster.set_cordon(&name, false);
+            Some(name)
+        }
+        Fault::HoldLabel => {
+            let name = state.pick(|_| true)?;
+            state.site.held.insert(name.clone());
+            state.cluster.publish(&name);
+            let victim = lasting(&name);
+            world.heal(state, seconds, move |state| {
+                state.site.held.remove(&name);
+                state.cluster.publish(&name);
+            });
+            victim
+        }
+        Fault::NewImage => {
+            let name = state.pick(|_| true)?;
+            if !state.site.mirrored.remove(&name) {
+                state.site.mirrored.insert(name.clone());
+            }
             state.cluster.publish(&name);
             Some(name)
         }
-        Fault::NodeLeaves => state.pick(|node| !node.state.control_plane).inspect(|name| {
-            state.cluster.nodes.remove(name);
-            state.cluster.publish(name);
-        }),
-        Fault::NewPolicy => {
-            let now = state.now();
-            let policy = scenario::policy(&mut state.random, now);
-            state.edit(|wishes| wishes.policy = policy);
-            Some(String::new())
+        Fault::SickStorage => {
+            let set = |state: &mut State, on| {
+                state.site.storage_fails = on;
+                state.cluster.revision += 1;
+            };
+            set(state, true);
+            world.heal(state, seconds, move |state| set(state, false));
+            lasting("everywhere")
         }
-        Fault::BrokenPolicy => {
-            state.edit(|wishes| wishes.policy.broken = true);
-            Some(String::new())
+        Fault::NodeJoins => Some(state.join("w", &world.scenario.talos, &world.scenario.kubernetes)),
+        Fault::ControlPlaneJoins => {
+            // From the machine config of a node that may be behind, as far as the skew policy lets it.
+            let newest =
+                state.cluster.control_planes().map(|node| node.configured()[&Component::ApiServer].minor).max()?;
+            let model = state.pick(|node| {
+                node.running.get(&Component::ApiServer).unwrap_or(&node.running[&Component::Kubelet]).0.minor + 1
+                    >= newest
+            })?;
+            let Node { talos, running, .. } = &state.cluster.nodes[&model];
+            let kubernetes = &running.get(&Component::ApiServer).unwrap_or(&running[&Component::Kubelet]).0;
+            Some(state.join("cp", &talos.clone(), &kubernetes.clone()))
         }
-        Fault::NewTarget | Fault::Suspension | Fault::Deletion => edit_upgrade(world, state, fault, seconds),
+        Fault::NodeLeaves => state.pick(|node| !node.state.control_plane).inspect(|name| state.leave(name)),
+        Fault::ControlPlaneLeaves if state.cluster.control_planes().count() == 1 => None,
+        Fault::ControlPlaneLeaves => state.pick(|node| node.state.control_plane).inspect(|name| state.leave(name)),
+        _ => edits::strike(world, state, fault, seconds).map(|()| String::new()),
     }
-}
-
-fn edit_upgrade(world: &World, state: &mut State, fault: Fault, seconds: u64) -> Option<String> {
-    let present: Vec<_> = (0..2).filter_map(|kind| Some((kind, state.wishes.upgrades[kind].clone()?))).collect();
-    let (kind, mut upgrade) = state.random.choice(present)?;
-    match fault {
-        Fault::Suspension => upgrade.suspended = true,
-        Fault::NewTarget => {
-            let at = RELEASES[kind].iter().position(|release| v(release) == upgrade.target)?;
-            upgrade.target = v(RELEASES[kind].get(if state.random.bool() { at + 1 } else { at.checked_sub(1)? })?);
-        }
-        _ => {
-            let again = scenario::upgrade(&mut state.random, upgrade.target.clone(), world.scenario.control_planes);
-            world.heal(state, seconds, move |state| state.edit(|it| _ = it.upgrades[kind].get_or_insert(again)));
-        }
-    }
-    state.edit(|wishes| wishes.upgrades[kind] = (fault != Fault::Deletion).then_some(upgrade));
-    Some(super::wishes::KINDS[kind].to_owned())
 }

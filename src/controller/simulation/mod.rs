@@ -3,11 +3,14 @@
 //! All that happens follows from one seed. docs/contributing/evidence.md has the method and the commands.
 
 mod audit;
+mod edits;
 mod faults;
 mod person;
+mod relapses;
 mod replica;
 mod scenario;
 mod shelf;
+mod site;
 mod store;
 mod tests;
 mod watch;
@@ -16,45 +19,45 @@ mod wishes;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::Duration;
 
-use fastrand::Rng;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 
-use self::audit::{Promise, Violation};
+use self::audit::{Change, Promise, Violation};
 use self::scenario::Scenario;
 use self::world::{Tally, World};
 use crate::execute::{REMOVED, Safeguard};
 
-/// Far longer than the longest rollout takes after its last fault.
-const LONGEST: Duration = Duration::from_secs(4 * 3600);
+/// With glibc's, a seed takes a quarter longer.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 struct Rollout {
     violation: Option<Violation>,
     tally: Tally,
+    /// What was installed and patched, in order.
+    changes: Vec<Change>,
     /// Empty unless it was asked for.
     trace: String,
 }
 
-fn scenario(seed: u64) -> (Scenario, Rng) {
-    let mut random = Rng::with_seed(seed);
-    (Scenario::new(&mut random), random)
+fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
+    run(Scenario::new(seed), without, traced)
 }
 
-fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
+fn run(scenario: Scenario, without: Option<Safeguard>, traced: bool) -> Rollout {
     REMOVED.set(without);
     // The leader draws its back-off from this.
-    fastrand::seed(seed);
+    fastrand::seed(scenario.random.get_seed());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    let (scenario, random) = scenario(seed);
-    let world = runtime.block_on(async { World::new(scenario, random, traced) });
+    let world = runtime.block_on(async { World::new(scenario, traced) });
     let ending = catch_unwind(AssertUnwindSafe(|| runtime.block_on(play(&world))));
     let _clock = runtime.enter();
     let mut state = world.state();
     state.audit(|auditor, truth| match ending {
         Ok(true) => auditor.end(truth),
-        Ok(false) => Err(Violation(Promise::Finishes, "it has not finished, and no status says what to do".into())),
+        Ok(false) => {
+            Err(Violation(Promise::Finishes, "it has not finished, though all that the statuses say is done".into()))
+        }
         Err(_) => Err(Violation(Promise::NoPanic, "see the panic above".into())),
     });
     state.count(&format!("control planes: {}", world.scenario.control_planes));
@@ -62,6 +65,7 @@ fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
     Rollout {
         violation: state.violation.take(),
         tally: std::mem::take(&mut state.tally),
+        changes: std::mem::take(&mut state.auditor.changes),
         trace: state.trace.take().unwrap_or_default(),
     }
 }
@@ -78,7 +82,6 @@ async fn play(world: &World) -> bool {
         biased;
         () = world.violated.notified() => false,
         _ = tasks.join_all() => false,
-        () = person::attend(world.clone()) => true,
-        () = sleep(LONGEST) => false,
+        finished = person::attend(world.clone()) => finished,
     }
 }

@@ -18,6 +18,8 @@ pub struct Documents {
 
 pub struct Shelf {
     pub documents: Documents,
+    /// What they were written from.
+    pub wishes: Wishes,
     /// By digest. Compiling costs as much as many decisions.
     compiled: BTreeMap<String, Compiled>,
 }
@@ -25,12 +27,12 @@ pub struct Shelf {
 impl Shelf {
     pub fn new(wishes: &Wishes) -> Self {
         let documents = Documents { subjects: Vec::new(), program: Err([].into()) };
-        let mut shelf = Self { documents, compiled: BTreeMap::new() };
-        shelf.store(wishes);
+        let mut shelf = Self { documents, wishes: wishes.clone(), compiled: BTreeMap::new() };
+        shelf.store(wishes.clone());
         shelf
     }
 
-    pub fn store(&mut self, wishes: &Wishes) {
+    pub fn store(&mut self, wishes: Wishes) {
         let read = |(kind, object)| {
             let mut stored = Stored::new(kind, &object);
             // The subject has it, and no program reads it.
@@ -42,6 +44,7 @@ impl Shelf {
         let program = self.compiled.entry(digest(&stored)).or_insert_with(|| compile(&stored)).clone();
         assert_eq!(program.is_err(), wishes.policy.broken, "{:?}", program.err());
         self.documents = Documents { subjects: stored.iter().map(|it| it.subject.clone()).collect(), program };
+        self.wishes = wishes;
     }
 
     pub fn find(&mut self, subject: &Subject) -> Option<&mut Subject> {

@@ -59,10 +59,10 @@ impl Store for Process {
             let before = std::mem::replace(&mut stored.status, subject.status.clone());
             let ready = subject.status.condition("Ready").unwrap();
             if subject.is_upgrade() && before.condition("Ready").is_none_or(|it| it.message != ready.message) {
-                state.tell(|| format!("{} is {}: {}", subject.kind, ready.reason, ready.message));
+                state.tell(|| format!("{} is {}: {}", subject.id(), ready.reason, ready.message));
                 state.count(&format!("status: {}", ready.reason));
             }
-            state.audit(|auditor, truth| auditor.status(truth, subject.kind, &subject.status, sight));
+            state.audit(|auditor, truth| auditor.status(truth, &subject, &subject.status, sight));
             Ok(state.shelf.documents.clone())
         };
         let documents = self.store(OTHER, serve).await?;
@@ -74,12 +74,15 @@ impl Store for Process {
         let what = match notice {
             Notice::StepFailed(_, failure) => format!("failure: {}", failure.reason),
             Notice::StepDone(step) => format!("outcome: {} step done", step.kind),
-            Notice::StepWithdrawn(..) => "outcome: step withdrawn".to_owned(),
+            Notice::StepWithdrawn(_, why) => format!("withdrawn: {}", cause(why)),
             Notice::StepStarted(_) => return self.world.delicate.notify_waiters(),
             _ => return,
         };
         let mut state = self.world.state();
         state.count(&what);
+        if matches!(notice, Notice::StepDone(step) if (state.now() - step.started_at).num_hours() > 0) {
+            state.count("outcome: step done after over an hour");
+        }
         state.tell(|| notice.to_string());
     }
 }
@@ -104,6 +107,18 @@ impl LeaseStore for Process {
             Ok(revision)
         };
         self.store(LEASE, serve).await
+    }
+}
+
+/// The sort of rule that a withdrawal names first.
+fn cause(why: &str) -> &str {
+    match why.split([':', '[']).next().unwrap().split_once('/') {
+        Some((_, name)) if name.starts_with("rule-") => "a rule",
+        Some((_, "workers" | "pool")) => "a budget",
+        Some((_, "canary" | "pilot")) => "a stage",
+        Some(("UpgradePolicy", _)) => "a broken policy",
+        Some((_, name)) => name,
+        None => why,
     }
 }
 

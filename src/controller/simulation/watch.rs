@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::faults::Fault;
+use super::relapses;
 use super::replica::{Process, lasts};
 use super::shelf::Documents;
+use super::site::STORAGE;
 use super::wire::Request;
-use super::wishes::zone;
 use super::world::State;
 use crate::api::time::Time;
-use crate::api::{self, ClusterFacts, Etcd, Fact, Role, Version};
-use crate::controller::ports::{Observer, View};
+use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, Version};
+use crate::controller::ports::{Observer, Subject, View};
 use crate::execute::memory::Node;
 use crate::execute::{Component, Safeguard};
 
@@ -28,8 +30,10 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Caches {
     pub documents: Option<Documents>,
     runs: BTreeSet<u32>,
+    latest_run: Option<Subject>,
     nodes: BTreeMap<String, Listed>,
     followers: Fact<Version>,
+    storage: Arc<Value>,
     machines: BTreeMap<String, Answer>,
     in_flight: BTreeSet<String>,
 }
@@ -54,6 +58,8 @@ impl Caches {
     /// Catches up in the documents, and in the nodes that are `wanted`.
     fn list(&mut self, state: &State, wanted: impl Fn(&str) -> bool) {
         self.documents = Some(state.shelf.documents.clone());
+        self.latest_run = state.run_subject();
+        self.storage = state.site.storage(&state.cluster);
         self.nodes.retain(|name, _| !wanted(name));
         let nodes = state.cluster.nodes.iter().filter(|(name, _)| wanted(name));
         self.nodes.extend(nodes.map(|(name, node)| (name.clone(), listed(state, node))));
@@ -107,23 +113,22 @@ impl Caches {
             })
         };
         let (nodes, followers) = (self.nodes.iter().map(node).collect(), self.followers.clone());
-        ClusterFacts { nodes, followers, collected: Some(Vec::new()), ..ClusterFacts::default() }
+        let storage = Collected { api_version: STORAGE.0.into(), kind: STORAGE.1.into(), ..Collected::default() };
+        let (resources, collected) = (vec![self.storage.clone()], Some(vec![storage]));
+        ClusterFacts { nodes, followers, resources, collected, ..ClusterFacts::default() }
+    }
+
+    /// What `talgate snapshot` would give.
+    pub fn snapshot(state: &State) -> ClusterFacts {
+        let mut caches = Self::default();
+        caches.list(state, |_| true);
+        caches.follow_machines(state);
+        caches.facts()
     }
 }
 
 fn listed(world: &State, node: &Node) -> Listed {
-    let (state, api_server) = (&node.state, node.running.get(&Component::ApiServer));
-    let facts = api::Node {
-        name: state.name.clone(),
-        role: if state.control_plane { Role::ControlPlane } else { Role::Worker },
-        kubelet: state.kubelet.clone().map_or(Fact::Absent, Fact::Known),
-        api_server: api_server.map_or(Fact::Absent, |(version, _)| Fact::Known(version.clone())),
-        api_server_ready: api_server.map(|(_, ready)| Fact::Known(*ready)),
-        ready: Fact::Known(state.ready),
-        cordoned: Fact::Known(state.cordoned),
-        labels: Arc::new([("topology.kubernetes.io/zone", zone(&state.name))].into_iter().collect()),
-        ..api::Node::default()
-    };
+    let (state, facts) = (&node.state, world.site.facts(node));
     Listed { facts, sign: (state.boot_id.clone(), state.ready), ready_since: world.now() - node.ready_since.elapsed() }
 }
 
@@ -131,7 +136,8 @@ fn listed(world: &State, node: &Node) -> Listed {
 impl Observer for Process {
     async fn view(&self) -> View {
         self.awake().await;
-        let (state, troubles) = (self.world.state(), *self.replica.troubles());
+        let (mut state, troubles) = (self.world.state(), *self.replica.troubles());
+        state.audit(|auditor, truth| auditor.look(truth));
         let caches = &mut *self.replica.caches.lock().unwrap();
         let blind = !state.serves_api() || lasts(troubles.cut_off);
         // A watch that has stalled does not notice that it is broken either.
@@ -141,9 +147,10 @@ impl Observer for Process {
             caches.runs = state.runs.keys().copied().collect();
         }
         caches.follow_machines(&state);
-        let Documents { subjects, program } = caches.documents.clone().unwrap();
+        let Documents { mut subjects, program } = caches.documents.clone().unwrap();
+        subjects.extend(caches.latest_run.clone());
         let ready = caches.nodes.iter().filter(|(_, listed)| listed.sign.1);
-        View {
+        let view = View {
             subjects,
             program,
             facts: caches.facts(),
@@ -152,7 +159,8 @@ impl Observer for Process {
             blind: (blind && !stalled).then(|| "the API server does not answer".to_owned()),
             no_credential: state.credential_expired.then(|| "its certificate has expired".to_owned()),
             surroundings: Default::default(),
-        }
+        };
+        relapses::view(view, &state.wishes, state.run())
     }
 
     async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String> {

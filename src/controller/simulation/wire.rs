@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::audit::Sight;
 use super::faults::Fault;
+use super::relapses;
 use super::replica::{Process, lasts};
 use super::world::State;
 use crate::execute::memory::{Call, Cluster, Pace, Verb, Wire};
@@ -161,7 +162,9 @@ impl Wire for Process {
         call: Call,
         serve: impl FnOnce(&mut Cluster) -> Result<T, KubeError> + Send + 'static,
     ) -> Result<T, KubeError> {
-        self.ask(Request::of(call), |state| serve(&mut state.cluster)).await.map_err(KubeError::Away)?
+        self.ask(Request::of(call), |state| relapses::kubernetes(&mut state.cluster, &state.site, serve))
+            .await
+            .map_err(KubeError::Away)?
     }
 
     fn pace(&self) -> Pace {

@@ -6,17 +6,21 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use fastrand::Rng;
+use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::audit::{Auditor, Sight, Truth, Violation};
+use super::relapses;
 use super::replica::Replica;
 use super::scenario::Scenario;
 use super::shelf::Shelf;
+use super::site::Site;
 use super::wishes::Wishes;
 use crate::api::Run;
 use crate::api::time::Time;
-use crate::controller::ports::LeaseRecord;
+use crate::controller::documents::Stored;
+use crate::controller::ports::{LeaseRecord, RUN, Subject};
 use crate::execute::memory::{Cluster, Verb, proxy};
 
 /// How often each thing happened.
@@ -39,10 +43,13 @@ pub struct Shared {
 pub struct State {
     pub random: Rng,
     pub cluster: Cluster,
+    pub site: Site,
     pub wishes: Wishes,
     pub shelf: Shelf,
     /// By number, each with its revision.
     pub runs: BTreeMap<u32, (Run, String)>,
+    /// The reset annotation of a run, by its number.
+    pub run_resets: BTreeMap<u32, u32>,
     pub lease: Option<(LeaseRecord, String)>,
     pub replicas: Vec<Replica>,
     /// Those to tell when the API server shows a change.
@@ -70,17 +77,20 @@ impl std::ops::Deref for World {
 }
 
 impl World {
-    pub fn new(scenario: Scenario, random: Rng, traced: bool) -> Self {
+    pub fn new(scenario: Scenario, traced: bool) -> Self {
         let mut cluster = Cluster::new(&scenario.nodes(), &scenario.talos, &scenario.kubernetes, scenario.pace);
         cluster.objects.push(proxy(&scenario.kubernetes));
+        cluster.termination = scenario.termination;
         let began = Instant::now();
         let state = State {
-            random,
-            auditor: Auditor::new(&cluster, &scenario.wishes),
+            random: scenario.random.clone(),
+            auditor: Auditor::new(&cluster, &scenario.site, &scenario.wishes),
             cluster,
+            site: scenario.site.clone(),
             wishes: scenario.wishes.clone(),
             shelf: Shelf::new(&scenario.wishes),
             runs: BTreeMap::new(),
+            run_resets: BTreeMap::new(),
             lease: None,
             replicas: Vec::new(),
             watchers: Vec::new(),
@@ -124,7 +134,10 @@ impl World {
                 self.delicate.notify_waiters();
             }
         }
-        state.auditor.observe(&state.cluster);
+        for node in std::mem::take(&mut state.cluster.refusals) {
+            state.audit(|auditor, truth| auditor.drain_goes_on(truth, &node, sight));
+        }
+        state.auditor.observe(&state.cluster, &state.site);
         for replica in state.replicas.iter().filter(|it| it.has_lost_its_host(&state.cluster)) {
             replica.kill();
         }
@@ -176,6 +189,18 @@ impl State {
         self.clock.1 + self.clock.0.elapsed()
     }
 
+    /// The journal.
+    pub fn run(&self) -> Option<&Run> {
+        self.runs.values().next_back().map(|(run, _)| run)
+    }
+
+    /// The latest run as an object, which people can annotate.
+    pub fn run_subject(&self) -> Option<Subject> {
+        let run = self.run()?;
+        let reset = self.run_resets.get(&run.number).map(|reset| json!({"talgate.dev/reset": reset.to_string()}));
+        Some(Stored::new(RUN, &json!({"metadata": {"name": run.name(), "annotations": reset}})).subject)
+    }
+
     pub fn serves_api(&self) -> bool {
         !self.api_outage && self.cluster.serves_api()
     }
@@ -193,7 +218,7 @@ impl State {
 
     pub fn audit(&mut self, check: impl FnOnce(&mut Auditor, Truth<'_>) -> Result<(), Violation>) {
         let run = self.runs.values().next_back().map(|(run, _)| run);
-        let truth = Truth { cluster: &self.cluster, run, now: self.now() };
+        let truth = Truth { cluster: &self.cluster, site: &self.site, run, now: self.now() };
         if let (Err(violation), None) = (check(&mut self.auditor, truth), &self.violation) {
             self.tell(|| format!("VIOLATION {violation}"));
             self.violation = Some(violation);
@@ -202,12 +227,13 @@ impl State {
 
     pub fn edit(&mut self, change: impl FnOnce(&mut Wishes)) {
         change(&mut self.wishes);
+        self.wishes.tidy();
         self.wishes.generation += 1;
-        self.shelf.store(&self.wishes);
+        self.shelf.store(relapses::documents(self.wishes.clone(), &self.shelf.wishes, self.run()));
         self.auditor.edited(&self.wishes);
         self.cluster.revision += 1;
         let wishes = self.wishes.clone();
-        self.tell(|| format!("  {wishes}"));
+        self.tell(|| format!("the documents are now{wishes}"));
     }
 
     pub fn wake_watchers(&mut self) {

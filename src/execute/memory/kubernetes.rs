@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, Cluster, Node, STATIC_PODS, Verb, Wire};
+use super::{Call, Cluster, Event, Node, STATIC_PODS, Verb, Wire};
 use crate::api::{Fact, Version};
 use crate::collect;
 use crate::execute::component::version_of;
@@ -49,11 +49,17 @@ async fn remove(wire: &impl Wire, verb: Verb, permit: &Permit, pod: &Pod) -> Res
     let (name, pod) = (permit.grant().step.node.clone(), pod.clone());
     let serve = move |cluster: &mut Cluster| {
         if verb == Verb::Evict && cluster.protected == Some(&pod.name) {
+            cluster.refusals.push(name);
             return Err(KubeError::Refused("PodDisruptionBudget keep-db needs 1 healthy pods".into()));
         }
         let Some(node) = cluster.nodes.get_mut(&name).filter(|node| node.pods.contains(&pod)) else { return Ok(()) };
-        assert!(node.state.cordoned && !pod.stays, "{} was taken from {name}, where it should stay", pod.name);
-        node.pods.retain(|other| other.uid != pod.uid);
+        assert!(!pod.stays, "{} was taken from {name}, where it should stay", pod.name);
+        if cluster.termination == 0 {
+            node.pods.retain(|other| other.uid != pod.uid);
+        } else {
+            node.pods.iter_mut().for_each(|other| other.terminating |= other.uid == pod.uid);
+            node.after(cluster.termination, Event::PodEnded(pod.uid.clone()));
+        }
         node.pods.extend(cluster.pods_come_back.then(|| Pod {
             uid: format!("{}'", pod.uid),
             tolerates_cordon: true,

@@ -39,6 +39,8 @@ pub struct Node {
     pub talos: Version,
     /// What the next boot starts.
     pub slot: Version,
+    /// The installer that it was last given.
+    pub image: String,
     pub boot: u32,
     /// `down`: it does not answer.
     pub stage: &'static str,
@@ -70,6 +72,8 @@ pub enum Event {
     Lapsed,
     Restarting,
     Restarted,
+    /// With the pod's uid.
+    PodEnded(String),
 }
 
 impl std::fmt::Display for Event {
@@ -83,6 +87,7 @@ impl std::fmt::Display for Event {
             Self::Lapsed => "is not Ready",
             Self::Restarting => "restarts what its config has changed",
             Self::Restarted => "has restarted it",
+            Self::PodEnded(_) => "a pod has ended",
         })
     }
 }
@@ -105,6 +110,7 @@ impl Node {
             pods: Self::workload(""),
             talos: talos.clone(),
             slot: talos.clone(),
+            image: String::new(),
             boot: 0,
             stage: "running",
             installing: false,
@@ -169,7 +175,7 @@ impl Node {
     }
 
     fn turn_off(&mut self, pace: Pace) {
-        self.agenda.retain(|(_, event)| matches!(event, Event::Lapsed));
+        self.agenda.retain(|(_, event)| matches!(event, Event::Lapsed | Event::PodEnded(_)));
         (self.stage, self.installing, self.exit_code) = ("down", false, None);
         self.running.values_mut().for_each(|(_, ready)| *ready = false);
         self.after(pace.lapse, Event::Lapsed);
@@ -204,6 +210,23 @@ impl Cluster {
             self.crashing = None;
             node.after(0, Event::Restarted);
         }
+    }
+
+    /// As somebody else does it. Once the node is open, its pods come back.
+    pub fn set_cordon(&mut self, name: &str, cordoned: bool) {
+        let node = self.nodes.get_mut(name).unwrap();
+        if std::mem::replace(&mut node.state.cordoned, cordoned) && !cordoned {
+            node.pods = Node::workload(&node.state.revision);
+        }
+        self.publish(name);
+    }
+
+    /// A pod that does not tolerate a cordon, whether or not the node has one.
+    pub fn bind(&mut self, name: &str, owner: &str) {
+        self.revision += 1;
+        let (uid, owner) = (format!("{owner}-late-{}", self.revision), Some(owner.into()));
+        let pod = Pod { namespace: "apps".into(), name: uid.clone(), uid, owner, ..Pod::default() };
+        self.nodes.get_mut(name).unwrap().pods.push(pod);
     }
 
     pub fn set_ready(&mut self, name: &str, ready: bool) {
@@ -266,6 +289,7 @@ impl Cluster {
                 node.after(pace.restart, Event::Restarted);
             }
             Event::Restarted => node.start_components(self.crashing),
+            Event::PodEnded(uid) => node.pods.retain(|pod| pod.uid != *uid),
         }
         if matches!(event, Event::Reported | Event::Restarting | Event::Restarted) {
             self.publish(&name);

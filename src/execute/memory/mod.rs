@@ -93,6 +93,11 @@ pub struct Cluster {
 
     /// The name of the pods that a PodDisruptionBudget keeps.
     pub protected: Option<&'static str>,
+    /// The nodes on which it has refused an eviction.
+    pub refusals: Vec<String>,
+    /// How many seconds a pod takes to end.
+    pub termination: u64,
+    /// The replacement of a pod tolerates the cordon, and lands on the same node.
     pub pods_come_back: bool,
     pub volumes: Vec<String>,
     pub rolls_back: bool,

@@ -146,7 +146,7 @@ impl<W: Wire> Talos for W {
     }
 
     async fn upgrade(&self, _: &Permit, node: &str, image: &str, options: UpgradeOptions) -> Result<(), Error> {
-        let version = version_of(image).unwrap();
+        let (version, image) = (version_of(image).unwrap(), image.to_owned());
         change(self, Verb::Upgrade, node, move |cluster, name| {
             let etcd_objects = cluster.control_planes().count() == 2 || !cluster.control_planes().all(Node::runs_etcd);
             if etcd_objects && cluster.nodes[name].state.control_plane && !options.force {
@@ -155,7 +155,7 @@ impl<W: Wire> Talos for W {
             if !cluster.drops(name) {
                 cluster.note(Verb::Upgrade, name, name, vec![(None, version.clone())]);
                 let (pace, node) = (cluster.pace, cluster.machine(name));
-                node.stage = "upgrading";
+                (node.stage, node.image) = ("upgrading", image);
                 match options.stage {
                     true => node.after(pace.shutdown, Event::Off(Some(version))),
                     false => node.after(pace.install, Event::Installed(version)),
@@ -167,14 +167,14 @@ impl<W: Wire> Talos for W {
     }
 
     async fn install(&self, _: &Permit, node: &str, image: &str) -> Result<(), Error> {
-        let version = version_of(image).unwrap();
+        let (version, image) = (version_of(image).unwrap(), image.to_owned());
         let boot = change(self, Verb::Install, node, move |cluster, name| {
             if cluster.nodes[name].installing {
                 return Err(Error::Refused("another installation/upgrade is already in progress".into()));
             }
             cluster.note(Verb::Install, name, name, vec![(None, version.clone())]);
             let (pace, node) = (cluster.pace, cluster.machine(name));
-            (node.installing, node.exit_code) = (true, None);
+            (node.installing, node.exit_code, node.image) = (true, None, image);
             node.after(pace.install, Event::Installed(version));
             Ok(node.boot)
         })

@@ -1,20 +1,30 @@
 //! Judges what the controller does by the true state of the world. It calls nothing of the planner or the executor.
 
 mod changes;
+mod history;
 mod journal;
+mod order;
+mod policy;
 mod ready;
+mod rests;
 mod sight;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub use self::changes::Change;
+use self::history::{History, Since};
 pub use self::sight::Sight;
+use super::site::Site;
 use super::wishes::Wishes;
 use crate::api::time::Time;
-use crate::api::{Entry, Run, StepKind, Version};
-use crate::execute::Component;
-use crate::execute::memory::{Cluster, Node};
+use crate::api::{Entry, Run};
+use crate::execute::memory::Cluster;
+
+/// While nothing changes, the controller may look so often at once, and then so often a second.
+const IDLE_LOOKS: (u64, u64) = (200, 4);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Promise {
@@ -25,14 +35,20 @@ pub enum Promise {
     Skew,
     /// Budgets, parallelism and cooldowns.
     Budget,
-    /// Windows, freezes and soaks.
+    /// Windows and freezes.
     Window,
+    /// Users' rules and health checks.
+    Rule,
+    /// Stages go in order, and each is proven and has soaked before the next.
+    Stage,
     InstalledOnce,
     /// No step is forgotten, and one that has failed stops the run.
     Journal,
     /// A step is done, and an upgrade Ready, only if that is true.
     Ready,
     Finishes,
+    /// Nothing is tried again and again without a pause.
+    NoSpin,
     NoPanic,
 }
 
@@ -60,6 +76,7 @@ type Verdict = Result<(), Violation>;
 #[derive(Clone, Copy)]
 pub struct Truth<'a> {
     pub cluster: &'a Cluster,
+    pub site: &'a Site,
     /// The journal, as it is stored.
     pub run: Option<&'a Run>,
     pub now: Time,
@@ -70,63 +87,85 @@ pub struct Auditor {
     editions: Vec<(Instant, Wishes)>,
     /// The steps in flight after each write to the journal.
     journals: Vec<(Instant, Vec<Entry>)>,
+    /// Of every node that there has been.
     nodes: BTreeMap<String, History>,
-}
-
-#[derive(Default)]
-struct History {
-    /// None if it was there from the start.
-    joined: Option<Instant>,
-    unready_since: Option<Instant>,
-    etcd_down_since: Option<Instant>,
-    /// When each thing was first healthy at each version.
-    arrivals: BTreeMap<(StepKind, Version), Instant>,
-    /// The versions that it has been asked to install, and has not been given leave to install again.
-    installs: BTreeSet<Version>,
-    /// The boot in which an installer last ran, unless that failed.
-    installed_in: Option<u32>,
-    /// Its present step has installed, rebooted or patched.
-    changed: bool,
-    /// Its present step has marked it.
-    touched: bool,
-    /// The edition of the documents at the earliest moment that its failure can have been decided at.
-    failed_at: usize,
-    /// When it was first healthy after its latest step, and the edition that that step began under.
-    rested_since: Option<(Instant, usize)>,
-    began_at: usize,
+    storage_is_sick: Since,
+    /// A failure is in the journal.
+    halted: Since,
+    /// When a node last joined or left.
+    members_changed: Option<Instant>,
+    /// Until then, the leader is paused or its watch is silent.
+    blind_until: Instant,
+    /// The cluster's revision, since when it has had it, and how often the controller has looked.
+    idle: (u64, Instant, u64),
+    pub changes: Vec<Change>,
 }
 
 impl Auditor {
-    pub fn new(cluster: &Cluster, wishes: &Wishes) -> Self {
-        let nodes = cluster.nodes.keys().map(|name| (name.clone(), History::default())).collect();
-        Self { editions: vec![(Instant::now(), wishes.clone())], journals: Vec::new(), nodes }
+    pub fn new(cluster: &Cluster, site: &Site, wishes: &Wishes) -> Self {
+        let now = Instant::now();
+        let mut auditor = Self {
+            editions: vec![(now, wishes.clone())],
+            journals: Vec::new(),
+            nodes: cluster.nodes.keys().map(|name| (name.clone(), History::default())).collect(),
+            storage_is_sick: Since::default(),
+            halted: Since::default(),
+            members_changed: None,
+            blind_until: now,
+            idle: (0, now, 0),
+            changes: Vec::new(),
+        };
+        auditor.observe(cluster, site);
+        auditor
     }
 
     pub fn edited(&mut self, wishes: &Wishes) {
         self.editions.push((Instant::now(), wishes.clone()));
     }
 
+    pub fn sees_nothing_for(&mut self, time: Duration) {
+        self.blind_until = self.blind_until.max(Instant::now() + time);
+    }
+
     /// After every event.
-    pub fn observe(&mut self, cluster: &Cluster) {
+    pub fn observe(&mut self, cluster: &Cluster, site: &Site) {
         let now = Instant::now();
-        for (name, node) in &cluster.nodes {
+        self.storage_is_sick.set(site.storage_is_sick(cluster));
+        for name in cluster.nodes.keys() {
             if !self.nodes.contains_key(name) {
                 self.nodes.insert(name.clone(), History { joined: Some(now), ..History::default() });
+                self.members_changed = Some(now);
             }
-            let history = self.history(name);
-            history.unready_since = (!node.state.ready).then(|| history.unready_since.unwrap_or(now));
-            history.etcd_down_since = (!node.runs_etcd()).then(|| history.etcd_down_since.unwrap_or(now));
-            history.installed_in.take_if(|_| node.exit_code.is_some_and(|code| code != 0));
-            for kind in StepKind::ALL {
-                if let Some(version) = healthy_version(node, kind) {
-                    history.arrivals.entry((kind, version.clone())).or_insert(now);
-                }
+        }
+        for (name, history) in self.nodes.iter_mut().filter(|(_, history)| !history.has_left) {
+            match cluster.nodes.get(name) {
+                Some(node) => history.observe(node, site, now > self.blind_until),
+                None => (history.has_left, self.members_changed) = (true, Some(now)),
             }
         }
     }
 
+    /// The controller takes a view of the cluster, to decide or to check a step.
+    pub fn look(&mut self, truth: Truth<'_>) -> Verdict {
+        if self.idle.0 != truth.cluster.revision {
+            self.idle = (truth.cluster.revision, Instant::now(), 0);
+        }
+        self.idle.2 += 1;
+        let (seconds, looks) = (self.idle.1.elapsed().as_secs(), self.idle.2);
+        if looks > IDLE_LOOKS.0 + IDLE_LOOKS.1 * seconds {
+            return Err(Violation(Promise::NoSpin, format!("{looks} looks in {seconds}s, in which nothing changed")));
+        }
+        Ok(())
+    }
+
     fn history(&mut self, node: &str) -> &mut History {
         self.nodes.get_mut(node).unwrap()
+    }
+
+    /// The steps in flight, in every state of the journal from then until now.
+    fn flown_since(&self, time: Instant) -> impl Iterator<Item = &Entry> {
+        let first = self.journals.iter().rposition(|(written, _)| *written < time).unwrap_or(0);
+        self.journals[first..].iter().flat_map(|(_, entries)| entries)
     }
 
     /// The number of the edition that was in force then.
@@ -141,18 +180,5 @@ impl Auditor {
     /// Whether any edition that the controller can have seen last allows it. If none does, the newest says why.
     fn under_some_edition(&self, sight: Sight, check: impl Fn(&Wishes) -> Verdict) -> Verdict {
         self.editions_from(self.edition_at(sight.read)).map(check).reduce(Result::or).unwrap()
-    }
-}
-
-fn healthy_version(node: &Node, kind: StepKind) -> Option<&Version> {
-    let ready = |component| node.running.get(&component).filter(|(_, ready)| *ready).map(|(version, _)| version);
-    match kind {
-        StepKind::Talos => {
-            let serves = !node.state.control_plane || ready(Component::ApiServer).is_some();
-            let back = node.stage == "running" && node.state.boot_id == node.boot.to_string();
-            (back && serves).then_some(&node.talos)
-        }
-        StepKind::ControlPlane => ready(Component::ApiServer),
-        StepKind::Kubelet => ready(Component::Kubelet),
     }
 }

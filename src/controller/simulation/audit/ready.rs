@@ -1,23 +1,23 @@
 //! Each claim that an upgrade is Ready, and the state in which a simulation ends.
 
 use super::{Auditor, Sight, Truth, Verdict, require};
-use crate::api::{Status, Version};
-use crate::controller::simulation::wishes::KINDS;
+use crate::api::Status;
+use crate::controller::ports::Subject;
+use crate::controller::simulation::wishes::{Kind, Upgrade};
+use crate::execute::Component;
 
 impl Auditor {
-    pub fn status(&self, truth: Truth<'_>, kind: &str, status: &Status, sight: Sight) -> Verdict {
-        let Some(kind) = KINDS.iter().position(|it| *it == kind).filter(|_| status.is("Ready")) else { return Ok(()) };
+    pub fn status(&self, truth: Truth<'_>, subject: &Subject, status: &Status, sight: Sight) -> Verdict {
         // A status speaks of the generation that it names.
         let wishes = self.editions_from(0).find(|wishes| wishes.generation == status.observed_generation).unwrap();
-        self.is_at(truth, kind, &wishes.upgrades[kind].as_ref().unwrap().target, sight)
+        let upgrade = wishes.live().find(|upgrade| upgrade.uid.to_string() == subject.uid);
+        upgrade.filter(|_| status.is("Ready")).map_or(Ok(()), |upgrade| self.is_at(truth, upgrade, sight))
     }
 
     /// Every upgrade says Ready, and nothing has happened for a while.
     pub fn end(&self, truth: Truth<'_>) -> Verdict {
         let wishes = self.editions_from(0).last().unwrap();
-        for (kind, upgrade) in wishes.upgrades.iter().enumerate() {
-            upgrade.iter().try_for_each(|upgrade| self.is_at(truth, kind, &upgrade.target, Sight::perfect()))?;
-        }
+        wishes.live().try_for_each(|upgrade| self.is_at(truth, upgrade, Sight::perfect()))?;
         for (name, node) in &truth.cluster.nodes {
             require!(Finishes, !node.state.labelled && !node.state.cordoned, "{name} is left with our marks");
             require!(Finishes, node.slot == node.talos, "{name} is left with {} unbooted", node.slot);
@@ -27,16 +27,24 @@ impl Auditor {
         Ok(())
     }
 
-    fn is_at(&self, truth: Truth<'_>, kind: usize, target: &Version, sight: Sight) -> Verdict {
-        let known = |name: &String| self.nodes[name].joined.is_none_or(|at| at < sight.watched);
-        for (name, node) in truth.cluster.nodes.iter().filter(|(name, _)| known(name)) {
-            let proxy = truth.cluster.proxy_version().unwrap();
-            let versions: Vec<_> = match kind {
-                0 => vec![&node.talos],
-                _ => node.running.values().map(|(version, _)| version).chain([&proxy]).collect(),
+    fn is_at(&self, truth: Truth<'_>, upgrade: &Upgrade, sight: Sight) -> Verdict {
+        let (Upgrade { kind, name: own, target, .. }, proxy) = (upgrade, truth.cluster.proxy_version().unwrap());
+        // The followers wait for the last API server, which may be another upgrade's.
+        let has_followers = truth.cluster.control_planes().all(|node| upgrade.nodes.have(&node.state.name))
+            && self.members_changed.is_none_or(|at| at < sight.watched);
+        let counts = |name: &String| upgrade.nodes.have(name) && self.nodes[name].was_there_before(sight.watched);
+        for (name, node) in truth.cluster.nodes.iter().filter(|(name, _)| counts(name)) {
+            let running = node.running.iter().map(|(component, (version, _))| (*component, version));
+            let there = match kind {
+                Kind::Talos => node.talos == *target,
+                Kind::Kubernetes => {
+                    running.chain([(Component::Proxy, &proxy)]).all(|(component, version)| match component {
+                        Component::ApiServer | Component::Kubelet => version == target,
+                        _ => version >= target || !has_followers,
+                    })
+                }
             };
-            let there = versions.iter().all(|version| *version == target);
-            require!(Ready, there, "the {} is Ready at {target}, and {name} runs {versions:?}", KINDS[kind]);
+            require!(Ready, there, "{} {own} is Ready at {target}, and {name} is not there", kind.name());
         }
         Ok(())
     }
