@@ -1,16 +1,20 @@
-//! The examples in the README and under docs/ do what they say.
+//! The examples in the README and under docs/ do what they say, and every link to a page leads to it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use walkdir::WalkDir;
 
 use crate::support::{Workspace, repository, run, talgate};
 
+fn files(folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(repository().join(folder)).into_iter();
+    entries.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file())
+}
+
 fn pages() -> Vec<(PathBuf, String)> {
-    let walk = |folder| WalkDir::new(repository().join(folder)).into_iter().map(|entry| entry.unwrap().into_path());
-    let paths = ["README.md", "docs", "examples", "policies"].into_iter().flat_map(walk);
+    let paths = ["README.md", "docs", "examples", "policies"].into_iter().flat_map(files);
     let pages = paths.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
@@ -68,21 +72,82 @@ fn commands_print_what_is_shown() {
     assert!(ran >= 3, "only {ran} commands were found");
 }
 
+/// The lines outside code blocks, in which `#` starts a comment and not a heading.
+fn prose(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_code = false;
+    text.lines().filter(move |line| {
+        in_code ^= line.trim_start().starts_with("```");
+        !in_code
+    })
+}
+
+/// As GitHub makes it.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+}
+
+/// The relative targets of a page's links and pictures, in Markdown and in HTML.
+fn links(text: &str) -> Vec<String> {
+    let link = Regex::new(r#"\]\(([^):]+)\)|\b(?:href|src|srcset)="([^":]+)""#).unwrap();
+    let found = prose(text).flat_map(|line| link.captures_iter(line));
+    found.map(|found| found.get(1).or(found.get(2)).unwrap().as_str().to_owned()).collect()
+}
+
+fn leads_somewhere(page: &Path, link: &str) -> bool {
+    let (file, wanted) = link.split_once('#').map_or((link, None), |(file, wanted)| (file, Some(wanted)));
+    let target = if file.is_empty() { page.to_owned() } else { page.with_file_name(file) };
+    let has = |wanted: &str| {
+        prose(&fs::read_to_string(&target).unwrap()).any(|line| line.starts_with('#') && anchor(line) == wanted)
+    };
+    target.exists() && wanted.is_none_or(has)
+}
+
 #[test]
 fn links_lead_somewhere() {
-    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
-    let anchor = |heading: &str| {
-        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
-    };
+    let mut checked = 0;
     for (page, text) in pages() {
-        for found in link.captures_iter(&text) {
-            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
-            let has = |wanted: &str| {
-                fs::read_to_string(&target).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
-            };
-            let leads = target.exists() && found.get(2).is_none_or(|wanted| has(wanted.as_str()));
-            assert!(leads, "{} has {}", page.display(), &found[0]);
+        for link in links(&text) {
+            assert!(leads_somewhere(&page, &link), "{} links to {link}", page.display());
+            checked += 1;
         }
+    }
+    assert!(checked >= 100, "only {checked} links were found");
+}
+
+#[test]
+fn each_kind_of_broken_link_is_found() {
+    let text = "# A `real` one\n[a](#a-real-one) [b](README.md) [c](https://a.example)\n\
+        [d](gone.md) [e](#gone) [f](#comment) <img src=\"gone.png\">\n```sh\n# comment\n```\n";
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("README.md");
+    fs::write(&page, text).unwrap();
+    let broken: Vec<_> = links(text).into_iter().filter(|link| !leads_somewhere(&page, link)).collect();
+    assert_eq!(broken, ["gone.md", "#gone", "#comment", "gone.png"]);
+}
+
+/// Whatever the product prints comes from these files: messages, reports, alerts, the chart's notes and the Action.
+#[test]
+fn pages_that_the_source_names_exist() {
+    let mention = Regex::new(r"\bdocs/[\w/-]+\.md(#[\w-]+)?").unwrap();
+    let sources = ".github Cargo.toml action action.yml benches charts crds deploy examples policies scripts src tests";
+    let mut checked = 0;
+    for file in sources.split(' ').flat_map(files) {
+        for found in mention.find_iter(&String::from_utf8_lossy(&fs::read(&file).unwrap())) {
+            let link = found.as_str();
+            assert!(leads_somewhere(&repository().join("README.md"), link), "{} names {link}", file.display());
+            checked += 1;
+        }
+    }
+    assert!(checked >= 10, "only {checked} mentions were found");
+}
+
+#[test]
+fn the_index_lists_every_page() {
+    let index = repository().join("docs/README.md");
+    let listed: Vec<_> =
+        links(&fs::read_to_string(&index).unwrap()).iter().map(|it| index.with_file_name(it)).collect();
+    for (page, _) in pages().iter().filter(|(page, _)| page.starts_with(repository().join("docs"))) {
+        assert!(*page == index || listed.contains(page), "add {} to the index", page.display());
     }
 }

@@ -8,6 +8,7 @@ mod kubernetes_steps;
 mod live;
 mod machines;
 mod operations;
+mod quickstart;
 mod sandbox;
 mod support;
 mod talosctl;
