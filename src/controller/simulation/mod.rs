@@ -27,7 +27,7 @@ use self::scenario::Scenario;
 use self::world::{Tally, World};
 use crate::execute::{REMOVED, Safeguard};
 
-/// With glibc's, a seed takes a quarter longer.
+/// As in the binary. A sweep spends a quarter of its time in glibc's.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

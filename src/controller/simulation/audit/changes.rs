@@ -50,7 +50,9 @@ impl Auditor {
             self.keeps_skew(truth, name, *component, version, sight)?;
         }
         let history = self.history(&entry.step.node);
-        if !history.marked && !history.changed && !matches!(verb, Verb::Pull | Verb::Forfeit) {
+        // A failure lifts the marks, and a step that is retried among the followers goes on without them.
+        let has_begun = history.marked || history.changed || entry.progress.phase >= Phase::MovingFollowers;
+        if !has_begun && !matches!(verb, Verb::Pull | Verb::Forfeit) {
             let verdict = self.judge_again(truth, sight, Point::Mark, entry);
             self.history(&entry.step.node).marked = verdict.is_ok();
             // A step that is being withdrawn writes the label, so that a cordon which is still on its way fails.
