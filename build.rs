@@ -1,18 +1,20 @@
 //! Generates the Talos API's clients for the library, and its servers for the simulator.
 
 use std::error::Error;
-use std::path::PathBuf;
-
-const API: [&str; 2] = ["machine.proto", "cosi.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
-    generate("client", &API)?;
-    generate("server", &[&API[..], &["talosctl.proto"]].concat())
+    #[cfg(feature = "cluster")]
+    {
+        generate("client", &["machine.proto", "cosi.proto"])?;
+        generate("server", &["machine.proto", "cosi.proto", "talosctl.proto"])?;
+    }
+    Ok(())
 }
 
+#[cfg(feature = "cluster")]
 fn generate(side: &str, files: &[&str]) -> Result<(), Box<dyn Error>> {
-    let folder = PathBuf::from(std::env::var("OUT_DIR")?).join(side);
+    let folder = std::path::PathBuf::from(std::env::var("OUT_DIR")?).join(side);
     std::fs::create_dir_all(&folder)?;
     tonic_prost_build::configure()
         .build_client(side == "client")

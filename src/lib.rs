@@ -2,23 +2,31 @@
 //!
 //! The supported interface is the command line and the documents. This library only holds the entry point.
 
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports, reason = "the full build checks for these"))]
+
+#[cfg(feature = "cluster")]
 mod admission;
 mod api;
 mod cli;
+#[cfg(feature = "cluster")]
 mod collect;
-#[cfg(test)]
-mod compatibility;
+#[cfg(feature = "cluster")]
 mod controller;
+#[cfg(feature = "cluster")]
 mod evaluator;
+#[cfg(feature = "cluster")]
 mod execute;
 mod facts;
-#[cfg(test)]
-mod fuzz;
 mod load;
 mod plan;
 mod policy;
+mod policy_test;
 mod report;
+#[cfg(feature = "cluster")]
 mod talos;
-mod testing;
+#[cfg(any(test, fuzzing))]
+mod testkit;
 
 pub use cli::main;
+#[cfg(fuzzing)]
+pub use testkit::fuzz;

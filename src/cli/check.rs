@@ -1,8 +1,9 @@
 //! `talgate check`.
 
+use super::exit::Exit;
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
-use super::{Exit, diagnostics, output};
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::policy;
 use crate::report::words::count;

@@ -3,7 +3,7 @@
 use clap::{Arg, CommandFactory};
 
 use super::Cli;
-use crate::compatibility::assert_names;
+use crate::testkit::compatibility::assert_names;
 
 fn names(argument: &Arg) -> Vec<String> {
     let name = match (argument.get_long(), argument.get_index()) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::Exit;
+use super::exit::Exit;
 use crate::api::{Diagnostic, Location};
 use crate::report::words::printable;
 

@@ -1,10 +1,11 @@
 //! `talgate eval`.
 
+use super::exit::Exit;
 use super::facts::FactsArgs;
 use super::inputs::InputArgs;
 use super::now::NowArg;
 use super::stop::Stop;
-use super::{Exit, diagnostics, output, subject};
+use super::{diagnostics, output, subject};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Diagnostic, Location, SourceFile};
 use crate::facts::{Cluster, Step};

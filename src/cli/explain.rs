@@ -1,10 +1,11 @@
 //! `talgate explain`.
 
+use super::exit::Exit;
 use super::facts::FactsArgs;
 use super::inputs::InputArgs;
 use super::now::NowArg;
 use super::stop::Stop;
-use super::{Exit, output, subject};
+use super::{output, subject};
 use crate::api::Diagnostic;
 use crate::facts::Cluster;
 use crate::plan::{self, Options};

@@ -5,7 +5,8 @@ use std::{fs, io};
 
 use clap::ValueEnum;
 
-use super::{Exit, diagnostics, output};
+use super::exit::Exit;
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::report::{Report, github, html, json, markdown, sarif, text};
 

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path};
 
-use super::{Exit, diagnostics, output};
+use super::exit::Exit;
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 
 const POLICY: &str = include_str!("init/policy.yaml.in");

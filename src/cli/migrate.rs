@@ -7,8 +7,9 @@ use std::{fs, process};
 use globset::Glob;
 use similar::TextDiff;
 
+use super::exit::Exit;
 use super::inputs::parse_glob;
-use super::{Exit, diagnostics, output};
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::load::{Inputs, Migration, migrate};
 use crate::report::words::{count, printable};

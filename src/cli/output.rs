@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind, Write};
 use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
 
-use super::{Exit, diagnostics};
+use super::diagnostics;
+use super::exit::Exit;
 use crate::api::Diagnostic;
 
 /// True on a terminal, unless `NO_COLOR` is set.

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use chrono::TimeDelta;
 
-use super::Exit;
-use super::facts::{FactsArgs, GatherError};
+use super::exit::Exit;
+use super::facts::FactsArgs;
 use super::formats::FormatArgs;
+use super::gathered::GatherError;
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
 use crate::api::Selection;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::PossibleValuesParser;
 use serde_json::Value;
 
-use super::{Exit, diagnostics, output};
+use super::exit::Exit;
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::api::schema::{self, KINDS, Kind};
 

@@ -1,6 +1,7 @@
 //! How a command ends without an answer.
 
-use super::{Exit, diagnostics};
+use super::diagnostics;
+use super::exit::Exit;
 use crate::api::Diagnostic;
 
 pub enum Stop {

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use globset::Glob;
 
+use super::exit::Exit;
 use super::inputs::parse_glob;
-use super::{Exit, diagnostics, output};
+use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::load::{Inputs, LoadedTests, load_tests};
-use crate::testing::{self, Coverage, Outcome};
+use crate::policy_test::{self, Coverage, Outcome};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +40,7 @@ pub fn run(args: &Args) -> Exit {
     let LoadedTests { cases, clauses, diagnostics: mut found } = load_tests(&inputs);
     let mut coverage = Coverage::default();
     clauses.iter().for_each(|(id, location)| coverage.add(id, location, false));
-    let cases = cases.into_iter().filter_map(|case| testing::prepare(case, &mut found));
+    let cases = cases.into_iter().filter_map(|case| policy_test::prepare(case, &mut found));
     let chosen = cases.filter(|case| args.run.as_ref().is_none_or(|part| case.is_named(part)));
     let outcomes: Vec<_> = chosen.map(|case| case.run(&mut coverage)).collect();
 
@@ -57,13 +58,13 @@ pub fn run(args: &Args) -> Exit {
     let failed = outcomes.iter().any(Outcome::failed) || args.require_coverage && !never_failed.is_empty();
     let exit = if failed { Exit::Denied } else { Exit::Success };
     match args.output {
-        Format::Text => output::print_styled(&testing::text::render(&outcomes, &never_failed), exit),
+        Format::Text => output::print_styled(&policy_test::text::render(&outcomes, &never_failed), exit),
         Format::Junit => {
             let warnings = never_failed
                 .iter()
                 .map(|(id, source)| Diagnostic::warning(format!("no test made {id} fail, at {source}")));
             diagnostics::print(&warnings.collect::<Vec<_>>());
-            output::print(testing::junit::render(&outcomes), exit)
+            output::print(policy_test::junit::render(&outcomes), exit)
         }
     }
 }

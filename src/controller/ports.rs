@@ -1,35 +1,50 @@
 //! What the controller's logic needs of the world, in plain types, so that it can also run on a cluster in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
-use super::notice::Notice;
-use super::operations::Surroundings;
+use super::model::notice::Notice;
+use super::model::subject::Subject;
+use super::model::summary::Summary;
+use super::model::view::View;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, OfUpgrade, Run, Status, document_id, is_upgrade_kind};
+use crate::api::{HeldSilence, HookJob, Run, Status};
 use crate::evaluator::Evaluator;
 use crate::execute;
-use crate::plan::Plan;
-use crate::policy::Program;
 
 /// For people: it is followed by the rule that would mend a cause.
 pub const ADD_GRANT: &str = "add the RBAC rule";
-
-pub const RUN: &str = "UpgradeRun";
 
 #[derive(Clone)]
 pub struct World {
     pub store: Arc<dyn Store>,
     pub observer: Arc<dyn Observer>,
+    pub announcers: Vec<Arc<dyn Announcer>>,
+    pub published: Published,
     pub kubernetes: Arc<dyn execute::Kubernetes>,
     pub talos: Arc<dyn execute::Talos>,
     /// Whatever evaluates the documents runs through this, and never under the journal's lock.
     pub evaluator: Evaluator,
     /// It plans and reports, and does nothing else.
     pub observing: bool,
+}
+
+/// What the leader leaves for the tasks beside it, none of which it waits for.
+#[derive(Clone, Default)]
+pub struct Published {
+    /// None until this term's first decision.
+    pub wanted: watch::Sender<Option<Wanted>>,
+    pub summary: watch::Sender<Summary>,
+}
+
+/// What the stored journal asks for, apart from steps.
+#[derive(Clone, PartialEq)]
+pub struct Wanted {
+    pub job: Option<HookJob>,
+    pub silences: Vec<HeldSilence>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -58,15 +73,11 @@ pub trait Store: Send + Sync {
 
     /// The observer's next view has it.
     async fn write_status(&self, subject: &Subject, status: &Status) -> Result<(), StoreError>;
+}
 
+pub trait Announcer: Send + Sync {
     /// Tells people. It neither waits nor fails.
     fn announce(&self, notice: &Notice, about: &[&Subject]);
-
-    /// The stored journal after a decision, whose hook and silences are to be carried out. It neither waits nor fails.
-    fn decided(&self, _run: &Run) {}
-
-    /// The plan of that decision, for the metrics.
-    fn planned(&self, _plan: &Plan) {}
 }
 
 #[tonic::async_trait]
@@ -107,80 +118,4 @@ pub struct LeaseRecord {
     pub duration: Duration,
     /// How often the holder has changed.
     pub transitions: i32,
-}
-
-/// The compiled documents, or all that is wrong with them.
-pub type ProgramOrMistakes = Result<Arc<Program>, Arc<[Mistake]>>;
-
-#[derive(Clone)]
-pub struct View {
-    /// The documents, and the latest run.
-    pub subjects: Vec<Subject>,
-    pub program: ProgramOrMistakes,
-    /// Without `run`, which comes from the journal.
-    pub facts: ClusterFacts,
-    /// When each ready node became so.
-    pub ready_since: BTreeMap<String, Time>,
-    /// The numbers of the stored runs.
-    pub runs: BTreeSet<u32>,
-    /// Why the documents or the Nodes cannot be read. Nothing else in the view can then be trusted.
-    pub blind: Option<String>,
-    /// What is wrong with the Talos credential.
-    pub no_credential: Option<String>,
-    pub surroundings: Surroundings,
-}
-
-/// A document in the cluster, whether or not it compiles, or an UpgradeRun.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Subject {
-    pub kind: &'static str,
-    pub name: String,
-    pub uid: String,
-    pub generation: i64,
-    /// As `StoredDocument::gone`.
-    pub gone: bool,
-    /// Hashes of its reset annotations, each with the document's identity.
-    pub resets: BTreeSet<String>,
-    pub status: Status,
-}
-
-#[derive(Clone, Debug)]
-pub struct Mistake {
-    /// `Kind/name`, or empty if it is in no one document.
-    pub document: String,
-    pub message: String,
-}
-
-impl View {
-    /// Whether no document has changed between this view and one that gave `program`.
-    pub fn still_has(&self, program: &ProgramOrMistakes) -> bool {
-        match (&self.program, program) {
-            (Ok(now), Ok(then)) => Arc::ptr_eq(now, then),
-            (now, then) => now.is_err() && then.is_err(),
-        }
-    }
-}
-
-impl Subject {
-    /// One that is gone is none.
-    pub fn is_upgrade(&self) -> bool {
-        is_upgrade_kind(self.kind) && !self.gone
-    }
-
-    pub fn is_run(&self) -> bool {
-        self.kind == RUN
-    }
-
-    pub fn id(&self) -> String {
-        document_id(self.kind, &self.name)
-    }
-
-    pub fn owns(&self, step: &(impl OfUpgrade + ?Sized)) -> bool {
-        step.upgrade() == (self.kind, self.name.as_str())
-    }
-}
-
-/// The upgrade `Kind/name`, unless it has been deleted.
-pub fn upgrade_by_id<'a>(subjects: &'a [Subject], id: &str) -> Option<&'a Subject> {
-    subjects.iter().find(|subject| subject.is_upgrade() && subject.id() == id)
 }

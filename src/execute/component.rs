@@ -27,7 +27,7 @@ impl Component {
     }
 
     /// Where the v1alpha1 document names the image.
-    pub(super) fn path(self) -> [&'static str; 3] {
+    pub fn path(self) -> [&'static str; 3] {
         match self {
             Self::ApiServer => ["cluster", "apiServer", "image"],
             Self::ControllerManager => ["cluster", "controllerManager", "image"],

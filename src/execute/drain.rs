@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 
-use super::step::{Look, Snag, Step};
+use super::step::{Interrupt, StepRunner, Tick};
 use super::{KubeError, NodeState, Pod};
 use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
@@ -37,16 +37,16 @@ impl Drain {
     }
 }
 
-impl Step<'_> {
+impl StepRunner<'_> {
     /// The pull may have taken long, so everything is asked again.
-    pub async fn begin_drain(&mut self) -> Look {
+    pub async fn begin_drain(&mut self) -> Tick {
         self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
         self.restart_timeout();
         self.enter(Phase::Draining);
         Ok(())
     }
 
-    pub async fn drain(&mut self, node: &NodeState) -> Look {
+    pub async fn drain(&mut self, node: &NodeState) -> Tick {
         // A label that this process does not know of may be that of a withdrawal which was cut short.
         if node.labelled && !node.our_cordon && !self.memory.marked {
             self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
@@ -59,7 +59,7 @@ impl Step<'_> {
     }
 
     /// Later phases ask again: the step may have been away, or somebody may have lifted the cordon.
-    pub async fn keep_drained(&mut self, node: &NodeState) -> Look {
+    pub async fn keep_drained(&mut self, node: &NodeState) -> Tick {
         let cordon = self.permit.grant().drains && !node.cordoned;
         if cordon {
             self.memory.drain = Drain::default();
@@ -71,7 +71,7 @@ impl Step<'_> {
         if self.memory.drain.complete { Ok(()) } else { self.require_drained(node).await }
     }
 
-    async fn mark(&mut self, node: &NodeState, cordon: bool) -> Look {
+    async fn mark(&mut self, node: &NodeState, cordon: bool) -> Tick {
         let checked_at = match self.memory.may_mark_at.take() {
             Some(checked_at) => Some(checked_at),
             None if node.labelled => self.require_leave_to_drain().await.map(|()| None)?,
@@ -90,9 +90,9 @@ impl Step<'_> {
 
     /// An earlier try at the cordon, ours or a former leader's, may still be on its way, and would outlive a withdrawal.
     /// Writing the label makes it fail.
-    async fn ask_again_to_mark(&mut self, node: &NodeState) -> Look<Time> {
+    async fn ask_again_to_mark(&mut self, node: &NodeState) -> Tick<Time> {
         let passed = self.pass(Checkpoint::BeforeCordon).await;
-        if let Err(Snag::Withdrawn(_)) = passed {
+        if let Err(Interrupt::Withdrawn(_)) = passed {
             self.may_act().await;
             self.ports.kubernetes.mark(self.permit, node, false).await?;
         }
@@ -105,7 +105,7 @@ impl Step<'_> {
     }
 
     /// A drain is called off as soon as the call that it is for would be refused.
-    async fn require_leave_to_drain(&mut self) -> Look {
+    async fn require_leave_to_drain(&mut self) -> Tick {
         let every = if self.memory.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
         if self.can_be_withdrawn() && self.memory.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
             self.memory.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
@@ -114,7 +114,7 @@ impl Step<'_> {
     }
 
     /// Lists the pods anew. That is also the last thing before the call, since a pod can be bound to a cordoned node.
-    pub async fn require_drained(&mut self, node: &NodeState) -> Look {
+    pub async fn require_drained(&mut self, node: &NodeState) -> Tick {
         if !self.permit.grant().drains {
             return Ok(());
         }
@@ -127,7 +127,7 @@ impl Step<'_> {
         if !going.is_empty() {
             drain.empty_since = None;
             self.require_leave_to_drain().await?;
-            return Err(Snag::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
+            return Err(Interrupt::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
         }
         if self.procedure.wait_for_volume_detach {
             self.require_detached(node, &staying).await?;
@@ -136,7 +136,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn require_detached(&mut self, node: &NodeState, staying: &[Pod]) -> Look {
+    async fn require_detached(&mut self, node: &NodeState, staying: &[Pod]) -> Tick {
         let (now, timeout) = (self.now(), self.procedure.volume_detach_timeout);
         let since = *self.memory.drain.empty_since.get_or_insert(now);
         if timeout.is_some_and(|timeout| now - since >= timeout.0) {
@@ -149,11 +149,15 @@ impl Step<'_> {
         self.require_leave_to_drain().await?;
         let what = format!("{} to be detached", some(&volumes));
         // A wait that ends by itself must not run into the drain's timeout.
-        Err(if timeout.is_some() { Snag::Paused(what) } else { Snag::Wait(FailureReason::VolumesAttached, what) })
+        Err(if timeout.is_some() {
+            Interrupt::Paused(what)
+        } else {
+            Interrupt::Wait(FailureReason::VolumesAttached, what)
+        })
     }
 
     /// Asks each pod to go, and says what is left to wait for.
-    async fn remove(&mut self, pods: &[Pod]) -> Look<String> {
+    async fn remove(&mut self, pods: &[Pod]) -> Tick<String> {
         let asked: Vec<_> = pods.iter().map(|pod| self.ask_to_go(pod)).collect();
         let replies: Vec<_> = stream::iter(asked).buffered(EVICTIONS_AT_ONCE).collect().await;
         let (mut refused, mut leaving) = (Vec::new(), Vec::new());

@@ -1,10 +1,10 @@
 //! How a step fails, and the way out.
 
-use super::step::{Snag, Step};
+use super::step::{Interrupt, StepRunner};
 use crate::api::time::format_duration;
 use crate::api::{Call, Failure, FailureReason, Phase, StepKind};
 
-impl Step<'_> {
+impl StepRunner<'_> {
     /// `what` continues the node's name and a colon.
     pub fn fail(&mut self, reason: FailureReason, what: &str) {
         let wrote_nothing = match reason {
@@ -32,10 +32,10 @@ impl Step<'_> {
     }
 
     /// A node that we have changed may register again.
-    pub fn node_gone(&self) -> Snag {
+    pub fn node_gone(&self) -> Interrupt {
         match self.progress.call {
-            Call::NotMade => Snag::Failed(FailureReason::NodeGone, "the Node was deleted".into()),
-            _ => Snag::Wait(FailureReason::NodeGone, "the Node, which was deleted, to register again".into()),
+            Call::NotMade => Interrupt::Failed(FailureReason::NodeGone, "the Node was deleted".into()),
+            _ => Interrupt::Wait(FailureReason::NodeGone, "the Node, which was deleted, to register again".into()),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Moves the controller managers, the schedulers and kube-proxy, once every API server is there.
 
 use super::component::version_of;
-use super::step::{GRACE, Look, Snag, Step};
+use super::step::{GRACE, Interrupt, StepRunner, Tick};
 use super::{Check, Component, NodeState};
 use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
@@ -10,9 +10,9 @@ use crate::policy::ONE_TARGET;
 
 const FOLLOWERS: [Component; 3] = [Component::ControllerManager, Component::Scheduler, Component::Proxy];
 
-impl Step<'_> {
+impl StepRunner<'_> {
     /// One component on one node at a time. After a restart, those that have moved are only read.
-    pub async fn move_followers(&mut self) -> Look {
+    pub async fn move_followers(&mut self) -> Tick {
         let control_planes = self.ports.kubernetes.control_planes().await?;
         for component in FOLLOWERS {
             for node in &control_planes {
@@ -29,7 +29,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn move_follower(&mut self, node: &NodeState, component: Component, all: &[NodeState]) -> Look {
+    async fn move_follower(&mut self, node: &NodeState, component: Component, all: &[NodeState]) -> Tick {
         if self.pull_image_of(node, component).await? {
             // Were it to arrive after a later one, it would undo that.
             let sign = format!("a sign of the patch that was sent to {}", node.name);
@@ -42,7 +42,7 @@ impl Step<'_> {
             self.memory.patch_unanswered = !self.set_image(node, component, checked_at).await?;
             if self.memory.patch_unanswered {
                 self.forget_wait();
-                return Err(Snag::wait(sign));
+                return Err(Interrupt::wait(sign));
             }
         }
         match component {
@@ -53,28 +53,28 @@ impl Step<'_> {
 
     /// If a check refuses and a follower's pod lags, the step ends here, because the plan will have a step for what is
     /// left. Nothing would show what is left otherwise, so then it waits, for as long as its target stands.
-    pub async fn require_leave_for_followers(&self) -> Look<Time> {
+    pub async fn require_leave_for_followers(&self) -> Tick<Time> {
         let Check { findings, at } = self.check(Checkpoint::BeforeFollowers).await?;
         let Some(first) = findings.first() else { return Ok(at) };
         let pods = self.ports.kubernetes.components(None).await?;
         let lags = pods.iter().any(|pod| pod.version.known().is_some_and(|version| *version < self.flight.to));
         Err(match (lags || first.rule == ONE_TARGET, self.flight.followers_only) {
-            (false, _) => Snag::Paused(format!("leave to go on ({}: {})", first.rule, first.message)),
-            (true, false) => Snag::Done,
-            (true, true) => Snag::Withdrawn(findings),
+            (false, _) => Interrupt::Paused(format!("leave to go on ({}: {})", first.rule, first.message)),
+            (true, false) => Interrupt::Done,
+            (true, true) => Interrupt::Withdrawn(findings),
         })
     }
 
     /// A follower may talk to any API server. One may have joined, or been set back, since the permit.
-    async fn require_api_servers(&self, control_planes: &[NodeState]) -> Look {
+    async fn require_api_servers(&self, control_planes: &[NodeState]) -> Tick {
         let minor = self.flight.to.line();
         for node in control_planes {
             let pod = self.ports.talos.static_pod(node.talos()?, Component::ApiServer).await;
-            let pod = pod.map_err(|error| Snag::from(error).on(node))?;
+            let pod = pod.map_err(|error| Interrupt::from(error).on(node))?;
             let version = pod.filter(|pod| pod.ready).and_then(|pod| version_of(&pod.image?));
             if version.is_none_or(|version| version.line() < minor) {
                 let what = format!("kube-apiserver on {} to be ready at {minor}", node.name);
-                return Err(Snag::Wait(FailureReason::ComponentUnhealthy, what));
+                return Err(Interrupt::Wait(FailureReason::ComponentUnhealthy, what));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@
 //! no result once it has ended, and a second one overwrites the fallback, so it is never repeated without a reboot.
 
 use super::pull::{not_found, not_yet_pulled};
-use super::step::{GRACE, Look, Snag, Step};
+use super::step::{GRACE, Interrupt, StepRunner, Tick};
 use super::{Machine, NodeState};
 use crate::api::{Call, FailureReason, Phase, Progress, RebootMode, Version};
 use crate::plan::Checkpoint;
@@ -21,15 +21,15 @@ impl Machine {
         self.stage == "running"
     }
 
-    pub(super) fn require_running(&self) -> Look {
+    pub(super) fn require_running(&self) -> Tick {
         match self.is_running() {
             true => Ok(()),
-            false => Err(Snag::wait(format!("Talos to be running (it is {})", self.stage))),
+            false => Err(Interrupt::wait(format!("Talos to be running (it is {})", self.stage))),
         }
     }
 }
 
-impl Step<'_> {
+impl StepRunner<'_> {
     /// Only the older API can stage, or pass kernel arguments on.
     pub fn uses_lifecycle_api(&self) -> bool {
         has_lifecycle_api(&self.flight.from) && !self.procedure.stage && !self.permit.grant().passes_kernel_args
@@ -43,7 +43,7 @@ impl Step<'_> {
     }
 
     /// The machine, as the permit expects it. `None`: it has the new version already, which is left to verify.
-    pub async fn untouched_machine(&mut self, node: &NodeState) -> Look<Option<Machine>> {
+    pub async fn untouched_machine(&mut self, node: &NodeState) -> Tick<Option<Machine>> {
         let machine = self.ports.talos.machine(node.talos()?).await?;
         if machine.version == self.flight.to {
             self.enter(Phase::Verifying);
@@ -56,12 +56,12 @@ impl Step<'_> {
         Ok(Some(machine))
     }
 
-    pub fn unexpected(&self, machine: &Machine) -> Snag {
+    pub fn unexpected(&self, machine: &Machine) -> Interrupt {
         let (version, from, to) = (&machine.version, &self.flight.from, &self.flight.to);
-        Snag::Failed(FailureReason::UnexpectedVersion, format!("it runs Talos {version}, neither {from} nor {to}"))
+        Interrupt::Failed(FailureReason::UnexpectedVersion, format!("it runs Talos {version}, neither {from} nor {to}"))
     }
 
-    pub async fn install(&mut self, node: &NodeState) -> Look {
+    pub async fn install(&mut self, node: &NodeState) -> Tick {
         let (talos, address, lifecycle) = (&self.ports.talos, node.talos()?, self.uses_lifecycle_api());
         self.keep_drained(node).await?;
         let image = if lifecycle { self.stored_installer(node).await? } else { self.installer()? };
@@ -103,25 +103,27 @@ impl Step<'_> {
         }
     }
 
-    fn not_carried_out(&mut self, error: Error, image: &str) -> Snag {
+    fn not_carried_out(&mut self, error: Error, image: &str) -> Interrupt {
         match error {
             // The kubelet's garbage collection may have taken it during a long drain.
             Error::Refused(cause) if cause.contains("not found in containerd store") => {
                 self.memory.installer = None;
-                Snag::Wait(FailureReason::PullFailed, "the installer image to be pulled again".into())
+                Interrupt::Wait(FailureReason::PullFailed, "the installer image to be pulled again".into())
             }
             Error::Unsupported(_) if self.procedure.stage => {
-                Snag::Failed(FailureReason::StageUnsupported, "its Talos cannot stage an upgrade".into())
+                Interrupt::Failed(FailureReason::StageUnsupported, "its Talos cannot stage an upgrade".into())
             }
             Error::PullFailed(cause) => not_yet_pulled(&self.flight.node, image, &cause),
             Error::NotFound(cause) => not_found(&self.flight.node, image, &cause),
-            Error::Refused(_) | Error::Unsupported(_) => Snag::Failed(FailureReason::UpgradeRefused, error.to_string()),
+            Error::Refused(_) | Error::Unsupported(_) => {
+                Interrupt::Failed(FailureReason::UpgradeRefused, error.to_string())
+            }
             other => other.into(),
         }
     }
 
     /// The intent is in the journal, and no reply is.
-    pub async fn find_install(&mut self, node: &NodeState) -> Look {
+    pub async fn find_install(&mut self, node: &NodeState) -> Tick {
         #[cfg(test)]
         if super::Safeguard::LookBeforeRepeat.is_removed() {
             return self.install(node).await;
@@ -145,7 +147,7 @@ impl Step<'_> {
         self.may_act().await;
         if talos.is_installing(self.permit, address).await? {
             self.progress.call = Call::Confirmed;
-            return Err(Snag::wait("the installer to finish"));
+            return Err(Interrupt::wait("the installer to finish"));
         }
         if self.progress.call == Call::Intended {
             self.after(GRACE, "a sign of the install that was asked for")?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::component::version_of;
 use super::drain::some;
 use super::install::has_lifecycle_api;
-use super::step::{Look, Snag, Step};
+use super::step::{Interrupt, StepRunner, Tick};
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
 use crate::talos::Resource;
@@ -24,8 +24,8 @@ const OWNERS: [(&str, &str); 5] = [
     ("labels", "helm.toolkit.fluxcd.io/name"),
 ];
 
-impl Step<'_> {
-    pub async fn sync_manifests(&mut self, node: &NodeState) -> Look {
+impl StepRunner<'_> {
+    pub async fn sync_manifests(&mut self, node: &NodeState) -> Tick {
         // A rollout can take hours, and the reads here are large.
         self.eager = false;
         let manifests = self.ports.talos.manifests(node.talos()?).await?;
@@ -63,7 +63,7 @@ impl Step<'_> {
         let (to, pods) = (&self.flight.to, self.ports.kubernetes.components(None).await?);
         let behind = pods.iter().filter(|pod| pod.version.known().is_some_and(|version| version < to));
         let behind: Vec<_> = behind.map(|pod| format!("{} on {}", pod.name, pod.node)).collect();
-        Err(if behind.is_empty() { Snag::Done } else { stuck(format!("{} to reach {to}", some(&behind))) })
+        Err(if behind.is_empty() { Interrupt::Done } else { stuck(format!("{} to reach {to}", some(&behind))) })
     }
 
     fn is_moved(&self, proxy: &Value) -> bool {
@@ -85,7 +85,7 @@ impl Step<'_> {
         admin.apply(self.permit, &manifest).await
     }
 
-    async fn await_rollout(&mut self, admin: &dyn Objects, proxy: &Value) -> Look {
+    async fn await_rollout(&mut self, admin: &dyn Objects, proxy: &Value) -> Tick {
         let Some(live) = admin.get(proxy).await?.filter(|live| !is_taken_over(live)) else {
             return Ok(());
         };
@@ -111,8 +111,8 @@ pub fn has_proxy(manifests: &[Resource<Vec<Value>>]) -> bool {
     manifests.iter().any(|manifest| manifest.id == PROXY_MANIFEST)
 }
 
-fn stuck(what: String) -> Snag {
-    Snag::Wait(FailureReason::ManifestsFailed, what)
+fn stuck(what: String) -> Interrupt {
+    Interrupt::Wait(FailureReason::ManifestsFailed, what)
 }
 
 fn add_to_inventory(manifest: &mut Value) {

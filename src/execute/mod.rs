@@ -4,18 +4,16 @@
 //! says what it waits for. So a step may be dropped at any await, and run again from its last saved [`Progress`].
 
 mod boot_entry;
-mod component;
+pub mod component;
 mod config;
 mod drain;
 mod failure;
 mod followers;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod install;
 mod live;
 mod manifests;
-#[cfg(test)]
-pub mod memory;
 mod patch;
 mod pending;
 mod ports;
@@ -35,7 +33,7 @@ pub use pull::PulledPass;
 pub use safeguard::{REMOVED, Safeguard};
 pub use step::CHECK_LIFE;
 
-use self::step::{Look, Snag, Step};
+use self::step::{Interrupt, StepRunner, Tick};
 use crate::api::{Failure, FailureReason, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
 use crate::plan::{Effect, Finding, Permit};
 
@@ -49,40 +47,48 @@ pub enum Outcome {
     Withdrawn(Vec<Finding>),
 }
 
+/// Each text continues "waiting for".
+#[derive(Debug, thiserror::Error)]
+enum CloseError {
+    #[error(transparent)]
+    Journal(#[from] HostError),
+    #[error("the node's marks to be lifted ({0})")]
+    Marks(#[from] KubeError),
+}
+
 /// Starts from `Progress::default()`, once the journal holds the step.
 pub async fn run(permit: &Permit, procedure: &Procedure, progress: Progress, ports: &Ports) -> Outcome {
-    let mut step = Step::new(permit, procedure, progress, ports);
+    let mut step = StepRunner::new(permit, procedure, progress, ports);
     let outcome = loop {
         if let Some(failure) = step.progress.failure.clone() {
             break Outcome::Failed(failure);
         }
         match step.look().await {
             Ok(()) => {}
-            Err(Snag::Done) => break Outcome::Done,
-            Err(Snag::Withdrawn(findings)) => break Outcome::Withdrawn(findings),
-            Err(Snag::Failed(reason, what)) => step.fail(reason, &what),
-            Err(Snag::Wait(reason, what)) if step.is_overdue() => step.time_out(reason, &what),
-            Err(Snag::Wait(_, what)) => step.wait(what).await,
-            Err(Snag::Paused(what)) => step.pause(what).await,
+            Err(Interrupt::Done) => break Outcome::Done,
+            Err(Interrupt::Withdrawn(findings)) => break Outcome::Withdrawn(findings),
+            Err(Interrupt::Failed(reason, what)) => step.fail(reason, &what),
+            Err(Interrupt::Wait(reason, what)) if step.is_overdue() => step.time_out(reason, &what),
+            Err(Interrupt::Wait(_, what)) => step.wait(what).await,
+            Err(Interrupt::Paused(what)) => step.pause(what).await,
         }
     };
-    while let Err(what) = step.close(&outcome).await {
-        step.pause(what).await;
+    while let Err(error) = step.close(&outcome).await {
+        step.pause(error.to_string()).await;
     }
     outcome
 }
 
 /// Lifts our cordon and label, never another's, from a node whose step a person has released or is planned anew.
-pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), String> {
+pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), KubeError> {
     let attempt = async || match kubernetes.node(node).await? {
         Some(node) if node.labelled || node.our_cordon => kubernetes.unmark(&node).await,
         _ => Ok(()),
     };
-    let result = match attempt().await {
+    match attempt().await {
         Err(KubeError::Conflict) => attempt().await,
         first => first,
-    };
-    result.map_err(|error| error.to_string())
+    }
 }
 
 /// A reason to withdraw a step that no rule gave.
@@ -91,8 +97,8 @@ pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
     Finding::new(object, Effect::Unknown, vec![step.node.clone()], message.to_owned(), source)
 }
 
-impl Step<'_> {
-    async fn look(&mut self) -> Look {
+impl StepRunner<'_> {
+    async fn look(&mut self) -> Tick {
         self.may_act().await;
         self.look_began = self.now();
         self.flush().await?;
@@ -123,13 +129,13 @@ impl Step<'_> {
             (_, Phase::Checking) => self.patch(node).await,
             (_, Phase::Verifying) => self.verify_component(node).await,
         };
-        if let Err(Snag::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = look {
+        if let Err(Interrupt::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = look {
             self.allow_calling_off().await?;
         }
         look
     }
 
-    async fn close(&mut self, outcome: &Outcome) -> Result<(), String> {
+    async fn close(&mut self, outcome: &Outcome) -> Result<(), CloseError> {
         self.may_act().await;
         if let Outcome::Withdrawn(_) = outcome {
             // A successor must not count on the drain.
@@ -142,7 +148,6 @@ impl Step<'_> {
             }
             self.may_act().await;
         }
-        let released = release(&*self.ports.kubernetes, &self.flight.node).await;
-        released.map_err(|cause| format!("the node's marks to be lifted ({cause})"))
+        Ok(release(&*self.ports.kubernetes, &self.flight.node).await?)
     }
 }

@@ -3,7 +3,7 @@
 
 use chrono::TimeDelta;
 
-use super::step::{Look, Snag, Step};
+use super::step::{Interrupt, StepRunner, Tick};
 use super::{NodeState, finding};
 use crate::api::{FailureReason, OfUpgrade, Phase};
 use crate::plan::{Effect, Finding};
@@ -13,12 +13,12 @@ use crate::talos::{MachineConfig, Pending};
 const USUAL_TRIAL: TimeDelta = TimeDelta::minutes(1);
 const WAY_OUT: &str = "apply the one to keep with `talosctl apply-config --mode no-reboot`, or reboot the node";
 
-impl Step<'_> {
+impl StepRunner<'_> {
     /// The config that the node runs, if it is also the one that it would boot with.
-    pub async fn settled_config(&mut self, node: &NodeState) -> Look<MachineConfig> {
+    pub async fn settled_config(&mut self, node: &NodeState) -> Tick<MachineConfig> {
         let (config, pending) = self.ports.talos.config(node.talos()?).await?;
         let name = &node.name;
-        let wait = |what| Err(Snag::Wait(FailureReason::ConfigPending, what));
+        let wait = |what| Err(Interrupt::Wait(FailureReason::ConfigPending, what));
         match pending {
             Pending::Nothing => Ok(config),
             Pending::TrialEnded { version } => {
@@ -33,7 +33,7 @@ impl Step<'_> {
             Pending::Change if self.progress.phase == Phase::Checking => {
                 let message = format!("{name} has a staged or trial machine config: {WAY_OUT}.");
                 let finding = finding(&self.flight.upgrade_id(), self.flight, &message);
-                Err(Snag::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }]))
+                Err(Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }]))
             }
             Pending::Change => wait(format!("a staged or trial machine config on {name} to be settled ({WAY_OUT})")),
         }

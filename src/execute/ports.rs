@@ -23,13 +23,13 @@ pub struct Ports {
 pub trait Host: Send + Sync {
     /// Stores the progress by compare-and-swap. `Ok` means that it is durable. If the journal no longer holds this
     /// step, or another has written it, this must not succeed: drop the step's future.
-    async fn save(&self, progress: &Progress) -> Result<(), String>;
+    async fn save(&self, progress: &Progress) -> Result<(), HostError>;
 
     /// `Permit::recheck` on fresh facts. `Err` means that the API server could not be asked.
-    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, String>;
+    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError>;
 
     /// What a permit from the journal lacks. `None` if the rest of the way cannot be planned at present.
-    async fn way_images(&self, permit: &Permit) -> Result<Option<WayImages>, String>;
+    async fn way_images(&self, permit: &Permit) -> Result<Option<WayImages>, HostError>;
 
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
@@ -42,6 +42,15 @@ pub trait Host: Send + Sync {
     /// Resolves when the step's Node may have changed since this last resolved, as `Notify::notified` does after
     /// `notify_one`. A step also looks again by itself, so this only makes it prompt.
     async fn changed(&self);
+}
+
+/// Each text continues "waiting for".
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("the journal to be written ({0})")]
+    Journal(Box<dyn std::error::Error + Send + Sync>),
+    #[error("fresh facts ({0})")]
+    Facts(Box<dyn std::error::Error + Send + Sync>),
 }
 
 pub struct Check {

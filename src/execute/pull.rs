@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use super::install::has_lifecycle_api;
 use super::manifests::has_proxy;
-use super::step::{Look, Snag, Step};
+use super::step::{Interrupt, StepRunner, Tick};
 use super::{Component, NodeState, config};
 use crate::api::{FailureReason, OpenPass, Version};
 use crate::plan::{Checkpoint, Image, WayImages};
@@ -33,8 +33,8 @@ struct Found {
     names: BTreeSet<String>,
 }
 
-impl Step<'_> {
-    pub async fn pull_installer(&mut self, node: &NodeState) -> Look {
+impl StepRunner<'_> {
+    pub async fn pull_installer(&mut self, node: &NodeState) -> Tick {
         let Some(machine) = self.untouched_machine(node).await? else { return Ok(()) };
         self.require_safe_to_install(node, &machine).await?;
         if self.procedure.pre_pull {
@@ -49,12 +49,12 @@ impl Step<'_> {
         self.begin_drain().await
     }
 
-    pub fn installer(&self) -> Look<String> {
-        let unknown = || Snag::Failed(FailureReason::PullFailed, "its installer image is not known".into());
+    pub fn installer(&self) -> Tick<String> {
+        let unknown = || Interrupt::Failed(FailureReason::PullFailed, "its installer image is not known".into());
         self.permit.grant().image.clone().ok_or_else(unknown)
     }
 
-    pub async fn stored_installer(&mut self, node: &NodeState) -> Look<String> {
+    pub async fn stored_installer(&mut self, node: &NodeState) -> Tick<String> {
         if let Some(name) = &self.memory.installer {
             return Ok(name.clone());
         }
@@ -66,7 +66,7 @@ impl Step<'_> {
     }
 
     /// Only an image that is not found fails at once.
-    pub async fn pull(&mut self, node: &NodeState, store: ImageStore, image: &str) -> Look<String> {
+    pub async fn pull(&mut self, node: &NodeState, store: ImageStore, image: &str) -> Tick<String> {
         self.may_act().await;
         let name = match self.in_time(self.ports.talos.pull(self.permit, node.talos()?, store, image)).await {
             Ok(name) => name,
@@ -85,7 +85,7 @@ impl Step<'_> {
 
     /// Pulls every image that the rest of the plan needs to one node, so that the run does not stop half way for one
     /// that is not published yet.
-    pub async fn pull_way(&mut self) -> Look {
+    pub async fn pull_way(&mut self) -> Tick {
         let way = self.way_images().await?;
         let ports = self.ports;
         let mut found = ports.talos.pulled_pass().way.lock().await;
@@ -98,33 +98,34 @@ impl Step<'_> {
         Ok(())
     }
 
-    async fn way_images(&mut self) -> Look<WayImages> {
+    async fn way_images(&mut self) -> Tick<WayImages> {
         if let Some(way) = self.permit.grant().way_images.as_ref().or(self.memory.way_images.as_ref()) {
             return Ok(way.clone());
         }
-        let way = self.ports.host.way_images(self.permit).await;
-        match way.map_err(|cause| Snag::Paused(format!("fresh facts ({cause})")))? {
+        match self.ports.host.way_images(self.permit).await? {
             Some(way) => Ok(self.memory.way_images.insert(way).clone()),
-            None => self.pass(Checkpoint::BeforeCordon).await.and(Err(Snag::wait("a plan for the rest of the way"))),
+            None => {
+                self.pass(Checkpoint::BeforeCordon).await.and(Err(Interrupt::wait("a plan for the rest of the way")))
+            }
         }
     }
 
     /// `false`: none of the nodes is up, and a node that is down holds up nobody else.
-    async fn pull_to_any(&mut self, nodes: &[String], image: &Image, names: &mut BTreeSet<String>) -> Look<bool> {
+    async fn pull_to_any(&mut self, nodes: &[String], image: &Image, names: &mut BTreeSet<String>) -> Tick<bool> {
         let mut outcome = Ok(false);
         for name in nodes {
             let Some(node) = self.ports.kubernetes.node(name).await?.filter(|node| node.ready) else { continue };
             match self.pull_missing(&node, image, names).await {
                 Ok(()) => return Ok(true),
-                Err(hiccup @ Snag::Wait(FailureReason::PullFailed, _)) => outcome = Err(hiccup),
-                Err(Snag::Wait(..)) => {}
+                Err(hiccup @ Interrupt::Wait(FailureReason::PullFailed, _)) => outcome = Err(hiccup),
+                Err(Interrupt::Wait(..)) => {}
                 Err(snag) => return Err(snag),
             }
         }
         outcome
     }
 
-    async fn pull_missing(&mut self, node: &NodeState, image: &Image, names: &mut BTreeSet<String>) -> Look {
+    async fn pull_missing(&mut self, node: &NodeState, image: &Image, names: &mut BTreeSet<String>) -> Tick {
         let wanted = match image {
             Image::Installer(name) => vec![(ImageStore::System, name.clone())],
             Image::Kubelet { version, mirror, .. } => {
@@ -154,7 +155,7 @@ impl Step<'_> {
         components: &[Component],
         version: &Version,
         mirror: &Option<String>,
-    ) -> Look<Vec<(ImageStore, String)>> {
+    ) -> Tick<Vec<(ImageStore, String)>> {
         let (config, _) = self.ports.talos.config(node.talos()?).await?;
         let name = |&component: &Component| {
             let patch = config::set_version(&config, component, mirror.as_deref(), version);
@@ -163,7 +164,7 @@ impl Step<'_> {
         components.iter().map(name).collect()
     }
 
-    async fn pull_pass(&self) -> Look {
+    async fn pull_pass(&self) -> Tick {
         let grant = self.permit.grant();
         let mut pulled = self.ports.talos.pulled_pass().pass.lock().await;
         if grant.pass_images.is_empty() || pulled.as_ref() == Some(&grant.pass) {
@@ -182,7 +183,7 @@ impl Step<'_> {
     }
 
     /// Any trouble but an image that is not found is left to that node's own step.
-    async fn pull_ahead(&self, name: &str, image: &str) -> Look {
+    async fn pull_ahead(&self, name: &str, image: &str) -> Tick {
         let node = self.ports.kubernetes.node(name).await?;
         let Some(address) = node.filter(|node| node.ready).and_then(|node| node.address) else { return Ok(()) };
         self.ports.host.may_act().await;
@@ -193,10 +194,10 @@ impl Step<'_> {
     }
 }
 
-pub fn not_found(node: &str, image: &str, cause: &str) -> Snag {
-    Snag::Failed(FailureReason::PullFailed, format!("{image} could not be pulled to {node} ({cause})"))
+pub fn not_found(node: &str, image: &str, cause: &str) -> Interrupt {
+    Interrupt::Failed(FailureReason::PullFailed, format!("{image} could not be pulled to {node} ({cause})"))
 }
 
-pub fn not_yet_pulled(node: &str, image: &str, cause: &str) -> Snag {
-    Snag::Wait(FailureReason::PullFailed, format!("{image} to be pulled to {node} ({cause})"))
+pub fn not_yet_pulled(node: &str, image: &str, cause: &str) -> Interrupt {
+    Interrupt::Wait(FailureReason::PullFailed, format!("{image} to be pulled to {node} ({cause})"))
 }

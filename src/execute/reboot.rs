@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::step::{GRACE, Look, Snag, Step};
+use super::step::{GRACE, Interrupt, StepRunner, Tick};
 use super::{Component, Machine, NodeState};
 use crate::api::time::Time;
 use crate::api::{Call, FailureReason, Phase, Progress};
@@ -13,8 +13,8 @@ use crate::talos::Error;
 /// Talos leaves the stage `running` as soon as it acts. If it is busy, it acknowledges a request and drops it.
 const DROPPED_AFTER: TimeDelta = TimeDelta::seconds(15);
 
-impl Step<'_> {
-    pub async fn reboot(&mut self, node: &NodeState) -> Look {
+impl StepRunner<'_> {
+    pub async fn reboot(&mut self, node: &NodeState) -> Tick {
         if !self.awaits_reboot(node).await? {
             return Ok(());
         }
@@ -36,16 +36,16 @@ impl Step<'_> {
     }
 
     /// A full budget is no fault of this step, so only etcd can use up its timeout.
-    async fn await_leave_to_reboot(&self) -> Look<Time> {
+    async fn await_leave_to_reboot(&self) -> Tick<Time> {
         let check = self.check(Checkpoint::BeforeReboot).await?;
         let quorum = check.findings.iter().find(|finding| finding.rule == ETCD_QUORUM);
         let Some(finding) = quorum.or(check.findings.first()) else { return Ok(check.at) };
         let what = format!("leave to reboot into what is installed ({}: {})", finding.rule, finding.message);
-        Err(if quorum.is_some() { Snag::Wait(FailureReason::QuorumAtRisk, what) } else { Snag::Paused(what) })
+        Err(if quorum.is_some() { Interrupt::Wait(FailureReason::QuorumAtRisk, what) } else { Interrupt::Paused(what) })
     }
 
     /// The intent is in the journal, and no reply is.
-    pub async fn find_reboot(&mut self, node: &NodeState) -> Look {
+    pub async fn find_reboot(&mut self, node: &NodeState) -> Tick {
         if self.awaits_reboot(node).await? {
             self.after(GRACE, "a sign of the reboot that was asked for")?;
             self.enter(Phase::Installed);
@@ -54,7 +54,7 @@ impl Step<'_> {
     }
 
     /// If it does not, the step moves on.
-    async fn awaits_reboot(&mut self, node: &NodeState) -> Look<bool> {
+    async fn awaits_reboot(&mut self, node: &NodeState) -> Tick<bool> {
         let machine = self.ports.talos.machine(node.talos()?).await?;
         let awaits = !self.has_rebooted(&machine) && machine.is_running();
         if !awaits {
@@ -63,7 +63,7 @@ impl Step<'_> {
         Ok(awaits)
     }
 
-    pub async fn verify_boot(&mut self, node: &NodeState) -> Look {
+    pub async fn verify_boot(&mut self, node: &NodeState) -> Tick {
         let Some(machine) = self.returning_machine(node).await? else { return Ok(()) };
         if !self.has_rebooted(&machine) {
             return self.await_going_down(&machine);
@@ -82,11 +82,11 @@ impl Step<'_> {
         if self.permit.grant().records_image {
             self.record_installer(node).await?;
         }
-        Err(Snag::Done)
+        Err(Interrupt::Done)
     }
 
     /// `None`: the Node has changed meanwhile. A read that went out while it was down may hang long after it is back.
-    async fn returning_machine(&mut self, node: &NodeState) -> Look<Option<Machine>> {
+    async fn returning_machine(&mut self, node: &NodeState) -> Tick<Option<Machine>> {
         let is_back = node.ready && self.progress.boot_id.as_ref() != Some(&node.boot_id);
         let may_interrupt = !is_back && !self.is_overdue();
         let reply = tokio::select! {
@@ -95,14 +95,14 @@ impl Step<'_> {
             () = self.ports.host.changed(), if may_interrupt => return Ok(None),
         };
         match reply {
-            Err(Error::Unreachable(_)) => Err(Snag::wait("the node to come back (it does not answer)")),
+            Err(Error::Unreachable(_)) => Err(Interrupt::wait("the node to come back (it does not answer)")),
             reply => Ok(Some(reply?)),
         }
     }
 
-    fn await_going_down(&mut self, machine: &Machine) -> Look {
+    fn await_going_down(&mut self, machine: &Machine) -> Tick {
         if !machine.is_running() {
-            return Err(Snag::wait(format!("the node to reboot (it is {})", machine.stage)));
+            return Err(Interrupt::wait(format!("the node to reboot (it is {})", machine.stage)));
         }
         self.after(DROPPED_AFTER, "the node to act on the request that it acknowledged")?;
         self.enter(if self.uses_lifecycle_api() { Phase::Installed } else { Phase::Installing });
@@ -110,7 +110,7 @@ impl Step<'_> {
     }
 
     /// An install that never began and one that fell back look the same, so neither is repeated unasked.
-    fn came_back_unchanged(&self, machine: &Machine) -> Snag {
+    fn came_back_unchanged(&self, machine: &Machine) -> Interrupt {
         if machine.version != self.flight.from {
             return self.unexpected(machine);
         }
@@ -118,25 +118,25 @@ impl Step<'_> {
             Call::Intended => FailureReason::InstallUnconfirmed,
             _ => FailureReason::RolledBack,
         };
-        Snag::Failed(reason, format!("it came back on Talos {}, not {}", machine.version, self.flight.to))
+        Interrupt::Failed(reason, format!("it came back on Talos {}, not {}", machine.version, self.flight.to))
     }
 
-    pub async fn verify_control_plane(&self, node: &NodeState) -> Look {
+    pub async fn verify_control_plane(&self, node: &NodeState) -> Tick {
         let (talos, address) = (&self.ports.talos, node.talos()?);
         if !talos.etcd(address).await?.healthy_voter {
-            return Err(Snag::wait("its etcd member to be a healthy voter"));
+            return Err(Interrupt::wait("its etcd member to be a healthy voter"));
         }
         match talos.static_pod(address, Component::ApiServer).await? {
             Some(pod) if pod.ready => Ok(()),
-            _ => Err(Snag::wait("its API server to be ready")),
+            _ => Err(Interrupt::wait("its API server to be ready")),
         }
     }
 }
 
 /// A Node stays Ready for a while after its machine has gone down, under the old boot id.
-fn require_ready(node: &NodeState, machine: &Machine) -> Look {
+fn require_ready(node: &NodeState, machine: &Machine) -> Tick {
     match node.ready && node.boot_id == machine.boot_id {
         true => Ok(()),
-        false => Err(Snag::wait("the Node to be Ready after its reboot")),
+        false => Err(Interrupt::wait("the Node to be Ready after its reboot")),
     }
 }

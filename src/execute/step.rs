@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::drain::Drain;
-use super::{Check, KubeError, NodeState, Ports};
+use super::{Check, HostError, KubeError, NodeState, Ports};
 use crate::api::time::Time;
 use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Finding, Permit, WayImages};
@@ -24,10 +24,10 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
 /// `Ok`: look again at once.
-pub type Look<T = ()> = Result<T, Snag>;
+pub type Tick<T = ()> = Result<T, Interrupt>;
 
 /// Why a look went no further. The text of a wait continues "waiting for".
-pub enum Snag {
+pub enum Interrupt {
     /// With the reason for failing, should the timeout pass.
     Wait(FailureReason, String),
     /// A wait for what we need ourselves, which does not use up the timeout.
@@ -37,7 +37,7 @@ pub enum Snag {
     Done,
 }
 
-impl Snag {
+impl Interrupt {
     pub fn wait(what: impl Into<String>) -> Self {
         Self::Wait(FailureReason::TimedOut, what.into())
     }
@@ -53,7 +53,13 @@ impl Snag {
     }
 }
 
-impl From<KubeError> for Snag {
+impl From<HostError> for Interrupt {
+    fn from(error: HostError) -> Self {
+        Self::Paused(error.to_string())
+    }
+}
+
+impl From<KubeError> for Interrupt {
     fn from(error: KubeError) -> Self {
         match error {
             KubeError::Away(cause) => Self::Paused(format!("the API server ({cause})")),
@@ -62,7 +68,7 @@ impl From<KubeError> for Snag {
     }
 }
 
-impl From<talos::Error> for Snag {
+impl From<talos::Error> for Interrupt {
     fn from(error: talos::Error) -> Self {
         let is_our_credential = match &error {
             talos::Error::Config(_) | talos::Error::PermissionDenied(_) => true,
@@ -77,12 +83,12 @@ impl From<talos::Error> for Snag {
 }
 
 impl NodeState {
-    pub(super) fn talos(&self) -> Look<&str> {
-        self.address.as_deref().ok_or_else(|| Snag::wait(format!("{} to report an address", self.name)))
+    pub(super) fn talos(&self) -> Tick<&str> {
+        self.address.as_deref().ok_or_else(|| Interrupt::wait(format!("{} to report an address", self.name)))
     }
 }
 
-pub struct Step<'a> {
+pub struct StepRunner<'a> {
     pub permit: &'a Permit,
     pub flight: &'a StepInFlight,
     pub procedure: &'a Procedure,
@@ -134,7 +140,7 @@ pub struct Memory {
     pub updated_proxies: u64,
 }
 
-impl<'a> Step<'a> {
+impl<'a> StepRunner<'a> {
     pub fn new(permit: &'a Permit, procedure: &'a Procedure, progress: Progress, ports: &'a Ports) -> Self {
         let now = ports.host.now();
         Self {
@@ -164,28 +170,27 @@ impl<'a> Step<'a> {
         (self.backoff, self.calls_taken_back) = (None, 0);
     }
 
-    pub async fn flush(&mut self) -> Look {
-        self.save().await.map_err(Snag::Paused)
+    pub async fn flush(&mut self) -> Tick {
+        Ok(self.save().await?)
     }
 
-    pub async fn save(&mut self) -> Result<(), String> {
+    pub async fn save(&mut self) -> Result<(), HostError> {
         if self.saved.as_ref() == Some(&self.progress) {
             return Ok(());
         }
         self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
         self.saved = None;
-        let written = self.ports.host.save(&self.progress).await;
-        written.map_err(|cause| format!("the journal to be written ({cause})"))?;
+        self.ports.host.save(&self.progress).await?;
         (self.saved, self.saved_at) = (Some(self.progress.clone()), self.now());
         Ok(())
     }
 
     /// Writes the intent of a call, which must follow at once if this gives `Ok`. That is the progress to go back to
     /// if the call is certainly not carried out.
-    pub async fn intend(&mut self, intent: Progress, checked_at: Time) -> Look<Progress> {
+    pub async fn intend(&mut self, intent: Progress, checked_at: Time) -> Tick<Progress> {
         // Its reply might be cut off, and the next leader would have to find out what became of it.
         if self.ports.host.is_stopping() {
-            return Err(Snag::Paused("the next leader".into()));
+            return Err(Interrupt::Paused("the next leader".into()));
         }
         let before = std::mem::replace(&mut self.progress, Progress { waiting_for: None, ..intent });
         self.waiting = None;
@@ -203,8 +208,8 @@ impl<'a> Step<'a> {
         }
     }
 
-    pub fn require_fresh(&self, checked_at: Time) -> Look {
-        if self.now() - checked_at > CHECK_LIFE { Err(Snag::Paused("a fresh check".into())) } else { Ok(()) }
+    pub fn require_fresh(&self, checked_at: Time) -> Tick {
+        if self.now() - checked_at > CHECK_LIFE { Err(Interrupt::Paused("a fresh check".into())) } else { Ok(()) }
     }
 
     /// The call was certainly not carried out. Each new try costs two writes, so tries grow rarer.
@@ -219,23 +224,22 @@ impl<'a> Step<'a> {
         self.backoff = Some(LONGEST_BACKOFF.min(SHORTEST_SLEEP * (4 << self.calls_taken_back.min(8))));
     }
 
-    pub async fn check(&self, checkpoint: Checkpoint) -> Look<Check> {
+    pub async fn check(&self, checkpoint: Checkpoint) -> Tick<Check> {
         #[cfg(test)]
         if super::Safeguard::Check(checkpoint).is_removed() {
             return Ok(Check { findings: Vec::new(), at: self.now() });
         }
-        let check = self.ports.host.recheck(self.permit, checkpoint).await;
-        check.map_err(|cause| Snag::Paused(format!("fresh facts ({cause})")))
+        Ok(self.ports.host.recheck(self.permit, checkpoint).await?)
     }
 
     /// Gives the time of the check, or withdraws the step.
-    pub async fn pass(&self, checkpoint: Checkpoint) -> Look<Time> {
+    pub async fn pass(&self, checkpoint: Checkpoint) -> Tick<Time> {
         let Check { findings, at } = self.check(checkpoint).await?;
-        if findings.is_empty() { Ok(at) } else { Err(Snag::Withdrawn(findings)) }
+        if findings.is_empty() { Ok(at) } else { Err(Interrupt::Withdrawn(findings)) }
     }
 
     /// A long wait before the call must not keep a suspension or a new target waiting too.
-    pub async fn allow_calling_off(&mut self) -> Look {
+    pub async fn allow_calling_off(&mut self) -> Tick {
         let now = self.now();
         if self.progress.phase <= Phase::Checking
             && now - *self.memory.held_at.get_or_insert(self.flight.started_at) >= ASK_WHILE_HELD_EVERY
@@ -283,10 +287,10 @@ impl<'a> Step<'a> {
     }
 
     /// Waits until every look has come here for so long. Time that passes within a look proves nothing.
-    pub fn after(&self, time: TimeDelta, what: &str) -> Look {
+    pub fn after(&self, time: TimeDelta, what: &str) -> Tick {
         match &self.waiting {
             Some((waited_for, since)) if waited_for == what && self.look_began - *since >= time => Ok(()),
-            _ => Err(Snag::wait(what)),
+            _ => Err(Interrupt::wait(what)),
         }
     }
 

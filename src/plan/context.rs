@@ -64,7 +64,7 @@ pub(super) struct Shortlists<'a> {
 
 /// One step, or for a budget one node, at one moment.
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
+pub(super) struct EvalContext<'a> {
     pub cx: &'a Context<'a>,
     pub cluster: &'a Cluster,
     pub node: NodeId,
@@ -129,12 +129,18 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub fn scene<'s>(&'s self, cluster: &'s Cluster, node: NodeId, step: Option<&'s Step>, now: Time) -> Scene<'s> {
-        Scene { cx: self, cluster, node, step, now, meter: &self.meter }
+    pub fn scene<'s>(
+        &'s self,
+        cluster: &'s Cluster,
+        node: NodeId,
+        step: Option<&'s Step>,
+        now: Time,
+    ) -> EvalContext<'s> {
+        EvalContext { cx: self, cluster, node, step, now, meter: &self.meter }
     }
 }
 
-impl<'a> Scene<'a> {
+impl<'a> EvalContext<'a> {
     pub fn at(&self, time: Option<Time>) -> Self {
         Self { now: time.unwrap_or(self.now), ..*self }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::context::Scene;
+use super::context::EvalContext;
 use super::{Effect, Finding};
 use crate::api::time::{Time, format_time};
 use crate::api::{Location, Seen, StringMap};
@@ -108,7 +108,7 @@ impl Findings {
     }
 
     /// Adds any note about the scene's step.
-    pub fn report(&mut self, note: &Note, scene: &Scene<'_>) {
+    pub fn report(&mut self, note: &Note, scene: &EvalContext<'_>) {
         if let (Text::Plain(message), Some(values)) = (&note.text, &note.seen) {
             let seen = || Some(Seen { node: scene.cluster.node(scene.node).name.clone(), values: (**values).clone() });
             return self.entry(note, message.clone(), seen).nodes.push(scene.node);
@@ -187,7 +187,7 @@ impl Findings {
 }
 
 /// A message that cannot be evaluated never changes what the rule decided.
-fn message(rule: &Rule, scene: &Scene<'_>) -> String {
+fn message(rule: &Rule, scene: &EvalContext<'_>) -> String {
     let fixed = || match &rule.message {
         Some(message) => message.trim().to_owned(),
         None => format!("Requires `{}`.", one_line(rule.require.source())),
@@ -200,7 +200,7 @@ fn message(rule: &Rule, scene: &Scene<'_>) -> String {
 }
 
 /// Without this, the advice to add a waiver would puzzle someone who has added one.
-fn ended_waiver(rule: &Rule, scene: &Scene<'_>) -> String {
+fn ended_waiver(rule: &Rule, scene: &EvalContext<'_>) -> String {
     let waivers = scene.cx.program[rule.clause].waivers.iter();
     let for_this_target =
         waivers.filter(|waiver| scene.step.is_some_and(|step| waiver.covers(&step.target, Time::MIN_UTC)));

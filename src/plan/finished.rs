@@ -2,7 +2,7 @@
 
 use super::Options;
 use super::context::{Context, Purpose};
-use super::lineup::{stage_id, stage_of};
+use super::ordering::{stage_id, stage_of};
 use super::passes::Passes;
 use super::state::State;
 use crate::api::time::Time;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::context::Scene;
+use super::context::EvalContext;
 use super::findings::{Note, Text, cannot_tell};
-use super::passes::Move;
+use super::passes::PendingStep;
 use super::{Effect, room};
 use crate::api::Otherwise;
 use crate::policy::cel::{Bindings, Failure};
@@ -32,7 +32,7 @@ impl Judgement {
 }
 
 /// Whether the rule's `match` is false or its `require` is true. The cost is added to `spent`.
-pub(super) fn passes(rule: &Rule, scene: &Scene<'_>, spent: &mut usize) -> Result<bool, Failure> {
+pub(super) fn passes(rule: &Rule, scene: &EvalContext<'_>, spent: &mut usize) -> Result<bool, Failure> {
     let mut test = |bindings: Bindings<'_>| {
         let matcher = scene.cx.program[rule.clause].matcher.as_ref();
         let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
@@ -47,7 +47,7 @@ pub(super) fn passes(rule: &Rule, scene: &Scene<'_>, spent: &mut usize) -> Resul
 }
 
 /// What one rule says, before any waiver. None if it has no objection.
-pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
+pub(super) fn ask(index: usize, scene: &EvalContext<'_>) -> Option<Note> {
     let cx = scene.cx;
     let rule = &cx.program.parts.rules[index];
     let effect = match rule.otherwise {
@@ -74,7 +74,7 @@ pub(super) fn ask(index: usize, scene: &Scene<'_>) -> Option<Note> {
 }
 
 /// A mistyped kind or namespace is absent too, so the reader must see what was looked for.
-fn name_selection(failure: Failure, rule: &Rule, scene: &Scene<'_>) -> Failure {
+fn name_selection(failure: Failure, rule: &Rule, scene: &EvalContext<'_>) -> Failure {
     let Failure::Absent { fact } = &failure else { return failure };
     let program = scene.cx.program;
     let policy = program[rule.clause].policy.map(|policy| &program.parts.policies[policy]);
@@ -83,13 +83,13 @@ fn name_selection(failure: Failure, rule: &Rule, scene: &Scene<'_>) -> Failure {
 }
 
 /// The note, or the warning that a waiver of `clause` lifted it.
-pub(super) fn unless_waived(note: Note, clause: ClauseId, scene: &Scene<'_>) -> Note {
+pub(super) fn unless_waived(note: Note, clause: ClauseId, scene: &EvalContext<'_>) -> Note {
     let waiver = scene.step.and_then(|step| scene.cx.program[clause].waiver(&step.target, scene.now));
     waiver.map_or(note, |waiver| Note::waived(clause, waiver))
 }
 
 /// Asks every rule but the Skip rules, which were asked when the pass began. `cleared` holds nothing any more.
-pub(super) fn judge(step: &Move, scene: &Scene<'_>, cleared: &[ClauseId]) -> Judgement {
+pub(super) fn judge(step: &PendingStep, scene: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = scene.cx;
     let mut judgement = Judgement::default();
     for (index, rule) in cx.program.parts.rules.iter().enumerate() {

@@ -3,7 +3,7 @@
 //! `route` chooses passes, and tries each by running its `schedule` forward on estimates. The controller plans the
 //! same way at every decision, and carries out only what `Schedule::next` started at the present instant.
 
-mod beside;
+mod budgets;
 mod calendar;
 mod claims;
 pub mod compare;
@@ -12,13 +12,14 @@ mod findings;
 mod finished;
 mod health;
 mod images;
-mod inquiry;
+mod join;
 mod judge;
-mod ledger;
-mod lineup;
+mod ordering;
 mod outcome;
 mod passes;
 mod permit;
+mod precheck;
+mod queries;
 mod recheck;
 mod record;
 mod room;
@@ -26,18 +27,17 @@ mod route;
 mod schedule;
 mod soak;
 mod state;
-mod survey;
 mod timetable;
 mod trace;
 mod warnings;
 
-pub use beside::beside;
 pub use calendar::*;
 pub use finished::*;
 pub use images::*;
-pub use inquiry::*;
+pub use join::join;
 pub use outcome::*;
 pub use permit::*;
+pub use queries::*;
 pub use recheck::Checkpoint;
 pub use trace::*;
 

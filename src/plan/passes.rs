@@ -12,7 +12,7 @@ use crate::facts::{NodeId, Step, image, version_of};
 
 /// A step that is yet to be scheduled.
 #[derive(Clone)]
-pub(super) struct Move {
+pub(super) struct PendingStep {
     pub node: NodeId,
     pub upgrade: usize,
     pub step: Step,
@@ -32,8 +32,8 @@ pub(super) struct Candidate {
 }
 
 /// A step whose versions are not known. The route cannot be chosen unless a rule skips it.
-pub(super) struct Doubt {
-    pub step: Move,
+pub(super) struct UnknownVersion {
+    pub step: PendingStep,
     pub note: Note,
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Passes<'a> {
 
 impl<'a> Passes<'a> {
     /// In the order in which they are tried. None are left once this kind is at its target.
-    pub fn candidates(&self, kind: StepKind) -> Result<Vec<Candidate>, Vec<Doubt>> {
+    pub fn candidates(&self, kind: StepKind) -> Result<Vec<Candidate>, Vec<UnknownVersion>> {
         let doubts = self.doubts(kind);
         if !doubts.is_empty() {
             return Err(doubts);
@@ -74,7 +74,7 @@ impl<'a> Passes<'a> {
         for pending in members() {
             match self.hop(kind, &pending) {
                 Ok(hop) => highest = highest.max(Some(hop)),
-                Err(what_to_add) => doubts.push(Doubt {
+                Err(what_to_add) => doubts.push(UnknownVersion {
                     step: self.step(
                         kind,
                         pending.node,
@@ -101,7 +101,7 @@ impl<'a> Passes<'a> {
     }
 
     /// The steps of a pass that have not started, in the order of the nodes' names.
-    pub fn moves(&self, pass: &OpenPass) -> Vec<Move> {
+    pub fn moves(&self, pass: &OpenPass) -> Vec<PendingStep> {
         let kind = pass.kind;
         let flying: BTreeSet<_> = self.state.flights.values().map(|flight| flight.node).collect();
         if let Some(step) = self.follower_step(kind) {
@@ -121,19 +121,22 @@ impl<'a> Passes<'a> {
     }
 
     /// The selected, unskipped nodes whose version or target is not known.
-    pub fn doubts(&self, kind: StepKind) -> Vec<Doubt> {
+    pub fn doubts(&self, kind: StepKind) -> Vec<UnknownVersion> {
         let doubt = |(node, claim): (NodeId, &Claim)| {
             let followers = (kind == StepKind::ControlPlane).then_some(&self.state.followers);
             let message = not_known(component(kind), version_of(self.state.cluster.node(node), kind))
                 .or_else(|| not_known("target", &claim.target))
                 .or_else(|| not_known("followers'", followers.filter(|followers| !followers.is_absent())?))?;
             let step = self.step(kind, node, claim, Fact::unknown("the step's versions are not known"));
-            Some(Doubt { step, note: Note::new(self.cx.program.planner.known_facts, Effect::Unknown, message) })
+            Some(UnknownVersion {
+                step,
+                note: Note::new(self.cx.program.planner.known_facts, Effect::Unknown, message),
+            })
         };
         self.unskipped(kind).filter_map(doubt).collect()
     }
 
-    fn kubelet_candidates(&self) -> Result<Vec<Candidate>, Vec<Doubt>> {
+    fn kubelet_candidates(&self) -> Result<Vec<Candidate>, Vec<UnknownVersion>> {
         let kind = StepKind::Kubelet;
         let Some(oldest) = self.pending(kind).map(|pending| pending.from.line()).min() else { return Ok(Vec::new()) };
         let Fact::Known(api_servers) = self.state.cluster.span(StepKind::ControlPlane) else {
@@ -159,7 +162,7 @@ impl<'a> Passes<'a> {
     }
 
     /// A kubelet's next version depends on every API server, selected or not.
-    fn api_server_doubts(&self) -> Vec<Doubt> {
+    fn api_server_doubts(&self) -> Vec<UnknownVersion> {
         let cluster = &self.state.cluster;
         let causes = cluster
             .control_planes()
@@ -168,7 +171,7 @@ impl<'a> Passes<'a> {
             .filter_map(|node| not_known(&format!("{}'s API server", node.name), &node.api_server));
         let note =
             Note::new(self.cx.program.planner.known_facts, Effect::Unknown, causes.collect::<Vec<_>>().join("; "));
-        let doubt = |pending: Pending<'_>| Doubt {
+        let doubt = |pending: Pending<'_>| UnknownVersion {
             step: self.step(
                 StepKind::Kubelet,
                 pending.node,
@@ -180,7 +183,7 @@ impl<'a> Passes<'a> {
         self.pending(StepKind::Kubelet).map(doubt).collect()
     }
 
-    fn follower_step(&self, kind: StepKind) -> Option<Move> {
+    fn follower_step(&self, kind: StepKind) -> Option<PendingStep> {
         let followers = self.state.followers.known().filter(|_| kind == StepKind::ControlPlane)?;
         let Fact::Known(api_servers) = self.state.cluster.span(kind) else { return None };
         let (node, claim) = self.cx.claims.of_kind(kind).next()?;
@@ -188,7 +191,7 @@ impl<'a> Passes<'a> {
         (lag && !self.state.is_skipped(node, kind)).then(|| {
             let mut step = self.step(kind, node, claim, Fact::Known(api_servers.oldest));
             step.step.from = Fact::Known(followers.clone());
-            Move { followers_only: true, ..step }
+            PendingStep { followers_only: true, ..step }
         })
     }
 
@@ -229,7 +232,7 @@ impl<'a> Passes<'a> {
         Candidate { pass: OpenPass { kind, to, from: None, later_minor_only: false, inputs }, reason }
     }
 
-    pub fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> Move {
+    pub fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> PendingStep {
         let (program, node) = (self.cx.program, self.state.cluster.node(id));
         let upgrade = &program.upgrades[claim.upgrade];
         let step = Step {
@@ -245,7 +248,7 @@ impl<'a> Passes<'a> {
             duration: program.estimate(kind),
             upgrade: upgrade.name.clone(),
         };
-        Move {
+        PendingStep {
             node: id,
             upgrade: claim.upgrade,
             step,
@@ -273,7 +276,7 @@ impl<'a> Pending<'a> {
 }
 
 /// A step's `from` and `to`, which are known for any step that is scheduled.
-pub(super) fn versions(step: &Move) -> Option<(Version, Version)> {
+pub(super) fn versions(step: &PendingStep) -> Option<(Version, Version)> {
     Some((step.step.from.known()?.clone(), step.step.to.known()?.clone()))
 }
 

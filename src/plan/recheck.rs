@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::budgets::BudgetTracker;
 use super::context::{Again, Context, Purpose};
 use super::findings::Findings;
-use super::ledger::Ledger;
 use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, OpenPass};
@@ -129,7 +129,7 @@ impl Permit {
         quorum.and_then(|rule| judge::ask(rule, &scene)).iter().for_each(|note| findings.report(note, &scene));
 
         let mut faults = Vec::new();
-        let ledger = Ledger::new(&cx, &state, flight.kind, &mut faults);
+        let ledger = BudgetTracker::new(&cx, &state, flight.kind, &mut faults);
         faults.iter().for_each(|(node, note)| findings.add(note, [*node]));
         let upgrade = cx.claims.get(node, flight.kind).map(|claim| claim.upgrade);
         for full in ledger.over_budget(&cx, node, upgrade) {

@@ -1,9 +1,9 @@
 //! Whether a step drains its node, and whether the pods then have anywhere to go.
 
 use super::Effect;
-use super::context::{Context, Scene};
+use super::context::{Context, EvalContext};
 use super::findings::{Note, some_of};
-use super::passes::Move;
+use super::passes::PendingStep;
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::{Fact, Node};
 use crate::facts::NodeId;
@@ -32,14 +32,14 @@ fn takers<'a>(cx: &'a Context<'_>, drained: NodeId) -> impl Iterator<Item = (Nod
 }
 
 /// The plan shows this, and the executor does as the permit says.
-pub(super) fn drains(cx: &Context<'_>, step: &Move) -> bool {
+pub(super) fn drains(cx: &Context<'_>, step: &PendingStep) -> bool {
     step.step.is_disruptive()
         && cx.program.upgrades[step.upgrade].procedure.drain
         && takers(cx, step.node).next().is_some()
 }
 
 /// What `builtin/room-to-drain` says, before any waiver. None if it has no objection.
-pub(super) fn ask(step: &Move, scene: &Scene<'_>) -> Option<Note> {
+pub(super) fn ask(step: &PendingStep, scene: &EvalContext<'_>) -> Option<Note> {
     let (cx, clause) = (scene.cx, scene.cx.program.planner.room_to_drain);
     if !drains(cx, step) {
         return None;

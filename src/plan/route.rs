@@ -7,11 +7,11 @@ use chrono_tz::Tz;
 
 use super::context::{Context, Purpose};
 use super::findings::Note;
-use super::passes::{Candidate, Doubt, Move, Passes};
+use super::passes::{Candidate, Passes, PendingStep, UnknownVersion};
 use super::record::Record;
 use super::schedule::{self, Stop};
 use super::state::State;
-use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Trace, Verdict, judge, lineup, warnings};
+use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Trace, Verdict, judge, ordering, warnings};
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{ClusterFacts, OpenPass, Otherwise, StepKind, Version};
 use crate::facts::{Cluster, version_of};
@@ -70,7 +70,7 @@ pub(super) fn run(
         waves,
         findings: findings.list(program, &state.cluster),
         reach,
-        etcd_leader: facts.nodes.iter().find(|node| lineup::leads(facts, node)).map(|node| node.name.clone()),
+        etcd_leader: facts.nodes.iter().find(|node| ordering::leads(facts, node)).map(|node| node.name.clone()),
         traces,
     };
     if !permits.is_empty() {
@@ -187,7 +187,7 @@ impl<'a> Route<'a> {
         }
         for kind in StepKind::ALL.into_iter().filter(|&kind| kind <= until) {
             loop {
-                let mut moves: Vec<Move> = match self.passes().candidates(kind) {
+                let mut moves: Vec<PendingStep> = match self.passes().candidates(kind) {
                     Ok(candidates) => candidates.iter().take(1).flat_map(|it| self.passes().moves(&it.pass)).collect(),
                     Err(doubts) => doubts.into_iter().map(|doubt| doubt.step).collect(),
                 };
@@ -198,7 +198,7 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn skip_any(&mut self, moves: &mut [Move]) -> bool {
+    fn skip_any(&mut self, moves: &mut [PendingStep]) -> bool {
         moves.iter_mut().fold(false, |skipped, step| self.ask_skip_rules(step) | skipped)
     }
 
@@ -227,7 +227,7 @@ impl<'a> Route<'a> {
         Ok(Tried::Passed)
     }
 
-    fn attempt(&mut self, candidate: &Candidate, mut moves: Vec<Move>) -> Result<Tried, Stop> {
+    fn attempt(&mut self, candidate: &Candidate, mut moves: Vec<PendingStep>) -> Result<Tried, Stop> {
         let Some(to) = moves.iter().filter_map(|step| step.step.to.known()).max().cloned() else {
             return Ok(Tried::Passed);
         };
@@ -269,7 +269,7 @@ impl<'a> Route<'a> {
     }
 
     /// Skips the node if a rule says so. Otherwise the step keeps what the rules said, for when it starts.
-    fn ask_skip_rules(&mut self, step: &mut Move) -> bool {
+    fn ask_skip_rules(&mut self, step: &mut PendingStep) -> bool {
         let scene = self.cx.scene(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
         let rules =
             self.cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Skip);
@@ -292,13 +292,13 @@ impl<'a> Route<'a> {
     }
 
     /// Every doubt must be skipped, or the plan is unknown.
-    fn settle(&mut self, doubts: Vec<Doubt>) -> Result<(), Stop> {
+    fn settle(&mut self, doubts: Vec<UnknownVersion>) -> Result<(), Stop> {
         if self.report_unskipped(doubts) { Err(self.end_unknown()) } else { Ok(()) }
     }
 
-    fn report_unskipped(&mut self, doubts: Vec<Doubt>) -> bool {
+    fn report_unskipped(&mut self, doubts: Vec<UnknownVersion>) -> bool {
         let mut any = false;
-        for Doubt { mut step, note } in doubts {
+        for UnknownVersion { mut step, note } in doubts {
             if !self.ask_skip_rules(&mut step) {
                 any = true;
                 step.skip_notes.retain(|note| note.effect == Effect::Unknown);
@@ -317,7 +317,7 @@ impl<'a> Route<'a> {
         any
     }
 
-    fn report_unknown(&mut self, step: &Move) {
+    fn report_unknown(&mut self, step: &PendingStep) {
         let scene = self.cx.scene(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
         let judgement = judge::judge(step, &scene, &self.state.cleared);
         judgement.with(Effect::Unknown).for_each(|note| self.record.findings.report(note, &scene));

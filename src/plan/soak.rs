@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Effect;
 use super::context::Context;
 use super::findings::{Note, add_a_waiver, some_of};
-use super::lineup::Queued;
+use super::ordering::Queued;
 use super::passes::Passes;
 use super::state::State;
 use crate::api::{Fact, OpenPass, SoakedVersion, Version};

@@ -141,7 +141,7 @@ impl State {
                 kind: step.kind,
                 to: step.to.clone(),
                 upgrade: program.find_upgrade(&step.upgrade, step.kind),
-                stage: stage.unwrap_or_else(|| super::lineup::built_in_stage(program, state.cluster.node(node))),
+                stage: stage.unwrap_or_else(|| super::ordering::built_in_stage(program, state.cluster.node(node))),
                 real: true,
             };
             // The followers' pods restart during a step on a control plane.

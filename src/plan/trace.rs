@@ -1,7 +1,7 @@
 //! Why one node is held, or placed where it is.
 
 use super::Finding;
-use super::context::Scene;
+use super::context::EvalContext;
 use super::findings::{Findings, Note};
 use crate::api::Position;
 use crate::api::time::Time;
@@ -56,7 +56,7 @@ pub struct Evaluated {
 impl Trace {
     /// None unless the scene is about the traced node, and something happened to it.
     pub(super) fn of<'n>(
-        scene: &Scene<'_>,
+        scene: &EvalContext<'_>,
         timed: bool,
         moment: Moment,
         notes: impl IntoIterator<Item = &'n Note>,
@@ -94,7 +94,7 @@ impl Trace {
     }
 }
 
-fn evaluate(scene: &Scene<'_>, id: ClauseId, name: &'static str, body: Option<&Expression>) -> Evaluated {
+fn evaluate(scene: &EvalContext<'_>, id: ClauseId, name: &'static str, body: Option<&Expression>) -> Evaluated {
     let (clause, bindings) = (&scene.cx.program[id], scene.bindings(id));
     let matcher = clause.matcher.as_ref().map(|matcher| ("match", matcher));
     let body = body.filter(|_| clause.matches(&bindings) == Ok(true)).map(|body| (name, body));

@@ -51,7 +51,9 @@ fn idle_soaks(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static st
             match (selected, taken) {
                 _ if matches!(fits, Ok(false)) => continue,
                 (true, false) => used[place] = true,
-                (true, true) => idle[place] = Some("earlier stages take all its selected nodes. Move it before them"),
+                (true, true) => {
+                    idle[place] = Some("earlier stages take all its selected nodes. PendingStep it before them")
+                }
                 (false, _) => _ = idle[place].get_or_insert("no upgrade selects any of its nodes. Select one of them"),
             }
             taken |= fits.is_ok();

@@ -3,22 +3,22 @@
 use std::io::{self, Write};
 
 use super::Report;
-use super::remarks::{self, Level, Remark};
+use super::annotations::{self, Level, Remark};
 use super::words::{self, clip, printable};
 use crate::api::Diagnostic;
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    annotate(out, &remarks::of_report(report))?;
+    annotate(out, &annotations::of_report(report))?;
     writeln!(out, "{:?}: {}", report.plan.verdict, printable(&clip(&words::headline(report.plan), 1000)))
 }
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
-    annotate(out, &remarks::of_diagnostics(diagnostics))
+    annotate(out, &annotations::of_diagnostics(diagnostics))
 }
 
 /// One plain line for each, since the log does not show an annotation's place.
 pub fn write_log(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
-    remarks::of_diagnostics(diagnostics).into_iter().try_for_each(|remark| {
+    annotations::of_diagnostics(diagnostics).into_iter().try_for_each(|remark| {
         let level = if remark.level == Level::Error { "error" } else { "warning" };
         let place = remark.source.map_or(String::new(), |source| format!("{source}: "));
         writeln!(out, "{level}: {}", printable(&format!("{place}{}", remark.message.replace('\n', " "))))

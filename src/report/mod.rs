@@ -1,12 +1,12 @@
 //! A plan in each output format.
 
+mod annotations;
 mod comparison;
 pub mod explain;
 pub mod github;
 pub mod html;
 pub mod json;
 pub mod markdown;
-mod remarks;
 pub mod sarif;
 pub mod style;
 pub mod text;

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Report;
-use super::remarks::{self, Level, Remark};
+use super::annotations::{self, Level, Remark};
 use crate::api::{Diagnostic, Position};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -16,7 +16,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
-    let mut remarks = remarks::of_report(report);
+    let mut remarks = annotations::of_report(report);
     // GitHub refuses a whole upload for one result with no location.
     let anchor = plan.upgrades.first().map(|upgrade| &upgrade.source);
     for remark in remarks.iter_mut().filter(|remark| remark.source.is_none()) {
@@ -26,7 +26,7 @@ pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
 }
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
-    log(out, &remarks::of_diagnostics(diagnostics), false, json!({}))
+    log(out, &annotations::of_diagnostics(diagnostics), false, json!({}))
 }
 
 fn log(out: &mut impl Write, remarks: &[Remark], planned: bool, properties: Value) -> io::Result<()> {

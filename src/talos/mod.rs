@@ -11,7 +11,7 @@ mod credentials;
 mod endpoints;
 mod error;
 mod etcd;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod machine;
 mod machine_config;

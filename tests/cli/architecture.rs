@@ -161,7 +161,7 @@ fn departures(modules: &[Module]) -> Vec<String> {
             if impure && PURE_MODULES.contains(&top.as_str()) {
                 found.push(format!("{name} is not pure: {text}"));
             }
-            if text.ends_with("Permit::resume") && name != "controller::transitions" {
+            if text.ends_with("Permit::resume") && name != "controller::decide::transitions" {
                 found.push(format!("{name} makes a permit"));
             }
         }

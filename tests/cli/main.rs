@@ -18,5 +18,6 @@ mod portable_yaml;
 mod release;
 mod replay;
 mod reports;
+#[cfg(feature = "cluster")]
 mod steer;
 mod support;

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::Rig;
 use crate::api::time::parse_time;
 use crate::api::{Entry, Fact, Phase, Procedure, Progress, RestState, Run, RunPhase};
-use crate::compatibility::runs;
-use crate::controller::operations::JobState;
-use crate::controller::transitions;
+use crate::controller::decide::transitions;
+use crate::controller::model::external::JobState;
+use crate::testkit::compatibility::runs;
 
 impl Rig {
     /// The cluster of the fixtures, a quarter of an hour into the run.
@@ -101,7 +101,7 @@ fn a_running_hook_is_followed_and_its_silence_is_not_made_twice() {
     rig.upgrade()["spec"]["silences"] = json!([{"matchers": before.silences[0].matchers, "maxDuration": "2h"}]);
     assert_eq!(rig.starts(), "");
     assert_eq!((&rig.run.hooks, &rig.run.silences), (&before.hooks, &before.silences));
-    rig.surroundings.job = Some((before.hooks.job.unwrap().name, JobState::Succeeded));
+    rig.external.job = Some((before.hooks.job.unwrap().name, JobState::Succeeded));
     rig.decide();
     assert_eq!(rig.run.hooks.job.unwrap().hook.name, "check");
 }

@@ -1,6 +1,6 @@
 use super::*;
 use crate::api::{Phase, Progress, RunPhase};
-use crate::controller::transitions::{self, MOST_ENTRIES};
+use crate::controller::decide::transitions::{self, MOST_ENTRIES};
 
 #[test]
 fn a_run_goes_node_by_node_and_the_next_gets_the_next_number() {

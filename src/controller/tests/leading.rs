@@ -14,15 +14,17 @@ use super::Rig;
 use super::warnings::warn;
 use crate::api::time::Time;
 use crate::api::{Phase, Progress, Run, Status};
-use crate::controller::journal::Journal;
-use crate::controller::leader::{Leader, lead};
-use crate::controller::lease::tests::{leadership, term};
-use crate::controller::notice::Notice;
-use crate::controller::ports::{Observer, Store, StoreError, Subject, View, World};
+use crate::controller::model::notice::Notice;
+use crate::controller::model::subject::Subject;
+use crate::controller::model::view::View;
+use crate::controller::ports::{Announcer, Observer, Store, StoreError, World};
+use crate::controller::runtime::journal::Journal;
+use crate::controller::runtime::leader::{Leader, lead};
+use crate::controller::runtime::lease::tests::{leadership, term};
 use crate::evaluator::{Evaluator, Job};
-use crate::execute::memory::{Call, Cluster, Pace, Wire};
 use crate::execute::{KubeError, PulledPass};
 use crate::talos;
+use crate::testkit::memory::{Call, Cluster, Pace, Wire};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -74,6 +76,8 @@ impl Ports {
         World {
             store: all.clone(),
             observer: all.clone(),
+            announcers: vec![all.clone()],
+            published: Default::default(),
             kubernetes: all.clone(),
             talos: all,
             evaluator,
@@ -102,7 +106,9 @@ impl Store for Ports {
         self.written.notify_one();
         Ok(())
     }
+}
 
+impl Announcer for Ports {
     fn announce(&self, notice: &Notice, about: &[&Subject]) {
         let events = about.iter().map(|subject| format!("{} {}: {notice}", subject.id(), notice.reason()));
         self.announced.lock().unwrap().extend(events);

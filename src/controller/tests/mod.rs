@@ -17,9 +17,10 @@ use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::decide::{Decision, decide};
-use super::documents::{self, Stored};
-use super::operations::Surroundings;
-use super::ports::{RUN, View};
+use super::model::documents::{self, Stored};
+use super::model::external::ExternalState;
+use super::model::subject::RUN;
+use super::model::view::View;
 use super::status;
 use crate::api::time::{Time, parse_time};
 use crate::api::{
@@ -32,7 +33,7 @@ struct Rig {
     facts: ClusterFacts,
     ready_since: BTreeMap<String, Time>,
     no_credential: Option<String>,
-    surroundings: Surroundings,
+    external: ExternalState,
     run: Run,
     now: Time,
     ended: Vec<(StepInFlight, Outcome)>,
@@ -52,7 +53,7 @@ impl Rig {
             facts: serde_json::from_value(facts).unwrap(),
             ready_since: BTreeMap::new(),
             no_credential: None,
-            surroundings: Surroundings::default(),
+            external: ExternalState::default(),
             run: Run::default(),
             now: parse_time("2027-03-01T12:00:00Z").unwrap(),
             ended: Vec::new(),
@@ -107,7 +108,7 @@ impl Rig {
             runs: Default::default(),
             blind: None,
             no_credential: self.no_credential.clone(),
-            surroundings: self.surroundings.clone(),
+            external: self.external.clone(),
         }
     }
 

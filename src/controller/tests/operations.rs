@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Rig;
 use crate::api::{Fact, FailureReason, Phase, RunPhase};
-use crate::controller::operations::{JobState, Tuppr};
+use crate::controller::model::external::{JobState, Tuppr};
 use crate::execute::Outcome;
 
 impl Rig {
@@ -14,7 +14,7 @@ impl Rig {
         let hooks = |names: [&str; 2]| names.map(|name| json!({"name": name, "image": "tools"}));
         rig.upgrade()["spec"]["hooks"] = json!({"pre": hooks(["a", "b"]), "post": hooks(["y", "z"])});
         rig.upgrade()["spec"]["silences"] = json!([{"matchers": [{"name": "a", "value": "b"}], "maxDuration": "25m"}]);
-        rig.surroundings.silence_troubles = Some(Default::default());
+        rig.external.silence_troubles = Some(Default::default());
         rig
     }
 
@@ -26,7 +26,7 @@ impl Rig {
     }
 
     fn end_job(&mut self, state: JobState) -> String {
-        self.surroundings.job = Some((self.run.hooks.job.as_ref().unwrap().name.clone(), state));
+        self.external.job = Some((self.run.hooks.job.as_ref().unwrap().name.clone(), state));
         self.at_work()
     }
 
@@ -88,8 +88,8 @@ fn no_hook_runs_unless_a_step_could_start() {
         |rig| rig.policy(rule("false", "Wait")),
         |rig| rig.node("w-1").talos = Fact::unknown("no answer"),
         |rig| rig.upgrade()["spec"]["suspend"] = true.into(),
-        |rig| rig.surroundings.tuppr = Some(Tuppr::InProgress("theirs".into())),
-        |rig| rig.surroundings.tuppr = Some(Tuppr::Unknown("no answer".into())),
+        |rig| rig.external.tuppr = Some(Tuppr::InProgress("theirs".into())),
+        |rig| rig.external.tuppr = Some(Tuppr::Unknown("no answer".into())),
     ];
     for hold in holds {
         let mut rig = Rig::hooked(1);
@@ -208,12 +208,12 @@ fn a_grant_is_missing_only_if_the_api_server_said_so() {
     let cases: [Case; 7] = [
         (|rig, words| rig.node("w-1").talos = Fact::unknown(words), "Unknown"),
         (|rig, words| rig.policy(rule(&format!("node.labels['{words}'] == ''"), "Wait")), "Unknown"),
-        (|rig, words| rig.surroundings.tuppr = Some(Tuppr::Unknown(words)), "Unknown"),
-        (|rig, words| rig.surroundings.tuppr = Some(Tuppr::Forbidden(words)), "MissingGrant"),
+        (|rig, words| rig.external.tuppr = Some(Tuppr::Unknown(words)), "Unknown"),
+        (|rig, words| rig.external.tuppr = Some(Tuppr::Forbidden(words)), "MissingGrant"),
         (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Trouble(words)))), "Unknown"),
         (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Forbidden(words)))), "MissingGrant"),
         (
-            |rig, words| (rig.node("w-1").talos, rig.surroundings.missing_grants) = (Fact::unknown("no"), vec![words]),
+            |rig, words| (rig.node("w-1").talos, rig.external.missing_grants) = (Fact::unknown("no"), vec![words]),
             "MissingGrant",
         ),
     ];

@@ -4,8 +4,8 @@ use super::*;
 use crate::api::Phase;
 use crate::api::kubernetes::{CORDON_TAINT, OUR_CORDON, UPGRADING_LABEL};
 use crate::api::time::format_time;
-use crate::controller::operations::Tuppr;
-use crate::controller::{recheck, transitions};
+use crate::controller::decide::{recheck, transitions};
+use crate::controller::model::external::Tuppr;
 use crate::plan::Checkpoint;
 
 impl Rig {
@@ -167,7 +167,7 @@ fn the_step_must_be_the_one_that_the_plan_would_start() {
             |rig| ["w-2", "w-3"].into_iter().for_each(|it| rig.node(it).cordoned = Fact::Known(true)),
             "builtin/room-to-drain",
         ),
-        (|rig| rig.surroundings.tuppr = Some(Tuppr::InProgress("talos".into())), "tuppr"),
+        (|rig| rig.external.tuppr = Some(Tuppr::InProgress("talos".into())), "tuppr"),
     ];
     for (change, id) in changes {
         let mut rig = draining(json!({}));

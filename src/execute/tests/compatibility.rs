@@ -2,9 +2,9 @@
 
 use super::world::{Job, World, job};
 use crate::api::{Entry, Phase, Progress, StepKind};
-use crate::compatibility::runs;
 use crate::execute::Component;
-use crate::execute::memory::{proxy, v};
+use crate::testkit::compatibility::runs;
+use crate::testkit::memory::{proxy, v};
 
 /// The cluster as the step has left it.
 fn left_by(entry: &Entry) -> (World, Job) {

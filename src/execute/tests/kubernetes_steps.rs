@@ -5,10 +5,10 @@ use tokio::time::sleep;
 
 use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, StepKind};
-use crate::execute::memory::{proxy, v};
 use crate::execute::{Component, Outcome};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
+use crate::testkit::memory::{proxy, v};
 
 fn step(kind: StepKind, node: &str) -> (World, Job) {
     (World::new("1.12.6"), job(kind, node, "1.33.0", "1.34.2"))

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, StepKind};
 use crate::execute::Outcome;
-use crate::execute::memory::v;
 use crate::plan::{Checkpoint, Image, WayImages};
 use crate::talos::{Error, Pending};
+use crate::testkit::memory::v;
 
 fn talos(from: &str) -> (World, Job) {
     (World::new(from), job(StepKind::Talos, "w-1", from, "1.13.9"))

@@ -2,11 +2,11 @@ use std::time::Duration;
 
 use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, Progress, StepKind};
-use crate::execute::memory::v;
-use crate::execute::step::{GRACE, Step};
+use crate::execute::step::{GRACE, StepRunner};
 use crate::execute::{Outcome, Pod, release};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
+use crate::testkit::memory::v;
 
 fn old_api(node: &str) -> (World, Job) {
     (World::new("1.12.6"), job(StepKind::Talos, node, "1.12.6", "1.13.9"))
@@ -246,7 +246,7 @@ async fn an_installed_worker_waits_for_its_budget_past_the_timeout_and_says_so()
 async fn time_that_passes_within_a_look_does_not_end_a_wait_for_a_late_call() {
     let (world, job) = old_api("w-1");
     let (permit, ports) = (job.permit(), world.ports());
-    let mut step = Step::new(&permit, &job.procedure, Progress::default(), &ports);
+    let mut step = StepRunner::new(&permit, &job.procedure, Progress::default(), &ports);
     step.wait("a sign".into()).await;
     tokio::time::sleep(Duration::from_secs(60)).await;
     assert!(step.after(GRACE, "a sign").is_err());

@@ -11,10 +11,10 @@ use crate::api::time::Time;
 use crate::api::{
     Failure, FailureReason, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind,
 };
-use crate::execute::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
-use crate::execute::{Check, Host, KubeError, Outcome, Ports, PulledPass, run};
+use crate::execute::{Check, Host, HostError, KubeError, Outcome, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, WayImages};
 use crate::talos::Error;
+use crate::testkit::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
 
 /// The Node stays Ready throughout a reboot, as it does when that is quick.
 const PACE: Pace = Pace { pull: 0, install: 40, shutdown: 5, down: 30, boot: 20, report: 60, lapse: 3600, restart: 1 };
@@ -236,10 +236,10 @@ impl Wire for World {
 
 #[tonic::async_trait]
 impl Host for World {
-    async fn save(&self, progress: &Progress) -> Result<(), String> {
+    async fn save(&self, progress: &Progress) -> Result<(), HostError> {
         self.may_die().await;
         if self.state().api_away {
-            return Err("connection refused".into());
+            return Err(HostError::Journal("connection refused".into()));
         }
         assert!(!format!("{progress:?}").contains(SECRET));
         self.state().journal.push(progress.clone());
@@ -247,7 +247,7 @@ impl Host for World {
         Ok(())
     }
 
-    async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, String> {
+    async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {
         let at = self.now();
         if self.state().slow_check.take_if(|slow| *slow == checkpoint).is_some() {
             sleep(Duration::from_secs(20)).await;
@@ -271,7 +271,7 @@ impl Host for World {
         Ok(Check { findings, at })
     }
 
-    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, String> {
+    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, HostError> {
         Ok(self.state().way_images.clone())
     }
 

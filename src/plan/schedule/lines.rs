@@ -6,8 +6,8 @@ use chrono::TimeDelta;
 
 use super::queue::{ForkId, Queue};
 use crate::api::time::Time;
+use crate::plan::budgets::{BudgetMembership, BudgetTracker, Full};
 use crate::plan::findings::Note;
-use crate::plan::ledger::{Full, Ledger, Seat};
 use crate::plan::timetable::Gate;
 use crate::policy::ClauseId;
 
@@ -41,7 +41,7 @@ pub(super) struct Standing {
     /// The end of its own cooldown will set the node apart from those that it is like.
     pub cooling: bool,
     /// The budgets with the fewest groups come first, since one full group there holds the most.
-    pub seats: Vec<Seat>,
+    pub seats: Vec<BudgetMembership>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,7 +50,7 @@ enum Trait {
     ControlPlane(bool),
     Alone(usize),
     Budget(usize),
-    Seat(Seat),
+    BudgetMembership(BudgetMembership),
     Gates(Option<usize>),
 }
 
@@ -61,7 +61,7 @@ impl Lines {
         let path = [Trait::Upgrade(upgrade), Trait::ControlPlane(control_plane)].into_iter();
         let path = path
             .chain((cooling || gates.is_err()).then_some(Trait::Alone(step)))
-            .chain(seats.into_iter().flat_map(|seat| [Trait::Budget(seat.budget), Trait::Seat(seat)]))
+            .chain(seats.into_iter().flat_map(|seat| [Trait::Budget(seat.budget), Trait::BudgetMembership(seat)]))
             .chain([Trait::Gates(gates.as_ref().ok().copied())]);
         let leaf = self.queue.leaf(path);
         self.lines.resize_with(self.lines.len().max(leaf + 1), || None);
@@ -105,11 +105,11 @@ impl Lines {
     }
 
     /// Passes over every step that lacks a slot for one of the same reasons. Within an instant, no slot comes free.
-    pub fn pass_over_full(&mut self, step: usize, reasons: &[Full], ledger: &Ledger) {
+    pub fn pass_over_full(&mut self, step: usize, reasons: &[Full], ledger: &BudgetTracker) {
         let shares_a_reason = |(_, shared): &(ForkId, Trait)| {
             reasons.iter().any(|&reason| match (reason, *shared) {
                 (Full::Parallelism(_), Trait::Upgrade(_)) | (Full::ControlPlane, Trait::ControlPlane(_)) => true,
-                (Full::Group { budget, .. }, Trait::Seat(seat)) => seat.budget == budget,
+                (Full::Group { budget, .. }, Trait::BudgetMembership(seat)) => seat.budget == budget,
                 (Full::OtherGroup { budget, .. }, Trait::Budget(shared)) => shared == budget,
                 _ => false,
             })
@@ -117,7 +117,7 @@ impl Lines {
         let widest = self.queue.path(self.id(step)).filter(shares_a_reason).last();
         let (fork, shared) = widest.expect("every reason is about something on the path");
         let except = if let Trait::Budget(budget) = shared { ledger.seats_whose_turn_it_is(budget) } else { None };
-        self.queue.put_aside(fork, except.into_iter().flatten().map(Trait::Seat));
+        self.queue.put_aside(fork, except.into_iter().flatten().map(Trait::BudgetMembership));
         self.passed_over.push(fork);
     }
 

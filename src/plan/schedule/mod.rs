@@ -14,17 +14,17 @@ use std::ops::Range;
 
 use self::held::{Cause, Held};
 use self::lines::{Lines, Standing};
-use super::context::{Context, Scene};
+use super::budgets::BudgetTracker;
+use super::context::{Context, EvalContext};
 use super::findings::Note;
 use super::judge::{Judgement, judge};
-use super::ledger::Ledger;
-use super::lineup::{self, Queued};
-use super::passes::Move;
+use super::ordering::{self, Queued};
+use super::passes::PendingStep;
 use super::record::Record;
 use super::soak::{Members, Soaking};
 use super::state::State;
 use super::timetable::{Gate, Opening, Timetable};
-use super::{Effect, Moment, survey};
+use super::{Effect, Moment, precheck};
 use crate::api::OpenPass;
 use crate::api::time::Time;
 use crate::policy::ClauseId;
@@ -41,7 +41,7 @@ pub(super) struct Schedule<'a> {
     pass: &'a OpenPass,
     state: &'a mut State,
     record: &'a mut Record,
-    ledger: Ledger,
+    ledger: BudgetTracker,
     timetable: Timetable,
     /// Every step of the pass, in order. A step is named by its place here.
     lineup: Vec<Queued>,
@@ -66,15 +66,15 @@ pub(super) fn run(
     state: &mut State,
     record: &mut Record,
     pass: &OpenPass,
-    moves: Vec<Move>,
+    moves: Vec<PendingStep>,
 ) -> Result<(), Stop> {
     let mut faults = Vec::new();
-    let lineup = lineup::arrange(cx, state, moves, &mut faults);
+    let lineup = ordering::arrange(cx, state, moves, &mut faults);
     let first_stage = lineup.first().map(|queued| queued.stage);
     if state.flights.values().any(|flight| flight.kind != pass.kind || Some(flight.stage) != first_stage) {
         state.land_all(cx);
     }
-    let ledger = Ledger::new(cx, state, pass.kind, &mut faults);
+    let ledger = BudgetTracker::new(cx, state, pass.kind, &mut faults);
     let members = Members::new(cx, state, pass, &lineup);
     let mut schedule = Schedule {
         members,
@@ -227,7 +227,7 @@ impl Schedule<'_> {
     /// Holds until a waiting node changes.
     fn survey(&mut self) {
         let scenes = self.waiting.iter().map(|&index| scene(self.cx, self.state, &self.lineup[index].step));
-        let passed = survey::passed(self.cx.program, &scenes.collect::<Vec<_>>(), self.pass.kind);
+        let passed = precheck::passed(self.cx.program, &scenes.collect::<Vec<_>>(), self.pass.kind);
         for (&index, passed) in self.waiting.iter().zip(passed) {
             self.lineup[index].step.passed = passed;
         }
@@ -235,7 +235,7 @@ impl Schedule<'_> {
 
     fn recount(&mut self) -> Result<(), Stop> {
         let mut faults = Vec::new();
-        self.ledger = Ledger::new(self.cx, self.state, self.pass.kind, &mut faults);
+        self.ledger = BudgetTracker::new(self.cx, self.state, self.pass.kind, &mut faults);
         self.form_lines();
         self.check(faults)
     }
@@ -244,7 +244,7 @@ impl Schedule<'_> {
         (self.lines, self.held) = Default::default();
         for index in self.waiting.clone() {
             let gates = self.gates(index);
-            let Move { node, upgrade, .. } = self.lineup[index].step;
+            let PendingStep { node, upgrade, .. } = self.lineup[index].step;
             let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
             let standing = Standing {
                 upgrade,
@@ -314,6 +314,6 @@ impl Schedule<'_> {
     }
 }
 
-fn scene<'a>(cx: &'a Context<'a>, state: &'a State, step: &'a Move) -> Scene<'a> {
+fn scene<'a>(cx: &'a Context<'a>, state: &'a State, step: &'a PendingStep) -> EvalContext<'a> {
     cx.scene(&state.cluster, step.node, Some(&step.step), state.clock)
 }

@@ -7,7 +7,7 @@ use crate::api::time::Time;
 use crate::api::{StepInFlight, StepKind};
 use crate::plan::findings::{Note, Text};
 use crate::plan::judge::Judgement;
-use crate::plan::lineup::stage_id;
+use crate::plan::ordering::stage_id;
 use crate::plan::passes::versions;
 use crate::plan::state::Flight;
 use crate::plan::{Effect, Grant, Moment, Permit, Placement, PlannedStep, Trace, Wave, room};

@@ -7,7 +7,7 @@ use crate::api::Fact;
 use crate::facts::NodeId;
 use crate::plan::findings::{Findings, Note, Text};
 use crate::plan::judge::Judgement;
-use crate::plan::lineup::Fault;
+use crate::plan::ordering::Fault;
 use crate::plan::timetable::Opening;
 use crate::plan::{Effect, Moment};
 

@@ -10,9 +10,9 @@ use chrono_tz::Tz;
 
 pub(super) use self::gate::Gate;
 use self::search::{Effort, Search};
-use super::context::{Context, Scene};
+use super::context::{Context, EvalContext};
 use super::findings::Note;
-use super::passes::Move;
+use super::passes::PendingStep;
 use super::soak::Soaking;
 use crate::api::time::Time;
 use crate::api::{Fact, Otherwise, Version};
@@ -64,8 +64,8 @@ impl Timetable {
     /// An id that all steps with the same gates share.
     pub fn enter(
         &mut self,
-        step: &Move,
-        scene: &Scene<'_>,
+        step: &PendingStep,
+        scene: &EvalContext<'_>,
         soaks: &[(Soaking, Time)],
         cleared: &[ClauseId],
     ) -> Result<usize, Box<Note>> {
@@ -111,7 +111,7 @@ impl Timetable {
     }
 
     /// `next_change` is when a step in flight ends.
-    pub fn opening(&mut self, id: usize, scene: &Scene<'_>, next_change: Option<Time>) -> Opening {
+    pub fn opening(&mut self, id: usize, scene: &EvalContext<'_>, next_change: Option<Time>) -> Opening {
         let Entry { gates, volatile, searched } = &mut self.entries[id];
         let revision = if *volatile { scene.cluster.revision() } else { 0 };
         let known = searched.as_ref().filter(|(.., searched_in)| *searched_in == revision);
@@ -135,7 +135,7 @@ impl Timetable {
     }
 
     /// The warnings for gates that a waiver opens now.
-    pub fn waived(&self, id: usize, scene: &Scene<'_>) -> Vec<Note> {
+    pub fn waived(&self, id: usize, scene: &EvalContext<'_>) -> Vec<Note> {
         let gates = &self.entries[id].gates;
         let lifted = gates.gates.iter().filter(|gate| !matches!(gate, Gate::Rule { .. })).filter_map(|gate| {
             let program = scene.cx.program;

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::{Gate, Gates, Opening};
 use crate::api::time::Time;
 use crate::plan::Effect;
-use crate::plan::context::Scene;
+use crate::plan::context::EvalContext;
 use crate::plan::findings::Note;
 use crate::plan::judge::passes;
 use crate::policy::{Closed, Rule, first_open};
@@ -24,7 +24,7 @@ pub struct Effort {
 
 pub struct Search<'a> {
     pub gates: &'a Gates,
-    pub scene: &'a Scene<'a>,
+    pub scene: &'a EvalContext<'a>,
 }
 
 enum Miss {

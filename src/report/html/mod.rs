@@ -11,7 +11,7 @@ use std::io::{self, Write};
 
 use self::escape::{Prose, Text};
 use super::words::{self, count, fold};
-use super::{Report, comparison, remarks};
+use super::{Report, annotations, comparison};
 use crate::api::{Diagnostic, Position};
 use crate::plan::compare::Comparison;
 use crate::plan::{Finding, Plan};
@@ -190,7 +190,7 @@ fn passes(out: &mut String, plan: &Plan) -> fmt::Result {
 
 fn rule(out: &mut String, plan: &Plan, findings: &[Finding]) -> fmt::Result {
     write!(out, "<article>")?;
-    title(out, &findings[0].rule, remarks::places(plan, &findings[0]).first().copied())?;
+    title(out, &findings[0].rule, annotations::places(plan, &findings[0]).first().copied())?;
     for (index, finding) in findings.iter().enumerate() {
         if index == UNFOLDED {
             write!(out, "<details><summary>{}</summary>", count(findings.len() - UNFOLDED, "more message"))?;
@@ -216,7 +216,7 @@ fn nodes(out: &mut String, names: &[impl AsRef<str>]) -> fmt::Result {
 }
 
 fn diagnostics(out: &mut String, diagnostics: &[Diagnostic]) -> fmt::Result {
-    remarks::of_diagnostics(diagnostics).iter().try_for_each(|remark| {
+    annotations::of_diagnostics(diagnostics).iter().try_for_each(|remark| {
         write!(out, "<article>")?;
         title(out, &remark.title, remark.source.as_ref())?;
         writeln!(out, "<p>{}</p></article>", Prose(&remark.message))

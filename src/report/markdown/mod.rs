@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use self::escape::{block, cell, code, prose};
 use super::words::{self, count, fold};
-use super::{Report, comparison, remarks};
+use super::{Report, annotations, comparison};
 use crate::api::{Diagnostic, Position};
 use crate::plan::compare::{Change, Comparison, Direction};
 use crate::plan::{Effect, Finding, Plan, Verdict, Wave};
@@ -170,7 +170,7 @@ impl Page {
     }
 
     fn diagnostics(&mut self, diagnostics: &[Diagnostic], bytes: usize) {
-        let items = remarks::of_diagnostics(diagnostics).into_iter().map(|remark| {
+        let items = annotations::of_diagnostics(diagnostics).into_iter().map(|remark| {
             format!(
                 "- **{:?}**{}: {}\n",
                 remark.level,
@@ -225,7 +225,7 @@ fn change(change: &Change) -> String {
 }
 
 fn rule(plan: &Plan, findings: &[Finding], most: usize) -> String {
-    let source = remarks::places(plan, &findings[0]).first().copied();
+    let source = annotations::places(plan, &findings[0]).first().copied();
     let mut text = format!("- **{}**{}:", code(&findings[0].rule), place(source));
     let mut shown = 0;
     while shown < findings.len().min(most) && text.len() < SMALL / 2 {

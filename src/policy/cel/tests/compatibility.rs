@@ -1,10 +1,10 @@
 //! Released variables, their fields and the functions stay, with their types.
 
 use super::Fixture;
-use crate::compatibility::assert_names;
 use crate::policy::cel::schema::VERSION;
 use crate::policy::cel::signatures::SIGNATURES;
 use crate::policy::cel::types::Type;
+use crate::testkit::compatibility::assert_names;
 
 /// A record's own name is not one that users write.
 fn describe(path: &str, ty: &Type) -> Vec<String> {

@@ -1,0 +1,41 @@
+//! The commands that need a cluster.
+
+mod connection;
+mod controller;
+pub mod facts;
+mod operations;
+mod snapshot;
+mod status;
+mod steer;
+
+use super::exit::Exit;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print the live cluster's facts, to plan from without access to it
+    Snapshot(snapshot::Args),
+    /// Show what the controller is doing, or what holds it
+    Status(status::Args),
+    /// Approve an upgrade's target, for the rules that ask for that
+    Approve(steer::ApproveArgs),
+    /// Start no more steps of an upgrade
+    Suspend(steer::Args),
+    /// Go on with a suspended upgrade
+    Resume(steer::Args),
+    /// Go on after a failed step
+    Retry(steer::Args),
+    /// Enforce the policies in the cluster, and carry out the plan
+    Controller(controller::Args),
+}
+
+pub fn run(command: Command) -> Exit {
+    match command {
+        Command::Snapshot(args) => snapshot::run(&args),
+        Command::Status(args) => status::run(&args),
+        Command::Approve(args) => steer::approve(&args),
+        Command::Suspend(args) => steer::suspend(&args),
+        Command::Resume(args) => steer::resume(&args),
+        Command::Retry(args) => steer::retry(&args),
+        Command::Controller(args) => controller::run(args),
+    }
+}

@@ -1,0 +1,165 @@
+//! `talgate approve`, `suspend`, `resume` and `retry`. Each only writes to an upgrade or the run, as kubectl could.
+
+use chrono::{SecondsFormat, Utc};
+use serde_json::{Value, json};
+
+use super::connection::{KubeArgs, Trouble, documents, journal, target};
+use crate::api::{Diagnostic, GROUP, Minor, TUPPR_GROUP, Version};
+use crate::cli::exit::Exit;
+use crate::cli::output;
+use crate::controller::adapters::cluster::{Requests, path_of};
+use crate::controller::model::documents::Stored;
+use crate::controller::model::subject::Subject;
+use crate::controller::{RunFailure, failures};
+use crate::report::words::printable;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// NAME, talos/NAME or kubernetes/NAME [default: every upgrade that it applies to]
+    upgrade: Option<String>,
+    #[command(flatten)]
+    cluster: KubeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ApproveArgs {
+    /// NAME, talos/NAME or kubernetes/NAME [default: the only upgrade]
+    upgrade: Option<String>,
+    /// A version, or a minor such as v1.13 for all of its patches [default: the upgrade's target]
+    #[arg(long, value_name = "VERSION", value_parser = approval)]
+    target: Option<String>,
+    #[command(flatten)]
+    cluster: KubeArgs,
+}
+
+fn approval(text: &str) -> Result<String, String> {
+    let valid = text.parse::<Version>().is_ok() || text.parse::<Minor>().is_ok();
+    valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| "write a version, such as v1.13.2, or a minor, such as v1.13".to_owned())
+}
+
+pub fn approve(args: &ApproveArgs) -> Exit {
+    args.cluster.session(async |requests| {
+        let upgrades = upgrades(requests, args.upgrade.as_deref()).await?;
+        let [upgrade] = upgrades.as_slice() else { return Err(choose("name the one to approve", &upgrades)) };
+        let version = args.target.as_deref().unwrap_or(target(upgrade));
+        let patch = annotate(json!({format!("{GROUP}/approved"): version}));
+        change(requests, &upgrade.subject, &patch, &format!("{version} is approved")).await
+    })
+}
+
+/// By an annotation, because Flux and Argo CD would put a field of the spec back.
+pub fn suspend(args: &Args) -> Exit {
+    each(args, async |requests, upgrade| {
+        let patch = annotate(json!({format!("{GROUP}/suspend"): "true"}));
+        change(requests, &upgrade.subject, &patch, "suspended; steps in flight stop before their install, or finish")
+            .await
+    })
+}
+
+pub fn resume(args: &Args) -> Exit {
+    each(args, async |requests, upgrade| {
+        let mut patch = annotate(json!({format!("{GROUP}/suspend"): null, format!("{TUPPR_GROUP}/suspend"): null}));
+        if upgrade.spec["suspend"] != true {
+            return change(requests, &upgrade.subject, &patch, "resumed").await;
+        }
+        patch["spec"] = json!({"suspend": false});
+        change(requests, &upgrade.subject, &patch, "resumed; if Git says `suspend: true`, change it there too").await
+    })
+}
+
+pub fn retry(args: &Args) -> Exit {
+    args.cluster.session(async |requests| {
+        let documents = documents(requests).await?;
+        let (run, subjects) = journal(requests, &documents).await?;
+        let failed: Vec<_> = run.iter().flat_map(failures).collect();
+        let name = args.upgrade.as_deref();
+        let left_behind = |failure: &RunFailure<'_>| failure.owner(&subjects).is_none();
+        let is_meant = |failure: &RunFailure<'_>| is_named(&failure.upgrade_id(), name);
+        // A reset on the run retries every failure.
+        let asked: Vec<_> = match failed.iter().find(|it| left_behind(it) && is_meant(it)) {
+            Some(_) if failed.iter().all(is_meant) => subjects.iter().filter(|it| it.is_run()).cloned().collect(),
+            Some(failure) => {
+                let problem = format!("{} has been deleted, and others have failed too", failure.upgrade_id());
+                let help = "run `talgate retry` without a name, which retries them all";
+                return Err(Trouble::Invalid(Diagnostic::error(problem).help(help)));
+            }
+            None if failed.is_empty() && name.is_none() => Vec::new(),
+            None => among(&documents, name)?.into_iter().map(|upgrade| upgrade.subject).collect(),
+        };
+        let patch =
+            annotate(json!({format!("{GROUP}/reset"): Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true)}));
+        let mut exit = None;
+        for subject in &asked {
+            let what = failed.iter().filter(|it| it.listens_to(subject, &subjects)).map(|failure| match failure {
+                RunFailure::Step(failed) => failed.entry.step.node.as_str(),
+                RunFailure::Hook(_) => "its pre hooks",
+            });
+            let what: Vec<_> = what.collect();
+            if !what.is_empty() {
+                exit = Some(change(requests, subject, &patch, &format!("retrying {}", what.join(", "))).await?);
+            }
+        }
+        exit.ok_or_else(|| Trouble::Invalid(Diagnostic::error("no step has failed").help("see `talgate status`")))
+    })
+}
+
+fn each(args: &Args, act: impl AsyncFn(&Requests, &Stored) -> Result<Exit, Trouble>) -> Exit {
+    args.cluster.session(async |requests| {
+        let mut exit = Exit::Success;
+        for upgrade in upgrades(requests, args.upgrade.as_deref()).await? {
+            exit = act(requests, &upgrade).await?;
+        }
+        Ok(exit)
+    })
+}
+
+fn annotate(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+async fn change(requests: &Requests, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, Trouble> {
+    let id = subject.id();
+    // Flux undoes what a manager named kubectl has written, and leaves ours alone.
+    let patched = requests.patch(&format!("{}?fieldManager=talgate", path_of(subject)), "merge", patch).await;
+    patched.map_err(|error| Trouble::Cluster(format!("cannot change {id}: {error}")))?;
+    Ok(output::print(printable(&format!("{id}: {done}")) + "\n", Exit::Success))
+}
+
+/// At least one.
+async fn upgrades(requests: &Requests, name: Option<&str>) -> Result<Vec<Stored>, Trouble> {
+    among(&documents(requests).await?, name)
+}
+
+fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, Trouble> {
+    let all: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).cloned().collect();
+    let is_meant = |upgrade: &&Stored| is_named(&upgrade.subject.id(), name);
+    let gone = documents.iter().filter(is_meant).find(|it| it.subject.gone);
+    match (all.iter().filter(is_meant).cloned().collect::<Vec<_>>(), gone, name) {
+        (named, ..) if !named.is_empty() => Ok(named),
+        (_, Some(gone), _) => {
+            let problem = Diagnostic::error(format!("{} has been deleted", gone.subject.id()));
+            Err(Trouble::Invalid(problem.help("only a finalizer keeps it, and it starts nothing")))
+        }
+        (.., Some(name)) if !all.is_empty() => Err(choose(&format!("no upgrade is named {name}"), &all)),
+        _ => Err(Trouble::Invalid(Diagnostic::error("this cluster has no upgrade"))),
+    }
+}
+
+/// Whether the argument means the upgrade `Kind/name`. Without one, all are meant.
+fn is_named(id: &str, argument: Option<&str>) -> bool {
+    let (kind, own) = id.split_once('/').unwrap_or_default();
+    let kind = kind.to_lowercase();
+    argument.is_none_or(|argument| match argument.split_once('/') {
+        Some((prefix, name)) => {
+            name == own && [kind.as_str(), kind.trim_end_matches("upgrade")].contains(&&*prefix.to_lowercase())
+        }
+        None => argument == own,
+    })
+}
+
+fn choose(problem: &str, among: &[Stored]) -> Trouble {
+    let ids: Vec<_> = among.iter().map(|upgrade| upgrade.subject.id()).collect();
+    Trouble::Invalid(Diagnostic::error(problem).help(format!("there are {}", ids.join(", "))))
+}

@@ -1,0 +1,19 @@
+//! The arguments that name a live cluster to read facts from.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// The kubeconfig file [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE", help_heading = "Facts")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", help_heading = "Facts")]
+    pub context: Option<String>,
+    /// The talosconfig file [default: as talosctl finds it]
+    #[arg(long, value_name = "FILE", help_heading = "Facts")]
+    pub talosconfig: Option<PathBuf>,
+    /// The talosconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", help_heading = "Facts")]
+    pub talos_context: Option<String>,
+}

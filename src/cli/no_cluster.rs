@@ -1,0 +1,36 @@
+//! In place of `cluster`, in a build without that feature: whatever needs a cluster says so.
+
+use super::diagnostics;
+use super::exit::Exit;
+use crate::api::Diagnostic;
+
+const FULL_BUILD: &str = "use a release's binary, or build without --no-default-features";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(hide = true, disable_help_flag = true)]
+    #[command(aliases = ["status", "approve", "suspend", "resume", "retry", "controller"])]
+    Snapshot {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+pub fn run(_: Command) -> Exit {
+    diagnostics::fail(&[unsupported().help(FULL_BUILD)])
+}
+
+fn unsupported() -> Diagnostic {
+    Diagnostic::error("this talgate was built without the feature `cluster`, so it cannot reach a cluster")
+}
+
+pub mod facts {
+    use crate::api::Selection;
+    use crate::cli::cluster_args::ClusterArgs;
+    use crate::cli::gathered::{GatherError, Gathered};
+
+    pub fn gather(_: &ClusterArgs, _: &[Selection]) -> Result<Gathered, GatherError> {
+        let help = format!("plan from a file with --facts, or {}", super::FULL_BUILD);
+        Err(GatherError::Invalid(vec![super::unsupported().help(help)]))
+    }
+}

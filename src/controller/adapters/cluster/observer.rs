@@ -1,0 +1,296 @@
+//! Views of a real cluster, put together from the caches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use chrono::{SubsecRound, Utc};
+use futures::future::{join_all, try_join_all};
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::Instant;
+
+use super::cache::{Cache, Change};
+use super::client::Requests;
+use super::compiled::Compiled;
+use super::external::External;
+use super::machines::Machines;
+use super::node::CachedNode;
+use super::reach::Reach;
+use super::source::{Locator, Source};
+use crate::api::time::Time;
+use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
+use crate::collect::{Component, Kubernetes, NoMetrics, Observed, add_removed_apis, assemble, find_removed_apis};
+use crate::controller::model::documents::{self, Stored};
+use crate::controller::model::external::ExternalState;
+use crate::controller::model::subject::{RUN, Subject};
+use crate::controller::model::view::View;
+use crate::controller::ports::Observer;
+use crate::evaluator::Evaluator;
+use crate::facts::Objects;
+use crate::policy::Program;
+use crate::talos;
+
+const METRICS_PERIOD: Duration = Duration::from_secs(30);
+const IDLE_METRICS_PERIOD: Duration = Duration::from_secs(3600);
+/// A review parses every Node whole, at about 30 kB each.
+const MOST_NODES_WITH_OBJECTS_IN_A_REVIEW: usize = 1000;
+
+type RemovedApis = Result<Vec<Removal>, NoMetrics>;
+type NodeSubscribers = watch::Sender<BTreeMap<String, Weak<Notify>>>;
+
+pub struct Watcher {
+    requests: Requests,
+    evaluator: Evaluator,
+    changed: Arc<Notify>,
+    subscribers: NodeSubscribers,
+    /// By kind.
+    pub(super) documents: BTreeMap<&'static str, Cache<Arc<Stored>>>,
+    /// By number.
+    runs: Cache<(u32, Subject)>,
+    nodes: Cache<Arc<CachedNode>>,
+    /// That of `compiled`, for the Nodes' watch.
+    reach: watch::Sender<Arc<Reach>>,
+    /// The control planes' static pods, and kube-proxy's. Only the first stay few in any cluster.
+    components: [Cache<Component>; 2],
+    compiled: Arc<Mutex<Option<Arc<Compiled>>>>,
+    /// The APIs in use that a release removes, and when that was asked.
+    removed_apis: Mutex<Option<(Instant, RemovedApis)>>,
+    pub machines: Machines,
+    pub external: Arc<External>,
+}
+
+impl Watcher {
+    pub fn start(requests: Requests, talos: talos::Client, evaluator: Evaluator, external: ExternalState) -> Self {
+        let changed = Arc::new(Notify::new());
+        let (subscribers, reach) = (NodeSubscribers::default(), watch::Sender::default());
+        let documents = DOCUMENT_KINDS.map(|(kind, plural)| {
+            let shape = move |object| Some(Arc::new(Stored::new(kind, &object)));
+            (kind, Cache::start(&requests, Locator::Known(Source::ours(plural)), wake(&changed), shape))
+        });
+        let runs = Locator::Known(Source::runs());
+        let components = ["kube-apiserver,kube-controller-manager,kube-scheduler", "kube-proxy"].map(|names| {
+            let (namespace, labels) = (Some("kube-system".to_owned()), Some(format!("k8s-app in ({names})")));
+            let pods = Locator::Known(Source { namespace, labels, ..Source::new("v1", "pods") });
+            Cache::start(&requests, pods, wake(&changed), |pod| Component::from_pod(&pod))
+        });
+        Self {
+            documents: documents.into(),
+            runs: Cache::start(&requests, runs, wake(&changed), |run| {
+                // The journal's own writes must not look like news.
+                let subject = Subject { generation: 0, ..Stored::new(RUN, &run).subject };
+                Some((Run::number_of(&subject.name)?, subject))
+            }),
+            nodes: Cache::start(
+                &requests,
+                Locator::Known(Source::new("v1", "nodes")),
+                node_listener(changed.clone(), subscribers.clone(), reach.subscribe()),
+                |node| Some(Arc::new(CachedNode::new(node))),
+            ),
+            reach,
+            components,
+            compiled: Arc::default(),
+            removed_apis: Mutex::default(),
+            machines: Machines::new(talos, changed.clone(), external.observing),
+            external: Arc::new(External::new(external, changed.clone(), requests.clone())),
+            requests,
+            evaluator,
+            changed,
+            subscribers,
+        }
+    }
+
+    /// Asks Talos about the Nodes that have changed. A view does so only while there is an upgrade.
+    pub async fn follow_machines(&self) {
+        self.machines.set_nodes(&self.nodes.read().await.0);
+        self.machines.follow_nodes().await;
+    }
+
+    async fn stored(&self) -> (Vec<Arc<Stored>>, Result<(), String>) {
+        let (lists, health): (Vec<_>, Vec<_>) =
+            join_all(self.documents.values().map(Cache::read)).await.into_iter().unzip();
+        (lists.concat(), health.into_iter().collect())
+    }
+
+    /// For the review of a document that is not stored yet, and so may read any part of a Node. In a large cluster the
+    /// Node objects are absent.
+    pub async fn view_for_review(&self) -> View {
+        self.view_with(|nodes, _| {
+            let small = nodes.len() <= MOST_NODES_WITH_OBJECTS_IN_A_REVIEW;
+            small.then(|| nodes.iter().map(|node| Arc::new(node.whole())).collect())
+        })
+        .await
+    }
+
+    /// `objects` gives one for each Node.
+    async fn view_with(&self, objects: fn(&[Arc<CachedNode>], &Arc<Reach>) -> Option<Objects>) -> View {
+        // This may take as long as a dead node does, so everything is read after it.
+        if self.stored().await.0.iter().any(|stored| stored.subject.is_upgrade()) {
+            self.follow_machines().await;
+        }
+        let (stored, documents_health, compiled) = self.compile().await;
+        let (runs, runs_health) = self.runs.read().await;
+        let (nodes, nodes_health) = self.nodes.read().await;
+        let (static_pods, static_health) = self.components[0].read().await;
+        let (proxies, proxy_health) = self.components[1].read().await;
+        let components = static_health.and(proxy_health).map(|()| [static_pods, proxies].concat());
+        let objects = objects(&nodes, &compiled.reach);
+        let (resources, collected) = compiled.resources(objects.as_deref()).await;
+        let reported = nodes.iter().enumerate().map(|(index, node)| Node {
+            object: objects.as_ref().map_or(Fact::Absent, |objects| Fact::Known(objects[index].clone())),
+            ..node.facts.clone()
+        });
+        let mut facts = self.machines.read(|talos| {
+            let observed = Observed {
+                components: components.as_deref().map_err(String::as_str),
+                machines: Some(&talos.machines),
+                etcd: Some(&talos.etcd),
+                drain_blockers: &BTreeMap::new(),
+            };
+            assemble(reported, &observed)
+        });
+        let watches =
+            self.documents.values().map(Cache::missing_grant).chain(self.components.iter().map(Cache::missing_grant));
+        let watches = watches.chain([self.runs.missing_grant(), self.nodes.missing_grant()]).flatten();
+        let mut missing_grants: BTreeSet<_> = watches.chain(compiled.missing_grants()).collect();
+        if let Some(program) = compiled.program.as_ref().ok().filter(|program| !program.upgrades.is_empty()) {
+            let needed = is_minor_to_come(program, &facts);
+            let apis = self.removed_apis(needed).await;
+            if needed && matches!(apis, Err(NoMetrics::Forbidden)) {
+                missing_grants.insert(NoMetrics::Forbidden.to_string());
+            }
+            add_removed_apis(&mut facts, &apis.into());
+        }
+        let latest_run = runs.iter().max_by_key(|(number, _)| number).map(|(_, run)| run);
+        View {
+            subjects: stored.iter().map(|stored| &stored.subject).chain(latest_run).cloned().collect(),
+            program: compiled.program.clone(),
+            facts: ClusterFacts { resources, collected: Some(collected), ..facts },
+            ready_since: nodes.iter().filter_map(|node| Some((node.facts.name.clone(), node.ready_since?))).collect(),
+            runs: runs.iter().map(|(number, _)| *number).collect(),
+            blind: documents_health.and(runs_health).and(nodes_health).err(),
+            no_credential: self.machines.credential_fault(),
+            external: ExternalState { missing_grants: missing_grants.into_iter().collect(), ..self.external.current() },
+        }
+    }
+
+    /// The documents are read under the lock, so that older ones never replace newer ones.
+    async fn compile(&self) -> (Vec<Arc<Stored>>, Result<(), String>, Arc<Compiled>) {
+        let mut latest = self.compiled.clone().lock_owned().await;
+        let (stored, health) = self.stored().await;
+        if let Some(current) = latest.clone().filter(|latest| latest.digest == documents::digest(&stored)) {
+            return (stored, health, current);
+        }
+        // The work takes the lock along, so that it is not lost when a review runs out of time.
+        let (requests, changed, reach) = (self.requests.clone(), self.changed.clone(), self.reach.clone());
+        let work = move || {
+            let compiled = Arc::new(Compiled::new(&stored, latest.as_deref(), &requests, &changed));
+            reach.send_replace(compiled.reach.clone());
+            (stored, health, latest.insert(compiled).clone())
+        };
+        self.evaluator.run("compiling the documents", work).await
+    }
+
+    /// They are in the API server's metrics, which are megabytes. So they are seldom read, unless a minor is to come.
+    async fn removed_apis(&self, minor_to_come: bool) -> RemovedApis {
+        let mut latest = self.removed_apis.lock().await;
+        let current = latest.take().filter(|(asked, apis)| {
+            asked.elapsed() < if minor_to_come || apis.is_err() { METRICS_PERIOD } else { IDLE_METRICS_PERIOD }
+        });
+        let current = match current {
+            Some(current) => current,
+            None => (Instant::now(), find_removed_apis(&Kubernetes(self.requests.0.clone())).await),
+        };
+        latest.insert(current).1.clone()
+    }
+
+    async fn refresh_nodes(&self, names: &BTreeSet<String>) -> Result<(), String> {
+        let (cached, health) = self.nodes.read().await;
+        health?;
+        let control_planes =
+            cached.iter().filter(|node| node.facts.is_control_plane()).map(|node| node.facts.name.as_str());
+        let asked: BTreeSet<_> = names.iter().map(String::as_str).chain(control_planes).collect();
+        let reads = asked.into_iter().map(|name| async move {
+            let node = self.requests.find(&format!("/api/v1/nodes/{name}")).await;
+            self.nodes.catch_up(name, node.map_err(|error| format!("cannot read Node {name}: {error}"))?.as_ref()).await
+        });
+        try_join_all(reads).await?;
+        self.machines.set_nodes(&self.nodes.read().await.0);
+        self.machines.refresh(names).await;
+        Ok(())
+    }
+}
+
+#[tonic::async_trait]
+impl Observer for Watcher {
+    async fn view(&self) -> View {
+        self.view_with(|nodes, reach| Some(nodes.iter().map(|node| node.excerpt(reach)).collect())).await
+    }
+
+    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String> {
+        self.refresh_nodes(nodes).await?;
+        // Last, because Talos can be slow, and a suspension that comes meanwhile must count.
+        let compiled = self.compiled.lock().await.clone();
+        tokio::try_join!(
+            try_join_all(self.documents.values().map(Cache::refresh)),
+            self.runs.refresh(),
+            try_join_all(self.components.iter().map(Cache::refresh_if_small)),
+            try_join_all(compiled.iter().map(|compiled| compiled.refresh())),
+        )?;
+        self.external.ask_tuppr().await;
+        Ok(())
+    }
+
+    fn set_in_flight(&self, nodes: BTreeSet<String>) {
+        self.machines.set_in_flight(nodes);
+    }
+
+    async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    fn follow(&self, node: &str) -> Arc<Notify> {
+        let subscriber = Arc::new(Notify::new());
+        self.subscribers.send_modify(|subscribers| {
+            subscribers.retain(|_, subscriber| subscriber.strong_count() > 0);
+            subscribers.insert(node.to_owned(), Arc::downgrade(&subscriber));
+        });
+        subscriber
+    }
+
+    fn now(&self) -> Time {
+        Utc::now().trunc_subsecs(3)
+    }
+}
+
+fn is_minor_to_come(program: &Program, facts: &ClusterFacts) -> bool {
+    program.upgrades.iter().filter(|upgrade| !upgrade.is_talos()).any(|upgrade| {
+        let mut running = facts.nodes.iter().filter_map(|node| node.api_server.known());
+        running.any(|version| version.line() < upgrade.target.line())
+    })
+}
+
+fn wake<T>(changed: &Arc<Notify>) -> impl Fn(Change<'_, T>) + use<T> {
+    let changed = changed.clone();
+    move |_| changed.notify_one()
+}
+
+/// Wakes the step on a Node at any change to it, and the leader at one that could change a decision.
+fn node_listener(
+    changed: Arc<Notify>,
+    subscribers: NodeSubscribers,
+    reach: watch::Receiver<Arc<Reach>>,
+) -> impl Fn(Change<'_, Arc<CachedNode>>) {
+    move |change| {
+        let (name, matters) = match change {
+            Change::Edited(name, [before, after]) => (Some(name), !after.decides_like(before, &reach.borrow())),
+            Change::CameOrWent(name) => (Some(name), true),
+            Change::Any => (None, true),
+        };
+        let subscribers = subscribers.borrow();
+        let concerned = subscribers.iter().filter(|(node, _)| name.is_none_or(|name| name == *node));
+        concerned.filter_map(|(_, subscriber)| subscriber.upgrade()).for_each(|subscriber| subscriber.notify_one());
+        if matters {
+            changed.notify_one();
+        }
+    }
+}

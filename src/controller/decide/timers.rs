@@ -1,0 +1,167 @@
+//! Soaks and cooldowns. The journal says when each began, and the present policy how long it lasts. Each starts over if
+//! one of its nodes stops being ready.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+
+use crate::api::time::Time;
+use crate::api::{
+    ClusterFacts, Cooldown, Entry, Fact, Node, Rest, RestState, Run, Soak, SoakedVersion, Span, StepRecord, StepResult,
+};
+use crate::controller::model::view::View;
+use crate::plan;
+use crate::policy::{Program, hash};
+
+/// Two names with one hash only make a soak watch a node too many.
+fn fingerprint(node: &str) -> String {
+    hash(&node)[..8].to_owned()
+}
+
+/// Starts those that follow a step which is done. A stage with no soak gets one of no length, which an edit can lengthen.
+pub fn begin(rests: &mut Vec<Rest>, done: &Entry, now: Time) {
+    let step = &done.step;
+    for (budget, &duration) in &done.cooldowns {
+        rests.retain(|rest| !is_cooldown(rest, budget, &step.node));
+        rests.push(cooldown(budget, &step.node, duration, now));
+    }
+    // The node no longer runs what it soaked before.
+    let member = fingerprint(&step.node);
+    rests.retain_mut(|rest| {
+        let left = rest.of.as_ref().is_some_and(|of| of.kind == step.kind) && rest.members.remove(&member);
+        !(left && rest.members.is_empty())
+    });
+    if let Some(stage) = &step.stage {
+        let of = SoakedVersion { kind: step.kind, version: step.to.clone(), target: done.target.clone() };
+        join(rests, stage, of, member, done.soak.unwrap_or(Span(TimeDelta::zero())), now);
+    }
+}
+
+fn is_cooldown(rest: &Rest, budget: &str, node: &str) -> bool {
+    rest.id == budget && rest.node.as_deref() == Some(node)
+}
+
+fn cooldown(budget: &str, node: &str, duration: Span, since: Time) -> Rest {
+    let (id, node) = (budget.to_owned(), Some(node.to_owned()));
+    Rest { id, node, members: BTreeSet::new(), of: None, duration, since, state: RestState::Counting }
+}
+
+/// Adds a node whose step ended at `ended` to its stage's soak, which counts from its last node.
+fn join(rests: &mut Vec<Rest>, stage: &str, of: SoakedVersion, member: String, duration: Span, ended: Time) {
+    let is_same = |rest: &Rest| rest.id == stage && rest.node.is_none() && rest.of.as_ref().is_none_or(|it| *it == of);
+    let (mut members, mut since, mut state) = (BTreeSet::from([member]), ended, RestState::Counting);
+    for mut earlier in rests.extract_if(.., |rest| is_same(rest)) {
+        members.append(&mut earlier.members);
+        since = since.max(earlier.since);
+        state = if earlier.state == RestState::Interrupted { earlier.state } else { state };
+    }
+    rests.push(Rest { id: stage.to_owned(), node: None, members, of: Some(of), duration, since, state });
+}
+
+/// A soak that is over is kept until the next pass, because its stage's next step or an edit can start it again.
+pub fn forget_soaks(rests: &mut Vec<Rest>, going_on: impl Fn(&SoakedVersion) -> bool) {
+    let holds = |rest: &Rest| rest.state != RestState::Over && !rest.duration.0.is_zero();
+    rests.retain(|rest| holds(rest) || rest.of.as_ref().is_some_and(&going_on));
+}
+
+/// A node that has been deleted holds nothing.
+pub fn nodes<'a>(rest: &'a Rest, facts: &'a ClusterFacts) -> impl Iterator<Item = &'a Node> {
+    facts.nodes.iter().map(|node| &**node).filter(|node| match &rest.node {
+        Some(name) => node.name == *name,
+        None => rest.members.contains(&fingerprint(&node.name)),
+    })
+}
+
+/// Brings them up to date with the documents and the nodes. While the documents are broken, each keeps its length.
+pub fn update(run: &mut Run, view: &View, now: Time) {
+    if let Ok(program) = &view.program {
+        adopt(run, program, &view.facts, now);
+        for rest in &mut run.rests {
+            let length = if rest.node.is_some() { program.cooldown(&rest.id) } else { program.soak(&rest.id) };
+            rest.duration = Span(length.unwrap_or_default());
+        }
+    }
+    for rest in run.rests.iter_mut().filter(|rest| rest.state != RestState::Over || rest.since + rest.duration.0 > now)
+    {
+        count(rest, &view.facts, &view.ready_since, now);
+    }
+    run.rests.retain(|rest| rest.node.is_none() || (rest.state != RestState::Over && !rest.duration.0.is_zero()));
+}
+
+/// `ready_since` also shows a lapse that nobody was watching.
+fn count(rest: &mut Rest, facts: &ClusterFacts, ready_since: &BTreeMap<String, Time>, now: Time) {
+    let nodes: Vec<_> = nodes(rest, facts).collect();
+    let all_ready = nodes.iter().all(|node| node.ready == Fact::Known(true));
+    // A time in the future is a node's wrong clock. Taking it would start the rest over at every look.
+    let back = nodes.iter().filter_map(|node| ready_since.get(&node.name).copied()).filter(|&time| time <= now).max();
+    rest.since = match rest.state {
+        RestState::Interrupted if all_ready => now,
+        _ => back.map_or(rest.since, |back| back.max(rest.since)),
+    };
+    rest.state = match all_ready {
+        false => RestState::Interrupted,
+        true if rest.since + rest.duration.0 <= now => RestState::Over,
+        true => RestState::Counting,
+    };
+}
+
+/// Starts those that the present policy asks for after steps that another permitted, as when a stage was renamed.
+fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
+    let parts = &program.parts;
+    let lengths = parts.stages.iter().map(|it| it.soak).chain(parts.budgets.iter().map(|it| it.cooldown));
+    let Some(longest) = lengths.flatten().max() else { return };
+    let is_from_before = |step: &StepRecord| {
+        let pass = run.passes.iter().rfind(|pass| pass.started_at <= step.started_at);
+        pass.is_none_or(|pass| pass.policies != program.policy_hash)
+    };
+    let mut seen = BTreeSet::new();
+    let done = run.steps.iter().rev().filter(|step| step.result == StepResult::Done && step.ended_at + longest > now);
+    let steps: Vec<_> = done.filter(|step| seen.insert((&step.node, step.kind)) && is_from_before(step)).collect();
+    if steps.is_empty() {
+        return;
+    }
+    for (step, placed) in steps.iter().zip(plan::place_finished(program, facts, &steps, now)) {
+        let lasting = |length: Option<TimeDelta>| length.filter(|&length| step.ended_at + length > now).map(Span);
+        for budget in &placed.cooldowns {
+            let known = run.rests.iter().any(|rest| is_cooldown(rest, budget, &step.node));
+            let length = lasting(program.cooldown(budget)).filter(|_| !known);
+            run.rests.extend(length.map(|length| cooldown(budget, &step.node, length, step.ended_at)));
+        }
+        let Some((stage, length)) = placed.stage.and_then(|it| lasting(program.soak(&it)).map(|length| (it, length)))
+        else {
+            continue;
+        };
+        let member = fingerprint(&step.node);
+        let is_of_step = |rest: &&Rest| rest.of.as_ref().is_none_or(|of| of.kind == step.kind && of.version == step.to);
+        let own: Vec<_> = run.rests.iter().filter(is_of_step).filter(|rest| rest.members.contains(&member)).collect();
+        if own.iter().all(|rest| rest.id != stage) {
+            let recorded = own.iter().find_map(|rest| rest.of.clone());
+            let of = recorded.unwrap_or_else(|| SoakedVersion::on_the_way(step.kind, &step.to, placed.target.as_ref()));
+            join(&mut run.rests, &stage, of, member, length, step.ended_at);
+        }
+    }
+}
+
+/// When it began, or would if its nodes are ready from now on.
+fn since(rest: &Rest, now: Time) -> Time {
+    if rest.state == RestState::Interrupted { now } else { rest.since }
+}
+
+/// When it ends, if its nodes are ready from now on.
+pub fn until(rest: &Rest, now: Time) -> Option<Time> {
+    (rest.state != RestState::Over).then(|| since(rest, now) + rest.duration.0)
+}
+
+/// Soaks that are over are there too, so that a plan for a longer one shows the wait.
+pub fn deadlines(rests: &[Rest], now: Time) -> (Vec<Soak>, Vec<Cooldown>) {
+    let (mut soaks, mut cooldowns) = (Vec::new(), Vec::new());
+    for rest in rests {
+        let (id, began) = (rest.id.clone(), since(rest, now));
+        let (since, until) = (Some(began), began + rest.duration.0);
+        match &rest.node {
+            None => soaks.push(Soak { stage: id, until, since, of: rest.of.clone() }),
+            Some(node) => cooldowns.push(Cooldown { budget: id, node: node.clone(), until, since }),
+        }
+    }
+    (soaks, cooldowns)
+}

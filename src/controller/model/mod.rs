@@ -1,0 +1,9 @@
+//! The controller's plain data: what it sees, and what it tells.
+
+pub mod documents;
+pub mod external;
+pub mod notice;
+pub mod subject;
+pub mod summary;
+pub mod upgrades;
+pub mod view;

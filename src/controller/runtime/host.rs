@@ -1,0 +1,157 @@
+//! The controller, as one step sees it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::error::{DecisionError, usable};
+use super::journal::Journal;
+use super::lease::Term;
+use crate::api::time::Time;
+use crate::api::{Progress, StepInFlight};
+use crate::controller::decide::recheck;
+use crate::controller::ports::World;
+use crate::execute::{self, Check, HostError};
+use crate::plan::{Checkpoint, Finding, Permit, WayImages};
+
+/// Each holds a copy of the facts.
+const RECHECKS_AT_ONCE: usize = 8;
+const SLOW_CHECK: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
+const SUSPENSION_POLL: Duration = Duration::from_secs(1);
+
+/// What the steps of one term share.
+pub struct StepContext {
+    pub world: World,
+    journal: Arc<Journal>,
+    term: Term,
+    stop: CancellationToken,
+    rechecks: Semaphore,
+    /// Drains that wait ask often. However many there are, they keep one core busy at most.
+    drain_checks: Semaphore,
+    /// The same for the views of steps whose check is slow to come.
+    polls: Semaphore,
+}
+
+pub struct StepHost {
+    step: StepInFlight,
+    shared: Arc<StepContext>,
+    node_changed: Arc<Notify>,
+}
+
+impl StepContext {
+    pub fn new(world: World, journal: Arc<Journal>, term: Term, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            world,
+            journal,
+            term,
+            stop,
+            rechecks: Semaphore::new(RECHECKS_AT_ONCE),
+            drain_checks: Semaphore::new(1),
+            polls: Semaphore::new(1),
+        })
+    }
+}
+
+impl StepHost {
+    pub fn new(shared: Arc<StepContext>, step: StepInFlight) -> Self {
+        Self { node_changed: shared.world.observer.follow(&step.node), shared, step }
+    }
+
+    async fn check(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, DecisionError> {
+        // A drain asks often, and the caches will do to let it go on. They may lack its own node, as after a restart.
+        if checkpoint == Checkpoint::DuringDrain {
+            let cached = self.ask_planner(permit, checkpoint, true).await?;
+            if cached.findings.is_empty() {
+                return Ok(cached);
+            }
+        }
+        self.ask_planner(permit, checkpoint, false).await
+    }
+
+    async fn ask_planner(
+        &self,
+        permit: &Permit,
+        checkpoint: Checkpoint,
+        is_cached: bool,
+    ) -> Result<Check, DecisionError> {
+        let StepContext { world: World { observer, evaluator, .. }, journal, rechecks, drain_checks, .. } =
+            &*self.shared;
+        let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
+        let at = observer.now();
+        if !is_cached {
+            observer.refresh(&BTreeSet::from([self.step.node.clone()])).await.map_err(DecisionError::Refresh)?;
+        }
+        let run = journal.lock().await?.run().clone();
+        let view = usable(observer.view().await)?;
+        let (permit, program, now) = (permit.clone(), view.program.clone(), observer.now());
+        let findings =
+            evaluator.run("a step's check", move || recheck::objections(&permit, checkpoint, run, view, now)).await;
+        if observer.now() - now > SLOW_CHECK && !observer.view().await.still_has(&program) {
+            return Err(DecisionError::DocumentsChanged { what: "check" });
+        }
+        Ok(Check { findings, at })
+    }
+
+    async fn plan_images(&self) -> Result<Option<WayImages>, DecisionError> {
+        let StepContext { world: World { observer, evaluator, .. }, journal, rechecks, .. } = &*self.shared;
+        let _turn = rechecks.acquire().await;
+        let run = journal.lock().await?.run().clone();
+        let (view, now) = (usable(observer.view().await)?, observer.now());
+        Ok(evaluator.run("a step's images", move || recheck::way_images(&run, view, now)).await)
+    }
+
+    /// Resolves once the step's upgrade is suspended or gone, or has another target.
+    async fn called_off(&self, permit: &Permit) -> Finding {
+        loop {
+            tokio::time::sleep(SUSPENSION_POLL).await;
+            let _turn = self.shared.polls.acquire().await;
+            if let Some(finding) = recheck::unwanted(permit, &self.shared.world.observer.view().await) {
+                return finding;
+            }
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl execute::Host for StepHost {
+    async fn save(&self, progress: &Progress) -> Result<(), HostError> {
+        self.shared.journal.save(&self.step, progress).await.map_err(|error| HostError::Journal(error.into()))
+    }
+
+    async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {
+        // Neither a slow rule nor a queue of other steps may keep a person from lifting a cordon.
+        tokio::select! {
+            biased;
+            check = self.check(permit, checkpoint) => check.map_err(|error| HostError::Facts(error.into())),
+            finding = self.called_off(permit), if checkpoint != Checkpoint::BeforeReboot => {
+                Ok(Check { findings: vec![finding], at: self.now() })
+            }
+        }
+    }
+
+    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, HostError> {
+        self.plan_images().await.map_err(|error| HostError::Facts(error.into()))
+    }
+
+    async fn may_act(&self) {
+        self.shared.term.renewed().await;
+        if self.shared.journal.superseded.is_cancelled() {
+            std::future::pending().await
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.shared.stop.is_cancelled()
+    }
+
+    fn now(&self) -> Time {
+        self.shared.world.observer.now()
+    }
+
+    async fn changed(&self) {
+        self.node_changed.notified().await;
+    }
+}

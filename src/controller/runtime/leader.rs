@@ -1,0 +1,260 @@
+//! What the holder of the Lease does: look, decide, write, act, report, and sleep until something changes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::error::{DecisionError, usable};
+use super::journal::{Journal, JournalError};
+use super::lease::{Leadership, Term};
+use super::reporter::{Reporter, StatusNotWritten};
+use super::steps::Steps;
+use crate::api::time::Time;
+use crate::api::{Entry, Phase, Run};
+use crate::controller::decide::{Decision, decide, dry_run, timers};
+use crate::controller::model::view::View;
+use crate::controller::ports::World;
+use crate::execute;
+
+/// Covers a wall clock that jumps.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// Changes that come close together share one decision.
+const SETTLE: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+/// An error that passes sooner than this reaches no status.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A decision and its statuses are given up after this, whatever they wait for.
+const LONGEST_TURN: Duration = Duration::from_secs(10 * 60);
+const LONGEST_BLIND_REPORT: Duration = Duration::from_secs(60);
+/// Longer than those two and a sleep together, so that no silence of the API server or Talos can cause it.
+const STUCK: Duration = Duration::from_secs(15 * 60);
+/// While a decision takes longer than this, it is given up if a document changes.
+const SLOW_DECISION: Duration = Duration::from_secs(2);
+/// Within a pod's default grace period.
+const SHUTDOWN: Duration = Duration::from_secs(20);
+
+/// Leads whenever this replica holds the Lease, until `stop`. `kept_runs` is at least 1.
+pub async fn lead(world: World, mut leadership: Leadership, kept_runs: u32, stop: CancellationToken) {
+    while let Some(Some(term)) = stop.run_until_cancelled(leadership.next_term()).await {
+        let journal = Arc::new(Journal::new(world.store.clone(), term.clone()));
+        let mut leader = Leader::new(&world, &term, &journal, kept_runs, stop.clone());
+        let serve = async {
+            stop.run_until_cancelled(leader.serve()).await;
+            leader.wind_down().await;
+        };
+        tokio::select! {
+            biased;
+            () = term.ended() => {}
+            () = journal.superseded.cancelled() => tracing::warn!("the journal has changed, and is read anew"),
+            () = serve => {}
+        }
+    }
+}
+
+pub struct Leader<'a> {
+    world: &'a World,
+    term: &'a Term,
+    journal: &'a Journal,
+    steps: Steps,
+    kept_runs: u32,
+    failing_since: Option<Instant>,
+    reporter: Reporter<'a>,
+}
+
+enum TurnError {
+    Undecided(DecisionError),
+    /// One status could not be written, which takes nothing from the others.
+    Unreported(StatusNotWritten),
+}
+
+impl<'a> Leader<'a> {
+    pub fn new(
+        world: &'a World,
+        term: &'a Term,
+        journal: &'a Arc<Journal>,
+        kept_runs: u32,
+        stop: CancellationToken,
+    ) -> Self {
+        let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop);
+        Self { world, term, journal, steps, kept_runs, failing_since: None, reporter: Reporter::new(world, term) }
+    }
+
+    async fn serve(&mut self) {
+        loop {
+            self.term.renewed().await;
+            let began = Instant::now();
+            let _watch = self.world.evaluator.watchdog.watch("the leader's loop", STUCK);
+            let late = |_| Err(TurnError::Undecided(DecisionError::TimedOut(LONGEST_TURN)));
+            let (pause, longest) = match timeout(LONGEST_TURN, self.reconcile()).await.unwrap_or_else(late) {
+                Ok(wake) => {
+                    self.failing_since = None;
+                    tracing::debug!(event = "Decided", seconds = began.elapsed().as_secs_f64());
+                    let due = wake.map(|wake| (wake - self.world.observer.now()).to_std().unwrap_or_default());
+                    // However often a large cluster changes, planning takes at most half of the time.
+                    (began.elapsed().clamp(SETTLE, SETTLE * 10), due.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP))
+                }
+                Err(trouble) => {
+                    let failing = self.failing_since.get_or_insert(began).elapsed();
+                    match trouble {
+                        _ if failing < PATIENCE => {}
+                        TurnError::Unreported(cause) => tracing::warn!(%cause, "cannot report"),
+                        TurnError::Undecided(cause) => {
+                            tracing::warn!(%cause, "cannot decide");
+                            let report = async {
+                                let view = View { blind: Some(cause.to_string()), ..self.world.observer.view().await };
+                                self.reporter.write_statuses(&view, &Run::default(), None).await
+                            };
+                            // This is likely to fail for the same cause.
+                            timeout(LONGEST_BLIND_REPORT, report).await.ok();
+                        }
+                    }
+                    let backoff = (failing / 2).clamp(SETTLE, LONGEST_BACKOFF).mul_f64(0.75 + fastrand::f64() / 2.0);
+                    (backoff.min(SETTLE * 10), backoff)
+                }
+            };
+            let (observer, journal) = (&self.world.observer, self.journal);
+            let changed = async {
+                sleep(pause).await;
+                tokio::select! {
+                    biased;
+                    () = observer.changed() => {}
+                    () = journal.saved.notified() => {}
+                }
+            };
+            tokio::select! {
+                biased;
+                () = self.steps.next_end() => {}
+                () = changed => {}
+                () = sleep(longest) => {}
+            }
+        }
+    }
+
+    /// Gives the time at which something will be due.
+    #[tracing::instrument(name = "decision", skip_all)]
+    async fn reconcile(&mut self) -> Result<Option<Time>, TurnError> {
+        let decided = if self.world.observing { self.observe().await } else { self.commit().await };
+        let (view, decision) = decided.map_err(TurnError::Undecided)?;
+        let stalls_at = self.reporter.report(&view, &decision).await.map_err(TurnError::Unreported)?;
+        let Decision { run, plan, .. } = decision;
+        if !self.world.observing {
+            self.prune(&view, &run).await;
+        }
+
+        let now = plan.as_ref().map_or_else(|| self.world.observer.now(), |plan| plan.now);
+        let starts = plan.iter().flat_map(|plan| &plan.waves).filter_map(|wave| wave.start);
+        let holds = plan.iter().flat_map(|plan| &plan.findings).filter_map(|finding| finding.until);
+        let timers = run.rests.iter().filter_map(|rest| timers::until(rest, now));
+        Ok(starts.chain(holds).chain(timers).chain(stalls_at).filter(|&time| time > now).min())
+    }
+
+    /// The journal is read as it stands, and none of its steps or hooks is carried on.
+    async fn observe(&self) -> Result<(View, Decision), DecisionError> {
+        let World { observer, store, evaluator, .. } = self.world;
+        let view = usable(observer.view().await)?;
+        let stored = if view.runs.is_empty() { None } else { store.latest_run().await.map_err(JournalError::Read)? };
+        let (run, now) = (stored.map(|(run, _)| run).unwrap_or_default(), observer.now());
+        let work = move || {
+            let decision = dry_run(run, &view, now);
+            (view, decision)
+        };
+        Ok(evaluator.run("a decision", work).await)
+    }
+
+    /// A decision on the caches is enough if it changes nothing. Otherwise the affected objects are read again, and
+    /// the decision is repeated on them before it is stored.
+    pub async fn commit(&mut self) -> Result<(View, Decision), DecisionError> {
+        let World { observer, kubernetes, .. } = self.world;
+        self.steps.follow(self.journal.lock().await?.run(), &[])?;
+        let mut fresh: Option<BTreeSet<String>> = (!self.steps.ended.is_empty())
+            .then(|| self.steps.ended.iter().map(|(step, _)| step.node.clone()).collect());
+        loop {
+            let looked_at = observer.now();
+            if let Some(nodes) = &fresh {
+                observer.refresh(nodes).await.map_err(DecisionError::Refresh)?;
+            }
+            let view = usable(observer.view().await)?;
+            let (view, before, mut decision) = self.decide(view).await?;
+            let mut journal = self.journal.lock().await?;
+            let Some(run) = journal.carry_over(&before, decision.run) else { continue };
+            decision.run = run;
+            if decision.run == *journal.run() {
+                return Ok((view, decision));
+            }
+            if !fresh.as_ref().is_some_and(|fresh| fresh.is_superset(&decision.needs_fresh)) {
+                fresh.get_or_insert_default().extend(decision.needs_fresh);
+                continue;
+            }
+            for node in &decision.releases {
+                if !self.term.may_act() {
+                    return Err(JournalError::LeaseLapsed.into());
+                }
+                execute::release(&**kubernetes, node).await?;
+            }
+            if !decision.permits.is_empty() && observer.now() - looked_at > execute::CHECK_LIFE {
+                return Err(DecisionError::StaleFacts);
+            }
+            journal.write(decision.run.clone()).await?;
+            self.steps.follow(journal.run(), &decision.permits)?;
+            return Ok((view, decision));
+        }
+    }
+
+    /// Also gives the journal that it was made on. That is not locked meanwhile, so steps can save their progress.
+    async fn decide(&self, view: View) -> Result<(View, Run, Decision), DecisionError> {
+        let mut journal = self.journal.lock().await?;
+        if view.runs.last().copied().unwrap_or(0) != journal.run().number {
+            journal.reload().await?;
+        }
+        let (run, ended, now) = (journal.run().clone(), self.steps.ended.clone(), self.world.observer.now());
+        drop(journal);
+        let program = view.program.clone();
+        // Whoever removes a costly rule must not have to wait for it.
+        let outdated = async {
+            sleep(SLOW_DECISION).await;
+            while self.world.observer.view().await.still_has(&program) {
+                sleep(SLOW_DECISION).await;
+            }
+        };
+        let work = move || {
+            let decision = decide(&run, &view, &ended, now);
+            (view, run, decision)
+        };
+        tokio::select! {
+            biased;
+            decided = self.world.evaluator.run("a decision", work) => Ok(decided),
+            () = outdated => Err(DecisionError::DocumentsChanged { what: "decision" }),
+        }
+    }
+
+    async fn prune(&self, view: &View, run: &Run) {
+        for &number in view.runs.range(..=run.number.saturating_sub(self.kept_runs)).take_while(|_| self.term.may_act())
+        {
+            if let Err(error) = self.world.store.delete_run(number).await {
+                tracing::warn!(%error, number, "cannot delete an old UpgradeRun");
+            }
+        }
+    }
+
+    /// Lets calls that are under way get their replies into the journal, so that the next leader need not wonder.
+    async fn wind_down(&mut self) {
+        let awaits_reply =
+            |entry: &Entry| matches!(entry.progress.phase, Phase::Installing | Phase::Rebooting | Phase::Patching);
+        let settled = async {
+            while let Ok(journal) = self.journal.lock().await {
+                if !journal.run().in_flight.iter().any(awaits_reply) {
+                    self.journal.superseded.cancel();
+                    return;
+                }
+                drop(journal);
+                self.journal.saved.notified().await;
+            }
+        };
+        if !self.world.observing {
+            timeout(SHUTDOWN, settled).await.ok();
+        }
+    }
+}

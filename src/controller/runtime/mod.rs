@@ -1,0 +1,10 @@
+//! Runs decisions and steps while this replica leads. It knows the world only through the ports, and time only through
+//! tokio and the observer.
+
+mod error;
+mod host;
+pub mod journal;
+pub mod leader;
+pub mod lease;
+mod reporter;
+mod steps;

@@ -1,0 +1,51 @@
+//! Asks ahead, on two cores, the rules whose answer cannot change while a step waits.
+
+use super::context::EvalContext;
+use super::join;
+use crate::api::{Otherwise, StepKind};
+use crate::policy::Program;
+use crate::policy::cel::{Expression, Meter, Question, test_all};
+
+/// Fewer evaluations than this are done before a thread has started.
+const WORTH_A_THREAD: usize = 20_000;
+
+/// For each scene and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
+pub(super) fn passed(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind) -> Vec<Vec<bool>> {
+    let Some(&EvalContext { meter, .. }) = scenes.first() else { return Vec::new() };
+    let forks = [meter.fork(), meter.fork()];
+    let passed = if scenes.len() * program.parts.rules.len() < WORTH_A_THREAD {
+        on_one_core(program, scenes, kind, &forks[0])
+    } else {
+        let (first, second) = scenes.split_at(scenes.len() / 2);
+        let (mut passed, rest) =
+            join(|| on_one_core(program, first, kind, &forks[0]), || on_one_core(program, second, kind, &forks[1]));
+        passed.extend(rest);
+        passed
+    };
+    meter.join(forks);
+    passed
+}
+
+fn on_one_core(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind, meter: &Meter) -> Vec<Vec<bool>> {
+    let (rules, size) = (&program.parts.rules, scenes.len());
+    let bindings = |rule: usize, scene: usize| EvalContext { meter, ..scenes[scene] }.bindings(rules[rule].clause);
+    let is_asked =
+        |rule: usize, condition: &Expression| rules[rule].otherwise != Otherwise::Skip && condition.outlasts(kind);
+
+    let matchers = (0..rules.len()).filter_map(|rule| Some((rule, program[rules[rule].clause].matcher.as_ref()?)));
+    let (with_matcher, questions): (Vec<_>, Vec<_>) = matchers
+        .map(|(rule, condition)| (rule, Question { condition, wanted: vec![is_asked(rule, condition); size] }))
+        .unzip();
+    let mut matches = vec![vec![Some(true); size]; rules.len()];
+    let answers = test_all(&questions, size, |place, scene| bindings(with_matcher[place], scene));
+    with_matcher.iter().zip(answers).for_each(|(&rule, answers)| matches[rule] = answers);
+
+    let question = |rule: usize| {
+        let condition = &rules[rule].require;
+        let is_asked = is_asked(rule, condition);
+        Question { condition, wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect() }
+    };
+    let holds = test_all(&(0..rules.len()).map(question).collect::<Vec<_>>(), size, bindings);
+    let passes = |rule: usize, scene: usize| matches[rule][scene] == Some(false) || holds[rule][scene] == Some(true);
+    (0..size).map(|scene| (0..rules.len()).map(|rule| passes(rule, scene)).collect()).collect()
+}

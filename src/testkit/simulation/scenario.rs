@@ -1,0 +1,96 @@
+//! What a seed stands for: a cluster, its documents, and which faults may strike.
+
+use chrono::TimeDelta;
+use fastrand::Rng;
+
+use super::faults::Fault;
+use super::site::Site;
+use super::wishes::random::{self, RELEASES, one_in, pick};
+use super::wishes::{Kind, Wishes};
+use crate::api::Version;
+use crate::api::time::{Time, parse_time};
+use crate::testkit::memory::{Pace, v};
+
+pub struct Scenario {
+    pub control_planes: usize,
+    pub workers: usize,
+    pub talos: Version,
+    pub kubernetes: Version,
+    pub site: Site,
+    pub replicas: usize,
+    pub start: Time,
+    pub pace: Pace,
+    /// How many seconds a pod takes to end.
+    pub termination: u64,
+    pub wishes: Wishes,
+    /// Each seed leaves many out, so that the rest meet more often.
+    pub faults: Vec<Fault>,
+    pub most_faults: u32,
+    /// For all that happens from here on.
+    pub random: Rng,
+}
+
+fn names(control_planes: usize, workers: usize) -> Vec<String> {
+    let control_planes = (1..=control_planes).map(|number| format!("cp-{number}"));
+    control_planes.chain((1..=workers).map(|number| format!("w-{number}"))).collect()
+}
+
+impl Scenario {
+    pub fn new(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let (control_planes, workers) = (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4]));
+        let nodes = names(control_planes, workers);
+        let start = parse_time("2027-03-01T00:00:00Z").unwrap() + TimeDelta::seconds(random.i64(..).rem_euclid(3600));
+        let from = [pick(random, [0, 1, 2, 3, 3, 4, 4, 5]), random.usize(..3)];
+        let kinds = pick(random, [&Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[1..], &Kind::ALL]);
+        let mut upgrades = Vec::new();
+        for &kind in kinds {
+            let releases = RELEASES[kind as usize];
+            let to = (from[kind as usize] + pick(random, [1, 1, 1, 1, 1, 2, 2, 3, 5])).min(releases.len() - 1);
+            upgrades.extend(random::upgrades(random, kind, &v(releases[to]), &nodes));
+        }
+        let share = pick(random, [0.1, 0.25, 0.6]);
+        Self {
+            control_planes,
+            workers,
+            talos: v(RELEASES[0][from[0]]),
+            kubernetes: v(RELEASES[1][from[1]]),
+            site: Site {
+                tainted: !one_in(random, 3),
+                mirrored: nodes.iter().filter(|_| one_in(random, 5)).cloned().collect(),
+                storage_minds_drains: random.bool(),
+                ..Site::default()
+            },
+            replicas: random.usize(1..=2),
+            start,
+            pace: Pace {
+                pull: random.u64(..8),
+                install: random.u64(3..25),
+                shutdown: random.u64(1..4),
+                down: random.u64(3..20),
+                boot: random.u64(1..6),
+                report: random.u64(1..6),
+                lapse: 15,
+                restart: random.u64(..3),
+            },
+            termination: pick(random, [0, 0, 2, 10, 40]),
+            wishes: Wishes { policy: random::policy(random, &upgrades, start), upgrades, generation: 1, retries: 0 },
+            faults: Fault::ALL.iter().copied().filter(|_| random.f64() < share).collect(),
+            most_faults: random.u32(2..24),
+            random: random.fork(),
+        }
+    }
+
+    pub fn nodes(&self) -> Vec<String> {
+        names(self.control_planes, self.workers)
+    }
+}
+
+impl std::fmt::Display for Scenario {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { talos, kubernetes, replicas, pace, termination, site, wishes, .. } = self;
+        let nodes = self.nodes().join(" ");
+        writeln!(f, "Nodes {nodes} on Talos {talos} and Kubernetes {kubernetes}; replicas: {replicas}")?;
+        write!(f, "{pace:?}; a pod ends in {termination}s\n{site:?}{wishes}")
+    }
+}

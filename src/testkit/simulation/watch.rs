@@ -1,0 +1,208 @@
+//! What a process sees of the world: no more, and no sooner, than `Observer` promises.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::faults::Fault;
+use super::relapses;
+use super::replica::{Process, lasts};
+use super::shelf::Documents;
+use super::site::STORAGE;
+use super::wire::Request;
+use super::world::State;
+use crate::api::time::Time;
+use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, Version};
+use crate::controller::model::subject::Subject;
+use crate::controller::model::view::View;
+use crate::controller::ports::Observer;
+use crate::execute::{Component, Safeguard};
+use crate::testkit::memory::Node;
+
+/// How long an answer from Talos is kept while the Node shows no change.
+const MACHINE_PERIOD: Duration = Duration::from_secs(50);
+/// How long a machine that is down may keep a read waiting.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Caches {
+    pub documents: Option<Documents>,
+    runs: BTreeSet<u32>,
+    latest_run: Option<Subject>,
+    nodes: BTreeMap<String, Listed>,
+    followers: Fact<Version>,
+    storage: Arc<Value>,
+    machines: BTreeMap<String, Answer>,
+    in_flight: BTreeSet<String>,
+}
+
+/// What the API server says of a node.
+struct Listed {
+    facts: api::Node,
+    /// A change in it has Talos asked again.
+    sign: (String, bool),
+    ready_since: Time,
+}
+
+/// What Talos said of it.
+struct Answer {
+    sign: (String, bool),
+    at: Instant,
+    talos: Fact<Version>,
+    etcd: Fact<Etcd>,
+}
+
+impl Caches {
+    /// Catches up in the documents, and in the nodes that are `wanted`.
+    fn list(&mut self, state: &State, wanted: impl Fn(&str) -> bool) {
+        self.documents = Some(state.shelf.documents.clone());
+        self.latest_run = state.run_subject();
+        self.storage = state.site.storage(&state.cluster);
+        self.nodes.retain(|name, _| !wanted(name));
+        let nodes = state.cluster.nodes.iter().filter(|(name, _)| wanted(name));
+        self.nodes.extend(nodes.map(|(name, node)| (name.clone(), listed(state, node))));
+        let followers = state.cluster.control_planes().flat_map(|node| {
+            [Component::ControllerManager, Component::Scheduler].map(|it| node.running[&it].0.clone())
+        });
+        self.followers = followers.chain(state.cluster.proxy_version()).min().map_or(Fact::Absent, Fact::Known);
+    }
+
+    fn ask(&mut self, state: &State, name: &str) {
+        let Some(listed) = self.nodes.get(name) else { return };
+        let cluster = &state.cluster;
+        let node = match state.credential_expired {
+            true => Fact::unknown("tls: the client certificate has expired"),
+            false => Fact::from(cluster.reach(name)),
+        };
+        let healthy = node.map(|node| node.runs_etcd() && cluster.has_quorum());
+        let etcd = Fact::Known(Etcd { healthy, leader: cluster.etcd_leader == name, ..Etcd::default() });
+        let etcd = if listed.facts.is_control_plane() { etcd } else { Fact::Absent };
+        let talos = node.map(|node| node.talos.clone());
+        self.machines.insert(name.to_owned(), Answer { sign: listed.sign.clone(), at: Instant::now(), talos, etcd });
+    }
+
+    fn follow_machines(&mut self, state: &State) {
+        let is_due = |name: &String, listed: &Listed| {
+            self.machines.get(name).is_none_or(|answer| {
+                let aged = answer.sign != listed.sign || answer.at.elapsed() > MACHINE_PERIOD;
+                aged && !self.in_flight.contains(name)
+            })
+        };
+        let due: Vec<_> =
+            self.nodes.iter().filter(|(name, it)| is_due(name, it)).map(|(name, _)| name.clone()).collect();
+        due.iter().for_each(|name| self.ask(state, name));
+    }
+
+    fn facts(&self) -> ClusterFacts {
+        let node = |(name, listed): (&String, &Listed)| {
+            let Answer { talos, etcd, .. } = &self.machines[name];
+            Arc::new(api::Node {
+                talos: talos.clone(),
+                etcd: etcd.clone(),
+                install_image: talos.map(|_| String::new()),
+                schematic: talos.map(|_| String::new()),
+                extensions: talos.map(|_| Vec::new()),
+                platform: talos.map(|_| "metal".to_owned()),
+                secure_boot: talos.map(|_| false),
+                uses_kernel_args: talos.map(|_| false),
+                unpinned_images: talos.map(|_| Vec::new()),
+                pinned_etcd: talos.map(|_| String::new()),
+                ..listed.facts.clone()
+            })
+        };
+        let (nodes, followers) = (self.nodes.iter().map(node).collect(), self.followers.clone());
+        let storage = Collected { api_version: STORAGE.0.into(), kind: STORAGE.1.into(), ..Collected::default() };
+        let (resources, collected) = (vec![self.storage.clone()], Some(vec![storage]));
+        ClusterFacts { nodes, followers, resources, collected, ..ClusterFacts::default() }
+    }
+
+    /// What `talgate snapshot` would give.
+    pub fn snapshot(state: &State) -> ClusterFacts {
+        let mut caches = Self::default();
+        caches.list(state, |_| true);
+        caches.follow_machines(state);
+        caches.facts()
+    }
+}
+
+fn listed(world: &State, node: &Node) -> Listed {
+    let (state, facts) = (&node.state, world.site.facts(node));
+    Listed { facts, sign: (state.boot_id.clone(), state.ready), ready_since: world.now() - node.ready_since.elapsed() }
+}
+
+#[tonic::async_trait]
+impl Observer for Process {
+    async fn view(&self) -> View {
+        self.awake().await;
+        let (mut state, troubles) = (self.world.state(), *self.replica.troubles());
+        state.audit(|auditor, truth| auditor.look(truth));
+        let caches = &mut *self.replica.caches.lock().unwrap();
+        let blind = !state.serves_api() || lasts(troubles.cut_off);
+        // A watch that has stalled does not notice that it is broken either.
+        let stalled = lasts(troubles.stale) && caches.documents.is_some();
+        if (!blind && !stalled) || caches.documents.is_none() {
+            caches.list(&state, |_| true);
+            caches.runs = state.runs.keys().copied().collect();
+        }
+        caches.follow_machines(&state);
+        let Documents { mut subjects, program } = caches.documents.clone().unwrap();
+        subjects.extend(caches.latest_run.clone());
+        let ready = caches.nodes.iter().filter(|(_, listed)| listed.sign.1);
+        let view = View {
+            subjects,
+            program,
+            facts: caches.facts(),
+            ready_since: ready.map(|(name, listed)| (name.clone(), listed.ready_since)).collect(),
+            runs: caches.runs.clone(),
+            blind: (blind && !stalled).then(|| "the API server does not answer".to_owned()),
+            no_credential: state.credential_expired.then(|| "its certificate has expired".to_owned()),
+            external: Default::default(),
+        };
+        relapses::view(view, &state.wishes, state.run())
+    }
+
+    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String> {
+        let (replica, nodes) = (self.replica.clone(), nodes.clone());
+        let serve = move |state: &mut State| {
+            let caches = &mut *replica.caches.lock().unwrap();
+            let wanted =
+                |name: &str| nodes.contains(name) || (name.starts_with("cp") && !Safeguard::FreshFacts.is_removed());
+            caches.list(state, wanted);
+            let asked: Vec<_> = state.cluster.nodes.keys().filter(|name| wanted(name)).collect();
+            asked.iter().for_each(|name| caches.ask(state, name));
+            asked.iter().any(|&name| state.cluster.nodes[name].is_dead())
+        };
+        let met_dead = self.ask(Request { name: "a fresh look", chance: 0.03, ..Request::READ }, serve).await?;
+        // The others have answered meanwhile, and their answers age.
+        if met_dead && self.world.scenario.faults.contains(&Fault::DeadNode) {
+            sleep(READ_TIMEOUT).await;
+            self.replica.troubles().delayed = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn set_in_flight(&self, nodes: BTreeSet<String>) {
+        self.replica.caches.lock().unwrap().in_flight = nodes;
+    }
+
+    async fn changed(&self) {
+        self.replica.changed.notified().await;
+        if let Some(end) = { self.replica.troubles().stale } {
+            sleep_until(end).await;
+        }
+    }
+
+    fn follow(&self, _: &str) -> Arc<Notify> {
+        let follower = Arc::new(Notify::new());
+        self.world.state().watchers.push(Arc::downgrade(&follower));
+        follower
+    }
+
+    fn now(&self) -> Time {
+        self.world.state().now()
+    }
+}
