@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{Minor, Version, is_default};
+use super::{Goal, Minor, Version, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -42,6 +42,13 @@ pub enum StepKind {
 impl StepKind {
     /// In the order in which passes are tried.
     pub const ALL: [Self; 3] = [Self::Talos, Self::ControlPlane, Self::Kubelet];
+
+    pub fn reboots(self) -> bool {
+        match self {
+            Self::Talos => true,
+            Self::ControlPlane | Self::Kubelet => false,
+        }
+    }
 }
 
 /// Identifies a pass. Its nodes follow from the facts.
@@ -69,6 +76,9 @@ pub struct StepInFlight {
     pub node: String,
     /// What moves.
     pub kind: StepKind,
+    /// Why. Default: for the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Goal,
     /// The version before the step.
     pub from: Version,
     /// The version after it.

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cluster;
+mod goal;
 pub mod image;
 mod marks;
 mod resources;
@@ -9,6 +10,7 @@ mod step;
 
 pub use catalog::*;
 pub use cluster::*;
+pub use goal::Desired;
 pub use marks::remove_marks;
 pub use resources::*;
 pub use step::*;

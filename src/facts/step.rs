@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use crate::api::{Fact, StepKind, Version};
+use crate::api::{Fact, Goal, StepKind, Version};
 
 /// `step` in CEL. Only Skip rules are asked about a step whose versions are not known.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub kind: StepKind,
+    pub goal: Goal,
     pub from: Fact<Version>,
     pub to: Fact<Version>,
     /// The version that the node is to end at.
@@ -24,7 +25,7 @@ pub struct Step {
 
 impl Step {
     pub fn reboots(&self) -> bool {
-        self.kind == StepKind::Talos
+        self.kind.reboots()
     }
 
     pub fn is_rollback(&self) -> bool {
@@ -34,6 +35,10 @@ impl Step {
     /// Whether the node's pods must go: it reboots, or its kubelet changes minor.
     pub fn is_disruptive(&self) -> bool {
         let line = |version: &Fact<Version>| version.known().map(Version::line);
-        self.reboots() || (self.kind == StepKind::Kubelet && line(&self.from) != line(&self.to))
+        match self.kind {
+            StepKind::Talos => true,
+            StepKind::ControlPlane => false,
+            StepKind::Kubelet => line(&self.from) != line(&self.to),
+        }
     }
 }

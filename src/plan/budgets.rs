@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::Effect;
 use super::context::Context;
-use super::findings::{Note, some_of};
-use super::ordering::Fault;
+use super::note::{Note, some_of};
+use super::ordering::NodeFailure;
 use super::passes::PendingStep;
-use super::state::{Flight, State};
+use super::state::{RunningStep, State};
 use crate::api::{Fact, StepKind};
 use crate::facts::NodeId;
 use crate::policy::ClauseId;
@@ -16,15 +16,15 @@ use crate::policy::cel::Key;
 pub(super) struct BudgetTracker {
     kind: StepKind,
     /// The policies' budgets, then the one that is shared by the nodes which none of those matches.
-    budgets: Vec<Tally>,
+    budgets: Vec<BudgetGroups>,
     /// By node.
-    seats: Vec<Vec<BudgetMembership>>,
-    flights_by_upgrade: Vec<usize>,
+    memberships: Vec<Vec<BudgetMembership>>,
+    in_flight_by_upgrade: Vec<usize>,
     control_planes_in_flight: usize,
 }
 
 #[derive(Default)]
-struct Tally {
+struct BudgetGroups {
     groups: Vec<Group>,
     by_key: HashMap<Option<Key>, usize>,
     groups_with_unavailable: BTreeSet<usize>,
@@ -54,71 +54,71 @@ pub(super) enum Full {
 }
 
 impl BudgetTracker {
-    pub fn new(cx: &Context<'_>, state: &State, kind: StepKind, faults: &mut Vec<Fault>) -> Self {
-        let mut ledger = Self {
+    pub fn new(cx: &Context<'_>, state: &State, kind: StepKind, failures: &mut Vec<NodeFailure>) -> Self {
+        let mut budgets = Self {
             kind,
-            budgets: (0..=cx.program.parts.budgets.len()).map(|_| Tally::default()).collect(),
-            seats: vec![Vec::new(); state.cluster.nodes().len()],
-            flights_by_upgrade: vec![0; cx.program.upgrades.len()],
+            budgets: (0..=cx.program.parts.budgets.len()).map(|_| BudgetGroups::default()).collect(),
+            memberships: vec![Vec::new(); state.cluster.nodes().len()],
+            in_flight_by_upgrade: vec![0; cx.program.upgrades.len()],
             control_planes_in_flight: 0,
         };
-        let mut flying = vec![false; ledger.seats.len()];
-        for flight in state.flights.values() {
-            flying[flight.node] = true;
-            ledger.count_flight(state, flight, true);
+        let mut in_flight = vec![false; budgets.memberships.len()];
+        for running_step in state.running.values() {
+            in_flight[running_step.node] = true;
+            budgets.count_in_flight(state, running_step, true);
         }
-        for (node, flying) in flying.into_iter().enumerate() {
-            faults.extend(ledger.seat(cx, state, node, flying).err().map(|note| (node, *note)));
+        for (node, in_flight) in in_flight.into_iter().enumerate() {
+            failures.extend(budgets.assign(cx, state, node, in_flight).err().map(|note| (node, *note)));
         }
-        ledger
+        budgets
     }
 
-    /// Those in the budgets with the fewest groups come first.
-    pub fn seats(&self, node: NodeId) -> Vec<BudgetMembership> {
-        let mut seats = self.seats[node].clone();
-        seats.sort_by_key(|seat| self.budgets[seat.budget].groups.len());
-        seats
+    /// The budgets that count this node, those with the fewest groups first.
+    pub fn memberships(&self, node: NodeId) -> Vec<BudgetMembership> {
+        let mut memberships = self.memberships[node].clone();
+        memberships.sort_by_key(|membership| self.budgets[membership.budget].groups.len());
+        memberships
     }
 
-    /// While one group goes at a time and some node is unavailable, only these seats may have a slot.
-    pub fn seats_whose_turn_it_is(&self, budget: usize) -> Option<[BudgetMembership; 2]> {
+    /// While one group goes at a time and some node is unavailable, only these memberships may have a slot.
+    pub fn memberships_with_turn(&self, budget: usize) -> Option<[BudgetMembership; 2]> {
         let groups = &self.budgets[budget].groups_with_unavailable;
         let &group = groups.first().filter(|_| groups.len() == 1)?;
         Some([false, true].map(|unavailable| BudgetMembership { budget, group, unavailable }))
     }
 
-    pub fn count_flight(&mut self, state: &State, flight: &Flight, starts: bool) {
+    pub fn count_in_flight(&mut self, state: &State, running_step: &RunningStep, starts: bool) {
         let change = |count: &mut usize| *count = if starts { *count + 1 } else { *count - 1 };
-        if let Some(upgrade) = flight.upgrade {
-            change(&mut self.flights_by_upgrade[upgrade]);
+        if let Some(upgrade) = running_step.upgrade {
+            change(&mut self.in_flight_by_upgrade[upgrade]);
         }
-        if state.cluster.node(flight.node).is_control_plane() {
+        if state.cluster.node(running_step.node).is_control_plane() {
             change(&mut self.control_planes_in_flight);
         }
     }
 
     /// Decides anew which budgets match a node, since their expressions may read what its step changed.
-    pub fn seat(&mut self, cx: &Context<'_>, state: &State, node: NodeId, flying: bool) -> Result<(), Box<Note>> {
-        let scene = cx.scene(&state.cluster, node, None, state.clock);
+    pub fn assign(&mut self, cx: &Context<'_>, state: &State, node: NodeId, in_flight: bool) -> Result<(), Box<Note>> {
+        let eval = cx.eval(&state.cluster, node, None, state.clock);
         let mut keys = Vec::new();
-        for index in scene.candidates(&cx.shortlists.budgets) {
+        for index in eval.candidates(&cx.shortlists.budgets) {
             let budget = &cx.program.parts.budgets[index];
-            if scene.matches(budget.clause)? {
-                let key = budget.group_by.as_ref().map(|by| by.key(&scene.bindings(budget.clause))).transpose();
+            if eval.matches(budget.clause)? {
+                let key = budget.group_by.as_ref().map(|by| by.key(&eval.bindings(budget.clause))).transpose();
                 keys.push((index, key.map_err(|failure| Note::unknown(budget.clause, &failure))?));
             }
         }
-        if keys.is_empty() && (flying || self.shares_default_budget(cx, state, node)) {
+        if keys.is_empty() && (in_flight || self.shares_default_budget(cx, state, node)) {
             keys.push((self.budgets.len() - 1, None));
         }
-        let seats = keys.into_iter().map(|(budget, key)| BudgetMembership {
+        let memberships = keys.into_iter().map(|(budget, key)| BudgetMembership {
             budget,
             group: self.budgets[budget].group(key),
             unavailable: false,
         });
-        let seats = seats.collect();
+        let memberships = memberships.collect();
         self.count(node, false);
-        self.seats[node] = seats;
+        self.memberships[node] = memberships;
         self.count(node, true);
         self.refresh(state, node);
         Ok(())
@@ -128,9 +128,9 @@ impl BudgetTracker {
     pub fn refresh(&mut self, state: &State, node: NodeId) {
         self.count(node, false);
         let ready = state.cluster.node(node).ready == Fact::Known(true);
-        for seat in &mut self.seats[node] {
-            seat.unavailable =
-                !ready || state.cooldowns.get(&(node, seat.budget)).is_some_and(|&end| end > state.clock);
+        for membership in &mut self.memberships[node] {
+            membership.unavailable =
+                !ready || state.cooldowns.get(&(node, membership.budget)).is_some_and(|&end| end > state.clock);
         }
         self.count(node, true);
     }
@@ -144,7 +144,7 @@ impl BudgetTracker {
     ) -> impl Iterator<Item = Full> + 's {
         let parallelism = cx.program.upgrades[step.upgrade].parallelism;
         let by_budget = self.over_budget(cx, step.node, Some(step.upgrade));
-        let capped = parallelism.filter(|&most| self.flights_by_upgrade[step.upgrade] >= most).map(Full::Parallelism);
+        let capped = parallelism.filter(|&most| self.in_flight_by_upgrade[step.upgrade] >= most).map(Full::Parallelism);
         let second = self.control_planes_in_flight > 0 && state.cluster.node(step.node).is_control_plane();
         by_budget.chain(capped).chain(second.then_some(Full::ControlPlane))
     }
@@ -156,7 +156,7 @@ impl BudgetTracker {
         node: NodeId,
         upgrade: Option<usize>,
     ) -> impl Iterator<Item = Full> + 's {
-        self.seats[node].iter().filter_map(move |&BudgetMembership { budget, group, unavailable }| {
+        self.memberships[node].iter().filter_map(move |&BudgetMembership { budget, group, unavailable }| {
             let (tally, stated) = (&self.budgets[budget], cx.program.parts.budgets.get(budget));
             let own = &tally.groups[group];
             let limit = match stated {
@@ -176,14 +176,14 @@ impl BudgetTracker {
     /// Steps of an upgrade with more parallelism may join one that has its permit, as the plan showed.
     fn shared_limit(&self, cx: &Context<'_>, node: NodeId, upgrade: usize) -> usize {
         let limit = |upgrade: usize| cx.program.upgrades[upgrade].parallelism.unwrap_or(1);
-        if !cx.is_asked_again(node) {
+        if !cx.is_rechecked(node) {
             return limit(upgrade);
         }
-        let joined = (0..self.flights_by_upgrade.len()).filter(|&other| self.flights_by_upgrade[other] > 0);
+        let joined = (0..self.in_flight_by_upgrade.len()).filter(|&other| self.in_flight_by_upgrade[other] > 0);
         joined.map(limit).fold(limit(upgrade), usize::max)
     }
 
-    /// Looks at every node, so it is for findings only.
+    /// This scans every node, so use it only to word a finding.
     pub fn describe(&self, cx: &Context<'_>, state: &State, full: Full, upgrade: Option<usize>) -> Note {
         let own = upgrade.map_or(cx.program.planner.one_target, |it| cx.program.upgrades[it].parallelism_clause);
         let (budget, counted, rule): (usize, &dyn Fn(usize) -> bool, String) = match full {
@@ -206,10 +206,13 @@ impl BudgetTracker {
             }
         };
         let clause: ClauseId = cx.program.parts.budgets.get(budget).map_or(own, |budget| budget.clause);
-        let holds = |seat: &BudgetMembership| seat.budget == budget && seat.unavailable && counted(seat.group);
-        let holders: Vec<_> = (0..self.seats.len()).filter(|&node| self.seats[node].iter().any(holds)).collect();
+        let holds = |membership: &BudgetMembership| {
+            membership.budget == budget && membership.unavailable && counted(membership.group)
+        };
+        let holders: Vec<_> =
+            (0..self.memberships.len()).filter(|&node| self.memberships[node].iter().any(holds)).collect();
         // The step that is asked again is not what holds it.
-        let holders: Vec<_> = holders.into_iter().filter(|&node| !cx.is_asked_again(node)).collect();
+        let holders: Vec<_> = holders.into_iter().filter(|&node| !cx.is_rechecked(node)).collect();
         let mut nodes = holders.iter().map(|&id| state.cluster.node(id));
         if let Some(node) = nodes.find(|node| node.ready.known().is_none()) {
             let cause = if let Fact::Unknown(cause) = &node.ready { cause } else { "these facts do not say" };
@@ -218,16 +221,16 @@ impl BudgetTracker {
         let describe = |&id: &NodeId| {
             let node = state.cluster.node(id);
             let why = match node.ready {
-                _ if state.flights.values().any(|flight| flight.node == id) => "has a step in flight",
+                _ if state.running.values().any(|running_step| running_step.node == id) => "has a step in flight",
                 Fact::Known(true) => "is cooling down",
                 _ => "is not ready",
             };
             format!("{} {why}", node.name)
         };
         let named = some_of(holders.iter().map(describe));
-        let is_flying = |id: NodeId| state.flights.values().any(|flight| flight.node == id);
+        let is_in_flight = |id: NodeId| state.running.values().any(|running_step| running_step.node == id);
         let way_out =
-            match holders.iter().any(|&id| !is_flying(id) && state.cluster.node(id).ready != Fact::Known(true)) {
+            match holders.iter().any(|&id| !is_in_flight(id) && state.cluster.node(id).ready != Fact::Known(true)) {
                 true => "For a node that stays down, raise the limit or leave it out of what the limit counts",
                 false => "To go sooner, raise the limit or shorten any cooldown",
             };
@@ -235,17 +238,17 @@ impl BudgetTracker {
     }
 
     /// The ids of the budgets that count this step, with the size of its group in each.
-    pub fn memberships(&self, cx: &Context<'_>, step: &PendingStep) -> Vec<String> {
+    pub fn describe_memberships(&self, cx: &Context<'_>, step: &PendingStep) -> Vec<String> {
         let upgrade = &cx.program.upgrades[step.upgrade];
-        let describe = |seat: &BudgetMembership| {
-            let group = &self.budgets[seat.budget].groups[seat.group];
-            let (clause, limit) = match cx.program.parts.budgets.get(seat.budget) {
+        let describe = |membership: &BudgetMembership| {
+            let group = &self.budgets[membership.budget].groups[membership.group];
+            let (clause, limit) = match cx.program.parts.budgets.get(membership.budget) {
                 Some(budget) => (budget.clause, budget.limit.of(group.size)),
                 None => (upgrade.parallelism_clause, upgrade.parallelism.unwrap_or(1)),
             };
             format!("{}: {} of {} unavailable, at most {limit}", cx.program[clause].id, group.unavailable, group.size)
         };
-        self.seats[step.node].iter().map(describe).collect()
+        self.memberships[step.node].iter().map(describe).collect()
     }
 
     /// A node that another kind of pass skipped is left out too, or one dead node would hold every later pass.
@@ -259,22 +262,22 @@ impl BudgetTracker {
 
     fn count(&mut self, node: NodeId, add: bool) {
         let change = |count: &mut usize| *count = if add { *count + 1 } else { *count - 1 };
-        for seat in &self.seats[node] {
-            let tally = &mut self.budgets[seat.budget];
-            let group = &mut tally.groups[seat.group];
+        for membership in &self.memberships[node] {
+            let tally = &mut self.budgets[membership.budget];
+            let group = &mut tally.groups[membership.group];
             change(&mut group.size);
-            if seat.unavailable {
+            if membership.unavailable {
                 change(&mut group.unavailable);
                 match group.unavailable {
-                    0 => tally.groups_with_unavailable.remove(&seat.group),
-                    _ => tally.groups_with_unavailable.insert(seat.group),
+                    0 => tally.groups_with_unavailable.remove(&membership.group),
+                    _ => tally.groups_with_unavailable.insert(membership.group),
                 };
             }
         }
     }
 }
 
-impl Tally {
+impl BudgetGroups {
     fn group(&mut self, key: Option<Key>) -> usize {
         *self.by_key.entry(key).or_insert_with(|| {
             self.groups.push(Group::default());

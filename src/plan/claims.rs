@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use super::findings::{Findings, Note};
+use super::note::Note;
 use super::{Effect, UpgradeSummary};
-use crate::api::{Fact, RunFacts, StepKind, Version};
-use crate::facts::{Cluster, NodeId, version_of};
+use crate::api::{Fact, RunFacts, StepKind};
+use crate::facts::{Cluster, Desired, NodeId};
 use crate::policy::{Moves, Program, Upgrade};
 
 pub(super) struct Claim {
     pub upgrade: usize,
-    pub target: Fact<Version>,
+    pub desired: Desired,
 }
 
 pub(super) struct Claims {
     /// By node, then by `StepKind`.
-    by_node: Vec<[Option<Claim>; 3]>,
+    by_node: Vec<[Option<Claim>; StepKind::ALL.len()]>,
     /// The node, the upgrade that has the claim, and one that wants it too.
     conflicts: Vec<(NodeId, usize, usize)>,
     /// For each upgrade, the nodes on which it may move something.
@@ -33,7 +33,7 @@ impl Claims {
                     selected.extend((selected.last() != Some(&id)).then_some(id));
                     match &mut claims.by_node[id][kind as usize] {
                         Some(first) => claims.conflicts.push((id, first.upgrade, index)),
-                        free => *free = Some(Claim { upgrade: index, target: upgrade.target_of(node) }),
+                        free => *free = Some(Claim { upgrade: index, desired: upgrade.desired(node) }),
                     }
                 }
             }
@@ -51,10 +51,11 @@ impl Claims {
     }
 
     /// `builtin/selects-nodes` and `builtin/one-target`.
-    pub fn check(&self, program: &Program, cluster: &Cluster, findings: &mut Findings) {
+    pub fn check(&self, program: &Program, cluster: &Cluster) -> Vec<(Note, Option<NodeId>)> {
+        let mut notes = Vec::new();
         for (upgrade, _) in program.upgrades.iter().zip(&self.selected).filter(|(_, nodes)| nodes.is_empty()) {
             let note = Note::new(program.planner.selects_nodes, Effect::Deny, why_none(upgrade, cluster));
-            findings.add(&note.at(&upgrade.selector_location), []);
+            notes.push((note.at(&upgrade.selector_location), None));
         }
         for &(node, first, second) in &self.conflicts {
             let (first, second) = (&program.upgrades[first], &program.upgrades[second]);
@@ -64,11 +65,10 @@ impl Claims {
                 first.name,
                 second.name
             );
-            findings.add(
-                &Note::new(program.planner.one_target, Effect::Deny, message).at(&second.selector_location),
-                [node],
-            );
+            let note = Note::new(program.planner.one_target, Effect::Deny, message);
+            notes.push((note.at(&second.selector_location), Some(node)));
         }
+        notes
     }
 
     /// What a step in flight or a failed one moves is not at its target, whatever the node reports.
@@ -78,10 +78,11 @@ impl Claims {
             in_flight.chain(run.failed.iter().map(|step| (step.node.as_str(), step.kind))).collect();
         let summary = |(upgrade, selected): (&Upgrade, &Vec<NodeId>)| {
             let arrived = selected.iter().map(|&id| cluster.node(id)).filter(|node| {
-                let target = upgrade.target_of(node);
+                let desired = upgrade.desired(node);
                 let is_busy = |kind| busy.contains(&(node.name.as_str(), kind));
-                let arrived = |kind| version_of(node, kind) == &target && !is_busy(Some(kind)) && !is_busy(None);
-                target.known().is_some() && upgrade.kinds_moved(node).all(arrived)
+                let arrived =
+                    |kind| desired.unmet(node, kind) == Fact::Known(None) && !is_busy(Some(kind)) && !is_busy(None);
+                upgrade.kinds_moved(node).all(arrived)
             });
             UpgradeSummary {
                 kind: upgrade.kind(),

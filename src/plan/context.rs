@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use chrono::TimeDelta;
 
 use super::claims::Claims;
-use super::findings::Note;
-use super::{Options, health, room};
+use super::note::Note;
+use super::{Options, health};
+use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Otherwise};
+use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Step};
 use crate::policy::cel::{Bindings, Inputs, Meter};
 use crate::policy::{ClauseId, Program, Rule, Shortlist};
@@ -38,17 +39,17 @@ pub(super) enum Purpose {
     DryRun,
     Permits,
     /// To learn whether a step that has its permit would get it again.
-    Again(Again),
+    Recheck(Recheck),
 }
 
 impl Purpose {
-    fn again(self) -> Option<Again> {
-        if let Self::Again(again) = self { Some(again) } else { None }
+    fn recheck(self) -> Option<Recheck> {
+        if let Self::Recheck(recheck) = self { Some(recheck) } else { None }
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Again {
+pub(super) struct Recheck {
     pub node: NodeId,
     /// Its drain has begun. That can turn objects' statuses false, and has used up some of its window.
     pub drained: bool,
@@ -84,7 +85,8 @@ impl<'a> Context<'a> {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
         let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
         let health = program.upgrades.iter().map(|upgrade| {
-            let checks = upgrade.health_checks.iter().filter(|_| !purpose.again().is_some_and(|again| again.drained));
+            let checks =
+                upgrade.health_checks.iter().filter(|_| !purpose.recheck().is_some_and(|recheck| recheck.drained));
             checks.filter_map(|check| health::ask(check, facts, options.strict, &meter)).collect()
         });
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
@@ -102,7 +104,7 @@ impl<'a> Context<'a> {
             budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
         let (health, resources) = (health.collect(), resources.collect());
-        let tainted = cluster.nodes().iter().map(|node| room::is_tainted(node)).collect();
+        let tainted = cluster.nodes().iter().map(|node| is_tainted(node)).collect();
         Self { program, facts, options, claims, health, silent, shortlists, tainted, purpose, resources, meter }
     }
 
@@ -110,26 +112,26 @@ impl<'a> Context<'a> {
         matches!(self.purpose, Purpose::DryRun)
     }
 
-    pub fn is_asked_again(&self, node: NodeId) -> bool {
-        self.purpose.again().is_some_and(|again| again.node == node)
+    pub fn is_rechecked(&self, node: NodeId) -> bool {
+        self.purpose.recheck().is_some_and(|recheck| recheck.node == node)
     }
 
     /// Whether a drain may have turned the rule false. Other nodes stay skipped, or they would hold this one.
     pub fn leaves_out(&self, rule: &Rule, node: NodeId) -> bool {
-        let applies = |again: Again| again.drained && (again.node == node || rule.otherwise != Otherwise::Skip);
-        rule.reads.resources && self.purpose.again().is_some_and(applies)
+        let applies = |recheck: Recheck| recheck.drained && (recheck.node == node || rule.otherwise != Otherwise::Skip);
+        rule.reads.resources && self.purpose.recheck().is_some_and(applies)
     }
 
     /// For how long windows must stay open, and freezes stay away, for this step.
     pub fn time_needed(&self, node: NodeId, step: &Step) -> TimeDelta {
-        if self.purpose.again().is_some_and(|again| again.drained && again.node == node) {
+        if self.purpose.recheck().is_some_and(|recheck| recheck.drained && recheck.node == node) {
             TimeDelta::zero()
         } else {
             step.duration
         }
     }
 
-    pub fn scene<'s>(
+    pub fn eval<'s>(
         &'s self,
         cluster: &'s Cluster,
         node: NodeId,
@@ -174,5 +176,13 @@ impl<'a> EvalContext<'a> {
         self.cx.program[clause]
             .matches(&self.bindings(clause))
             .map_err(|failure| Box::new(Note::unknown(clause, &failure)))
+    }
+}
+
+/// Talos gives that taint to no worker, so facts that have no Node object tell of a worker all the same.
+fn is_tainted(node: &Node) -> Fact<bool> {
+    match &node.object {
+        Fact::Absent if !node.is_control_plane() => Fact::Known(false),
+        object => object.map(|object| has_control_plane_taint(object)),
     }
 }

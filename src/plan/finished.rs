@@ -2,17 +2,17 @@
 
 use super::Options;
 use super::context::{Context, Purpose};
-use super::ordering::{stage_id, stage_of};
 use super::passes::Passes;
+use super::stage::{stage_id, stage_of};
 use super::state::State;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, StepRecord, Version};
+use crate::api::{ClusterFacts, Fact, Goal, StepRecord, Version};
 use crate::facts::{Cluster, Step};
 use crate::policy::Program;
 
 /// The ids of a step's stage, unless that is a built-in one, and of the budgets that count its node for a cooldown.
 #[derive(Default)]
-pub struct Placed {
+pub struct StepPlace {
     pub stage: Option<String>,
     pub cooldowns: Vec<String>,
     /// The node's present target.
@@ -20,12 +20,12 @@ pub struct Placed {
 }
 
 /// One for each step. A stage whose `match` fails for a node places it nowhere, and makes any plan for it unknown.
-pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRecord], now: Time) -> Vec<Placed> {
+pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRecord], now: Time) -> Vec<StepPlace> {
     let (cluster, options) = (Cluster::new(facts.nodes.clone()), Options::strict(now));
     let cx = Context::new(program, facts, &options, &cluster, Purpose::DryRun);
     let mut state = State::new(&cx, cluster);
     let place = |step: &&StepRecord| {
-        let Some(node) = state.cluster.find(&step.node) else { return Placed::default() };
+        let Some(node) = state.cluster.find(&step.node) else { return StepPlace::default() };
         let cooldowns = state.cooldowns_after(&cx, node).into_iter();
         let cooldowns = cooldowns.map(|(budget, _)| program[program.parts.budgets[budget].clause].id.clone()).collect();
         // A stage is chosen before the step.
@@ -36,10 +36,14 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
             }
             None => without_upgrade(program, step),
         };
-        let stage = stage_of(&cx.scene(&state.cluster, node, Some(&planned), now)).ok();
+        let stage = stage_of(&cx.eval(&state.cluster, node, Some(&planned), now)).ok();
         let stage = stage.and_then(|stage| stage_id(program, stage));
         state.cluster.set_version(node, step.kind, step.to.clone());
-        Placed { stage, cooldowns, target: cx.claims.get(node, step.kind).and_then(|it| it.target.known().cloned()) }
+        StepPlace {
+            stage,
+            cooldowns,
+            target: cx.claims.get(node, step.kind).and_then(|it| it.desired.version.known().cloned()),
+        }
     };
     steps.iter().map(place).collect()
 }
@@ -48,6 +52,7 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
 fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
     Step {
         kind: step.kind,
+        goal: Goal::Version,
         from: Fact::Known(step.from.clone()),
         to: Fact::Known(step.to.clone()),
         target: Fact::Known(step.to.clone()),

@@ -1,7 +1,7 @@
 //! What an upgrade's health checks say.
 
 use super::Effect;
-use super::findings::{Note, one_line};
+use super::note::{Note, one_line};
 use crate::api::{ClusterFacts, Fact};
 use crate::facts::{identity, select};
 use crate::policy::HealthCheck;

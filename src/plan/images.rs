@@ -33,10 +33,10 @@ pub enum Image {
 pub fn way_images(program: &Program, facts: &ClusterFacts, plan: &Plan) -> WayImages {
     let control_planes: BTreeSet<_> =
         facts.nodes.iter().filter(|it| it.is_control_plane()).map(|it| &it.name).collect();
-    let flying = plan.in_flight.iter().map(|step| (step.kind, &step.node, &*step.upgrade, &step.to, None));
+    let in_flight = plan.in_flight.iter().map(|step| (step.kind, &step.node, &*step.upgrade, &step.to, None));
     let planned = plan.steps().map(|step| (step.kind, &step.node, &*step.upgrade, &step.to, step.image.as_ref()));
     let mut images = BTreeMap::<_, Vec<_>>::new();
-    for (kind, node, upgrade, to, installer) in flying.chain(planned) {
+    for (kind, node, upgrade, to, installer) in in_flight.chain(planned) {
         let upgrade = program.find_upgrade(upgrade, kind).map(|index| &program.upgrades[index]);
         let Some(procedure) = upgrade.filter(|it| it.suspension.is_none()).map(|it| &it.procedure) else { continue };
         let (version, mirror) = (to.clone(), procedure.image_repository.clone());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::EvalContext;
-use super::findings::{Note, Text, cannot_tell};
+use super::note::{Note, NoteText, cannot_tell};
 use super::passes::PendingStep;
 use super::{Effect, room};
 use crate::api::Otherwise;
@@ -16,7 +16,7 @@ pub(super) struct Judgement {
     /// What would hold the step, had the plan not supposed that it has cleared.
     pub cleared: Vec<Note>,
     /// The first rule that holds the step and reads other nodes, so that it may change its mind when they do.
-    pub fickle_rule: Option<usize>,
+    pub volatile_rule: Option<usize>,
     /// `builtin/room-to-drain` holds it, which other nodes can change too.
     pub lacks_room: bool,
 }
@@ -32,23 +32,23 @@ impl Judgement {
 }
 
 /// Whether the rule's `match` is false or its `require` is true. The cost is added to `spent`.
-pub(super) fn passes(rule: &Rule, scene: &EvalContext<'_>, spent: &mut usize) -> Result<bool, Failure> {
+pub(super) fn passes(rule: &Rule, eval: &EvalContext<'_>, spent: &mut usize) -> Result<bool, Failure> {
     let mut test = |bindings: Bindings<'_>| {
-        let matcher = scene.cx.program[rule.clause].matcher.as_ref();
+        let matcher = eval.cx.program[rule.clause].matcher.as_ref();
         let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
         Ok(!matches || rule.require.test_metered(&bindings, spent)?)
     };
-    if !scene.cx.leaves_out(rule, scene.node) {
-        return test(scene.bindings(rule.clause));
+    if !eval.cx.leaves_out(rule, eval.node) {
+        return test(eval.bindings(rule.clause));
     }
     // A rule that is false whatever the objects say was not turned false by the drain. The meter's caches have seen them.
-    let without_objects = Bindings { resources: &BTreeMap::new(), meter: None, ..scene.bindings(rule.clause) };
-    Ok(!scene.cx.is_asked_again(scene.node) || test(without_objects) != Ok(false))
+    let without_objects = Bindings { resources: &BTreeMap::new(), meter: None, ..eval.bindings(rule.clause) };
+    Ok(!eval.cx.is_rechecked(eval.node) || test(without_objects) != Ok(false))
 }
 
 /// What one rule says, before any waiver. None if it has no objection.
-pub(super) fn ask(index: usize, scene: &EvalContext<'_>) -> Option<Note> {
-    let cx = scene.cx;
+pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
+    let cx = eval.cx;
     let rule = &cx.program.parts.rules[index];
     let effect = match rule.otherwise {
         Otherwise::Deny => Effect::Deny,
@@ -58,15 +58,15 @@ pub(super) fn ask(index: usize, scene: &EvalContext<'_>) -> Option<Note> {
     };
     let deferrable = (rule.always_deferred && cx.is_dry_run())
         || (!cx.options.strict && (rule.built_in || matches!(effect, Effect::Wait | Effect::Warn)));
-    Some(match passes(rule, scene, &mut 0).map_err(|failure| name_selection(failure, rule, scene)) {
+    Some(match passes(rule, eval, &mut 0).map_err(|failure| name_selection(failure, rule, eval)) {
         Ok(true) => return None,
-        Ok(false) => Note::with(rule.clause, effect, Text::FailedRule(index)),
-        Err(Failure::Absent { fact }) if deferrable || cx.silent.binary_search(&scene.node).is_ok() => {
+        Ok(false) => Note::with(rule.clause, effect, NoteText::FailedRule(index)),
+        Err(Failure::Absent { fact }) if deferrable || cx.silent.binary_search(&eval.node).is_ok() => {
             Note::deferred(rule.clause, &fact)
         }
         Err(failure @ Failure::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),
         Err(failure) if effect == Effect::Warn => {
-            Note::with(rule.clause, effect, Text::Unevaluated(cannot_tell(&failure)))
+            Note::with(rule.clause, effect, NoteText::Unevaluated(cannot_tell(&failure)))
         }
         Err(failure @ Failure::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
         Err(failure) => Note::unknown(rule.clause, &failure),
@@ -74,45 +74,44 @@ pub(super) fn ask(index: usize, scene: &EvalContext<'_>) -> Option<Note> {
 }
 
 /// A mistyped kind or namespace is absent too, so the reader must see what was looked for.
-fn name_selection(failure: Failure, rule: &Rule, scene: &EvalContext<'_>) -> Failure {
+fn name_selection(failure: Failure, rule: &Rule, eval: &EvalContext<'_>) -> Failure {
     let Failure::Absent { fact } = &failure else { return failure };
-    let program = scene.cx.program;
+    let program = eval.cx.program;
     let policy = program[rule.clause].policy.map(|policy| &program.parts.policies[policy]);
     let selection = policy.zip(fact.strip_prefix("resources.")).and_then(|(policy, name)| policy.resources.get(name));
     selection.map_or_else(|| failure.clone(), |selection| Failure::Absent { fact: format!("{fact} ({selection})") })
 }
 
 /// The note, or the warning that a waiver of `clause` lifted it.
-pub(super) fn unless_waived(note: Note, clause: ClauseId, scene: &EvalContext<'_>) -> Note {
-    let waiver = scene.step.and_then(|step| scene.cx.program[clause].waiver(&step.target, scene.now));
+pub(super) fn unless_waived(note: Note, clause: ClauseId, eval: &EvalContext<'_>) -> Note {
+    let waiver = eval.step.and_then(|step| eval.cx.program[clause].waiver(&step.target, eval.now));
     waiver.map_or(note, |waiver| Note::waived(clause, waiver))
 }
 
 /// Asks every rule but the Skip rules, which were asked when the pass began. `cleared` holds nothing any more.
-pub(super) fn judge(step: &PendingStep, scene: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
-    let cx = scene.cx;
+pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
+    let cx = eval.cx;
     let mut judgement = Judgement::default();
     for (index, rule) in cx.program.parts.rules.iter().enumerate() {
         if rule.otherwise != Otherwise::Skip
             && step.passed.get(index) != Some(&true)
-            && let Some(note) = ask(index, scene)
+            && let Some(note) = ask(index, eval)
         {
-            let note = unless_waived(note, rule.clause, scene);
+            let note = unless_waived(note, rule.clause, eval);
             let holds = note.effect == Effect::Deny || (note.effect == Effect::Wait && !cleared.contains(&rule.clause));
             if holds && rule.reads.other_nodes {
-                judgement.fickle_rule.get_or_insert(index);
+                judgement.volatile_rule.get_or_insert(index);
             }
             judgement.notes.push(note);
         }
     }
-    if let Some(note) = room::ask(step, scene).map(|note| unless_waived(note, cx.program.planner.room_to_drain, scene))
-    {
+    if let Some(note) = room::ask(step, eval).map(|note| unless_waived(note, cx.program.planner.room_to_drain, eval)) {
         judgement.lacks_room = note.effect == Effect::Wait && !cleared.contains(&note.clause);
         judgement.notes.push(note);
     }
     // A waiver that kept a node from being skipped may have run out since the pass began.
     for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.unproven_stages) {
-        judgement.notes.push(unless_waived(note.clone(), note.clause, scene));
+        judgement.notes.push(unless_waived(note.clone(), note.clause, eval));
     }
     let upgrade = &cx.program.upgrades[step.upgrade];
     if let Some(way_out) = upgrade.suspension {

@@ -8,17 +8,21 @@ mod calendar;
 mod claims;
 pub mod compare;
 mod context;
+mod finding;
 mod findings;
 mod finished;
 mod health;
 mod images;
 mod join;
 mod judge;
+mod note;
+mod options;
 mod ordering;
 mod outcome;
 mod passes;
 mod permit;
 mod precheck;
+mod proof;
 mod queries;
 mod recheck;
 mod record;
@@ -26,44 +30,29 @@ mod room;
 mod route;
 mod schedule;
 mod soak;
+mod stage;
 mod state;
 mod timetable;
 mod trace;
+mod tracer;
 mod warnings;
 
 pub use calendar::*;
+pub use finding::*;
 pub use finished::*;
 pub use images::*;
 pub use join::join;
+pub use options::Options;
 pub use outcome::*;
 pub use permit::*;
 pub use queries::*;
 pub use recheck::Checkpoint;
 pub use trace::*;
 
-use chrono::TimeDelta;
-
 use self::context::Purpose;
 use crate::api::ClusterFacts;
 use crate::api::time::Time;
 use crate::policy::Program;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub now: Time,
-    /// An absent fact is unknown, not deferred.
-    pub strict: bool,
-    /// The node whose steps `Plan::traces` explains.
-    pub trace: Option<String>,
-    /// Facts that are older than this, or do not say their age, are not planned on.
-    pub max_facts_age: Option<TimeDelta>,
-}
-
-impl Options {
-    fn strict(now: Time) -> Self {
-        Self { now, strict: true, trace: None, max_facts_age: None }
-    }
-}
 
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {

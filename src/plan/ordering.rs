@@ -4,13 +4,13 @@ use std::cmp::Ordering;
 use std::mem::discriminant;
 
 use super::Effect;
-use super::context::{Context, EvalContext};
-use super::findings::Note;
+use super::context::Context;
+use super::note::Note;
 use super::passes::PendingStep;
+use super::stage::stage_of;
 use super::state::State;
 use crate::api::{ClusterFacts, Node};
 use crate::facts::NodeId;
-use crate::policy::Program;
 use crate::policy::cel::Key;
 
 pub(super) struct Queued {
@@ -22,15 +22,7 @@ pub(super) struct Queued {
 }
 
 /// An expression that failed, and the node for which it did.
-pub(super) type Fault = (NodeId, Note);
-
-pub(super) fn built_in_stage(program: &Program, node: &Node) -> usize {
-    program.parts.stages.len() + usize::from(!node.is_control_plane())
-}
-
-pub(super) fn stage_id(program: &Program, stage: usize) -> Option<String> {
-    program.parts.stages.get(stage).map(|stage| program[stage.clause].id.clone())
-}
+pub(super) type NodeFailure = (NodeId, Note);
 
 /// Reboots move the leadership, so a run keeps the leader that it began with, and with that the order that was shown.
 /// Being wrong about the leader costs one more handover, and risks nothing.
@@ -41,41 +33,41 @@ pub(super) fn leads(facts: &ClusterFacts, node: &Node) -> bool {
     }
 }
 
-/// The order means nothing if `faults` grows.
+/// The order means nothing if `failures` grows.
 pub(super) fn arrange(
     cx: &Context<'_>,
     state: &State,
     moves: Vec<PendingStep>,
-    faults: &mut Vec<Fault>,
+    failures: &mut Vec<NodeFailure>,
 ) -> Vec<Queued> {
     let order = &cx.program.parts.order;
     let place = |step: PendingStep| {
         let (stage, keys) = place(cx, state, &step).unwrap_or_else(|note| {
-            faults.push((step.node, *note));
+            failures.push((step.node, *note));
             (0, Vec::new())
         });
         let leader = leads(cx.facts, state.cluster.node(step.node));
         Queued { step, stage, keys, leader }
     };
-    let mut lineup: Vec<_> = moves.into_iter().map(place).collect();
+    let mut steps_in_order: Vec<_> = moves.into_iter().map(place).collect();
     for (index, key) in order.iter().enumerate() {
         let mut typed =
-            lineup.iter().filter_map(|queued| Some((queued.step.node, discriminant(queued.keys.get(index)?))));
+            steps_in_order.iter().filter_map(|queued| Some((queued.step.node, discriminant(queued.keys.get(index)?))));
         let first = typed.next().map(|(_, kind)| kind);
         let note = Note::new(
             key.clause,
             Effect::Unknown,
             "This key has different types on different nodes, so they have no order.",
         );
-        faults.extend(typed.filter(|(_, kind)| Some(*kind) != first).map(|(node, _)| (node, note.clone())));
+        failures.extend(typed.filter(|(_, kind)| Some(*kind) != first).map(|(node, _)| (node, note.clone())));
     }
-    if faults.is_empty() {
-        lineup.sort_by(|a, b| {
+    if failures.is_empty() {
+        steps_in_order.sort_by(|a, b| {
             let keys = a.keys.iter().zip(&b.keys).zip(order);
             let mut by_key = keys.map(|((a, b), key)| if key.descending { b.cmp(a) } else { a.cmp(b) });
             let by_keys = || by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
             // A step that has its permit keeps its turn, even if one before it is no longer held.
-            let has_turn = |queued: &Queued| cx.is_asked_again(queued.step.node);
+            let has_turn = |queued: &Queued| cx.is_rechecked(queued.step.node);
             a.stage
                 .cmp(&b.stage)
                 .then(has_turn(b).cmp(&has_turn(a)))
@@ -83,26 +75,15 @@ pub(super) fn arrange(
                 .then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
         });
     }
-    lineup
-}
-
-/// The first stage that matches the scene's step.
-pub(super) fn stage_of(scene: &EvalContext<'_>) -> Result<usize, Box<Note>> {
-    let cx = scene.cx;
-    for index in scene.candidates(&cx.shortlists.stages) {
-        if scene.matches(cx.program.parts.stages[index].clause)? {
-            return Ok(index);
-        }
-    }
-    Ok(built_in_stage(cx.program, scene.cluster.node(scene.node)))
+    steps_in_order
 }
 
 fn place(cx: &Context<'_>, state: &State, step: &PendingStep) -> Result<(usize, Vec<Key>), Box<Note>> {
     let parts = &cx.program.parts;
-    let scene = cx.scene(&state.cluster, step.node, Some(&step.step), state.clock);
-    let stage = stage_of(&scene)?;
+    let eval = cx.eval(&state.cluster, step.node, Some(&step.step), state.clock);
+    let stage = stage_of(&eval)?;
     let keys = parts.order.iter().map(|key| {
-        key.by.key(&scene.bindings(key.clause)).map_err(|failure| Box::new(Note::unknown(key.clause, &failure)))
+        key.by.key(&eval.bindings(key.clause)).map_err(|failure| Box::new(Note::unknown(key.clause, &failure)))
     });
     Ok((stage, keys.collect::<Result<_, _>>()?))
 }

@@ -6,10 +6,10 @@ use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
 use super::Trace;
+use super::finding::Finding;
 use crate::api::time::Time;
-use crate::api::{OfUpgrade, Position, Seen, StepInFlight, StepKind, Version};
+use crate::api::{Goal, OfUpgrade, Position, StepInFlight, StepKind, Version};
 use crate::facts::image;
-use crate::policy::BUILT_IN_FILE;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -101,6 +101,8 @@ pub struct Wave {
 #[serde(rename_all = "camelCase")]
 pub struct PlannedStep {
     pub kind: StepKind,
+    #[serde(skip)]
+    pub goal: Goal,
     pub node: String,
     pub from: Version,
     pub to: Version,
@@ -111,33 +113,6 @@ pub struct PlannedStep {
     pub drains: bool,
     /// It goes on to move the controller managers, the schedulers and kube-proxy.
     pub moves_followers: bool,
-}
-
-/// In the order in which reports list them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub enum Effect {
-    Deny,
-    Unknown,
-    Wait,
-    Skip,
-    Warn,
-    Deferred,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub rule: String,
-    pub effect: Effect,
-    pub nodes: Vec<String>,
-    pub message: String,
-    pub source: Position,
-    /// When the first step that this holds can start, if that is known.
-    pub until: Option<Time>,
-    /// The values that the rule read, for one of the nodes.
-    pub seen: Option<Seen>,
-    /// A warning that a rule could not be evaluated, and not that it is false.
-    #[serde(skip)]
-    pub unevaluated: bool,
 }
 
 /// The oldest version among the selected nodes, or in a rollback the newest, after every pass that is allowed.
@@ -169,22 +144,6 @@ impl PlannedStep {
     /// The installer image, without its tag.
     pub fn image_repository(&self) -> Option<&str> {
         self.image.as_deref().map(image::repository)
-    }
-}
-
-impl Finding {
-    pub fn new(rule: &str, effect: Effect, nodes: Vec<String>, message: String, source: Position) -> Self {
-        Self { rule: rule.to_owned(), effect, nodes, message, source, until: None, seen: None, unevaluated: false }
-    }
-
-    /// Whether the rule was evaluated, and objects.
-    pub fn is_objection(&self) -> bool {
-        !self.unevaluated && !matches!(self.effect, Effect::Unknown | Effect::Deferred)
-    }
-
-    /// Whether its source is among the built-in rules, and so in no file of the user's.
-    pub fn has_built_in_source(&self) -> bool {
-        self.source.file == BUILT_IN_FILE
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
-use super::findings::Note;
+use super::note::Note;
 use super::state::State;
 use crate::api::{Fact, Minor, OpenPass, StepKind, Version};
 use crate::facts::{NodeId, Step, image, version_of};
@@ -22,11 +22,11 @@ pub(super) struct PendingStep {
     pub skip_notes: Vec<Note>,
     /// The holds of earlier stages that have not tried its version.
     pub unproven_stages: Vec<Note>,
-    /// For each rule, whether `survey` has found that it need not be asked again. Empty before that.
+    /// For each rule, whether `precheck` has found that it need not be asked again. Empty before that.
     pub passed: Vec<bool>,
 }
 
-pub(super) struct Candidate {
+pub(super) struct CandidatePass {
     pub pass: OpenPass,
     pub reason: String,
 }
@@ -38,7 +38,7 @@ pub(super) struct UnknownVersion {
 }
 
 /// A selected, unskipped node that is known not to be at its target.
-struct Pending<'a> {
+struct BehindTarget<'a> {
     node: NodeId,
     claim: &'a Claim,
     from: &'a Version,
@@ -54,10 +54,10 @@ pub(super) struct Passes<'a> {
 
 impl<'a> Passes<'a> {
     /// In the order in which they are tried. None are left once this kind is at its target.
-    pub fn candidates(&self, kind: StepKind) -> Result<Vec<Candidate>, Vec<UnknownVersion>> {
-        let doubts = self.doubts(kind);
-        if !doubts.is_empty() {
-            return Err(doubts);
+    pub fn candidates(&self, kind: StepKind) -> Result<Vec<CandidatePass>, Vec<UnknownVersion>> {
+        let unknown_versions = self.unknown_versions(kind);
+        if !unknown_versions.is_empty() {
+            return Err(unknown_versions);
         }
         if kind == StepKind::Kubelet {
             return self.kubelet_candidates();
@@ -70,11 +70,11 @@ impl<'a> Passes<'a> {
         let Some(lowest) = self.pending(kind).map(|pending| pending.hop_line()).min() else { return Ok(Vec::new()) };
         let members = || self.pending(kind).filter(|pending| pending.hop_line() == lowest);
         let mut highest = None;
-        let mut doubts = Vec::new();
+        let mut unknown_versions = Vec::new();
         for pending in members() {
             match self.hop(kind, &pending) {
                 Ok(hop) => highest = highest.max(Some(hop)),
-                Err(what_to_add) => doubts.push(UnknownVersion {
+                Err(what_to_add) => unknown_versions.push(UnknownVersion {
                     step: self.step(
                         kind,
                         pending.node,
@@ -89,7 +89,7 @@ impl<'a> Passes<'a> {
                 }),
             }
         }
-        let Some(to) = highest.filter(|_| doubts.is_empty()) else { return Err(doubts) };
+        let Some(to) = highest.filter(|_| unknown_versions.is_empty()) else { return Err(unknown_versions) };
         let reason = match members().map(|pending| pending.target).max().filter(|target| target.line() > lowest) {
             Some(_) if members().any(|pending| pending.leave_from == Some(to)) => {
                 format!("A control plane leaves {lowest} only from {to} on, as the catalog says.")
@@ -103,17 +103,19 @@ impl<'a> Passes<'a> {
     /// The steps of a pass that have not started, in the order of the nodes' names.
     pub fn moves(&self, pass: &OpenPass) -> Vec<PendingStep> {
         let kind = pass.kind;
-        let flying: BTreeSet<_> = self.state.flights.values().map(|flight| flight.node).collect();
+        let in_flight: BTreeSet<_> = self.state.running.values().map(|running_step| running_step.node).collect();
         if let Some(step) = self.follower_step(kind) {
             return [step]
                 .into_iter()
-                .filter(|step| flying.is_empty() && step.step.to.known() == Some(&pass.to))
+                .filter(|step| in_flight.is_empty() && step.step.to.known() == Some(&pass.to))
                 .collect();
         }
-        let moves = self.pending(kind).filter(|pending| !flying.contains(&pending.node)).filter_map(|pending| {
+        let moves = self.pending(kind).filter(|pending| !in_flight.contains(&pending.node)).filter_map(|pending| {
             let to = match kind {
                 StepKind::Kubelet => pending.kubelet_hop(pass)?,
-                _ => self.hop(kind, &pending).ok().filter(|&hop| hop.line() == pass.to.line() && *hop <= pass.to)?,
+                StepKind::Talos | StepKind::ControlPlane => {
+                    self.hop(kind, &pending).ok().filter(|&hop| hop.line() == pass.to.line() && *hop <= pass.to)?
+                }
             };
             Some(self.step(kind, pending.node, pending.claim, Fact::Known(to.clone())))
         });
@@ -121,11 +123,11 @@ impl<'a> Passes<'a> {
     }
 
     /// The selected, unskipped nodes whose version or target is not known.
-    pub fn doubts(&self, kind: StepKind) -> Vec<UnknownVersion> {
-        let doubt = |(node, claim): (NodeId, &Claim)| {
+    pub fn unknown_versions(&self, kind: StepKind) -> Vec<UnknownVersion> {
+        let unknown = |(node, claim): (NodeId, &Claim)| {
             let followers = (kind == StepKind::ControlPlane).then_some(&self.state.followers);
             let message = not_known(component(kind), version_of(self.state.cluster.node(node), kind))
-                .or_else(|| not_known("target", &claim.target))
+                .or_else(|| not_known("target", &claim.desired.version))
                 .or_else(|| not_known("followers'", followers.filter(|followers| !followers.is_absent())?))?;
             let step = self.step(kind, node, claim, Fact::unknown("the step's versions are not known"));
             Some(UnknownVersion {
@@ -133,14 +135,14 @@ impl<'a> Passes<'a> {
                 note: Note::new(self.cx.program.planner.known_facts, Effect::Unknown, message),
             })
         };
-        self.unskipped(kind).filter_map(doubt).collect()
+        self.unskipped(kind).filter_map(unknown).collect()
     }
 
-    fn kubelet_candidates(&self) -> Result<Vec<Candidate>, Vec<UnknownVersion>> {
+    fn kubelet_candidates(&self) -> Result<Vec<CandidatePass>, Vec<UnknownVersion>> {
         let kind = StepKind::Kubelet;
         let Some(oldest) = self.pending(kind).map(|pending| pending.from.line()).min() else { return Ok(Vec::new()) };
         let Fact::Known(api_servers) = self.state.cluster.span(StepKind::ControlPlane) else {
-            return Err(self.api_server_doubts());
+            return Err(self.unknown_api_servers());
         };
         let short = self.pending(StepKind::ControlPlane).next().is_some();
         let members = || self.pending(kind).filter(|pending| !short || pending.from.line() == oldest);
@@ -162,7 +164,7 @@ impl<'a> Passes<'a> {
     }
 
     /// A kubelet's next version depends on every API server, selected or not.
-    fn api_server_doubts(&self) -> Vec<UnknownVersion> {
+    fn unknown_api_servers(&self) -> Vec<UnknownVersion> {
         let cluster = &self.state.cluster;
         let causes = cluster
             .control_planes()
@@ -171,7 +173,7 @@ impl<'a> Passes<'a> {
             .filter_map(|node| not_known(&format!("{}'s API server", node.name), &node.api_server));
         let note =
             Note::new(self.cx.program.planner.known_facts, Effect::Unknown, causes.collect::<Vec<_>>().join("; "));
-        let doubt = |pending: Pending<'_>| UnknownVersion {
+        let unknown = |pending: BehindTarget<'_>| UnknownVersion {
             step: self.step(
                 StepKind::Kubelet,
                 pending.node,
@@ -180,7 +182,7 @@ impl<'a> Passes<'a> {
             ),
             note: note.clone(),
         };
-        self.pending(StepKind::Kubelet).map(doubt).collect()
+        self.pending(StepKind::Kubelet).map(unknown).collect()
     }
 
     fn follower_step(&self, kind: StepKind) -> Option<PendingStep> {
@@ -200,14 +202,14 @@ impl<'a> Passes<'a> {
         self.cx.claims.of_kind(kind).filter(move |(node, _)| !state.is_skipped(*node, kind))
     }
 
-    fn pending(&self, kind: StepKind) -> impl Iterator<Item = Pending<'a>> {
+    fn pending(&self, kind: StepKind) -> impl Iterator<Item = BehindTarget<'a>> {
         let (cluster, catalog) = (&self.state.cluster, &self.cx.program.catalog);
         self.unskipped(kind).filter_map(move |(node, claim)| {
-            let (from, target) = (version_of(cluster.node(node), kind).known()?, claim.target.known()?);
+            let (from, target) = (version_of(cluster.node(node), kind).known()?, claim.desired.version.known()?);
             let leaves =
                 kind == StepKind::Talos && cluster.node(node).is_control_plane() && target.line() > from.line();
             let leave_from = leaves.then(|| catalog.talos.get(&from.line())?.leave_from.as_ref()).flatten();
-            (from != target).then_some(Pending {
+            claim.desired.unmet(cluster.node(node), kind).known()?.map(|_| BehindTarget {
                 node,
                 claim,
                 from,
@@ -217,7 +219,7 @@ impl<'a> Passes<'a> {
         })
     }
 
-    fn hop(&self, kind: StepKind, pending: &Pending<'a>) -> Result<&'a Version, String> {
+    fn hop(&self, kind: StepKind, pending: &BehindTarget<'a>) -> Result<&'a Version, String> {
         if let Some(patch) = pending.leave_from {
             return Ok(patch);
         }
@@ -227,9 +229,9 @@ impl<'a> Passes<'a> {
         }
     }
 
-    fn candidate(&self, kind: StepKind, to: Version, reason: String) -> Candidate {
+    fn candidate(&self, kind: StepKind, to: Version, reason: String) -> CandidatePass {
         let inputs = self.cx.program.route_hash.clone();
-        Candidate { pass: OpenPass { kind, to, from: None, later_minor_only: false, inputs }, reason }
+        CandidatePass { pass: OpenPass { kind, to, from: None, later_minor_only: false, inputs }, reason }
     }
 
     pub fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> PendingStep {
@@ -237,14 +239,15 @@ impl<'a> Passes<'a> {
         let upgrade = &program.upgrades[claim.upgrade];
         let step = Step {
             kind,
+            goal: claim.desired.unmet(node, kind).known().copied().flatten().unwrap_or_default(),
             from: version_of(node, kind).clone(),
             image: match kind {
                 StepKind::Talos => to.and_then(|to| image::installer(node, to)),
-                _ => Fact::Known(String::new()),
+                StepKind::ControlPlane | StepKind::Kubelet => Fact::Known(String::new()),
             },
             to,
-            target: claim.target.clone(),
-            approved: claim.target.known().is_some_and(|target| upgrade.approves(target)),
+            target: claim.desired.version.clone(),
+            approved: claim.desired.version.known().is_some_and(|target| upgrade.approves(target)),
             duration: program.estimate(kind),
             upgrade: upgrade.name.clone(),
         };
@@ -260,7 +263,7 @@ impl<'a> Passes<'a> {
     }
 }
 
-impl<'a> Pending<'a> {
+impl<'a> BehindTarget<'a> {
     fn hop_line(&self) -> Minor {
         self.leave_from.map_or(self.target.line().min(self.from.line().next()), Version::line)
     }

@@ -1,4 +1,4 @@
-//! Leave to change one node. The planner makes one, the journal gives it back, and every function that changes a node
+//! Permission to change one node. The planner makes one, the journal gives it back, and every function that changes a node
 //! takes one.
 
 use std::sync::Arc;

@@ -9,14 +9,14 @@ use crate::policy::cel::{Expression, Meter, Question, test_all};
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
-/// For each scene and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
-pub(super) fn passed(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind) -> Vec<Vec<bool>> {
-    let Some(&EvalContext { meter, .. }) = scenes.first() else { return Vec::new() };
+/// For each step and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
+pub(super) fn passed(program: &Program, evals: &[EvalContext<'_>], kind: StepKind) -> Vec<Vec<bool>> {
+    let Some(&EvalContext { meter, .. }) = evals.first() else { return Vec::new() };
     let forks = [meter.fork(), meter.fork()];
-    let passed = if scenes.len() * program.parts.rules.len() < WORTH_A_THREAD {
-        on_one_core(program, scenes, kind, &forks[0])
+    let passed = if evals.len() * program.parts.rules.len() < WORTH_A_THREAD {
+        on_one_core(program, evals, kind, &forks[0])
     } else {
-        let (first, second) = scenes.split_at(scenes.len() / 2);
+        let (first, second) = evals.split_at(evals.len() / 2);
         let (mut passed, rest) =
             join(|| on_one_core(program, first, kind, &forks[0]), || on_one_core(program, second, kind, &forks[1]));
         passed.extend(rest);
@@ -26,9 +26,9 @@ pub(super) fn passed(program: &Program, scenes: &[EvalContext<'_>], kind: StepKi
     passed
 }
 
-fn on_one_core(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind, meter: &Meter) -> Vec<Vec<bool>> {
-    let (rules, size) = (&program.parts.rules, scenes.len());
-    let bindings = |rule: usize, scene: usize| EvalContext { meter, ..scenes[scene] }.bindings(rules[rule].clause);
+fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kind: StepKind, meter: &Meter) -> Vec<Vec<bool>> {
+    let (rules, size) = (&program.parts.rules, evals.len());
+    let bindings = |rule: usize, eval: usize| EvalContext { meter, ..evals[eval] }.bindings(rules[rule].clause);
     let is_asked =
         |rule: usize, condition: &Expression| rules[rule].otherwise != Otherwise::Skip && condition.outlasts(kind);
 
@@ -37,7 +37,7 @@ fn on_one_core(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind, me
         .map(|(rule, condition)| (rule, Question { condition, wanted: vec![is_asked(rule, condition); size] }))
         .unzip();
     let mut matches = vec![vec![Some(true); size]; rules.len()];
-    let answers = test_all(&questions, size, |place, scene| bindings(with_matcher[place], scene));
+    let answers = test_all(&questions, size, |place, eval| bindings(with_matcher[place], eval));
     with_matcher.iter().zip(answers).for_each(|(&rule, answers)| matches[rule] = answers);
 
     let question = |rule: usize| {
@@ -46,6 +46,6 @@ fn on_one_core(program: &Program, scenes: &[EvalContext<'_>], kind: StepKind, me
         Question { condition, wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect() }
     };
     let holds = test_all(&(0..rules.len()).map(question).collect::<Vec<_>>(), size, bindings);
-    let passes = |rule: usize, scene: usize| matches[rule][scene] == Some(false) || holds[rule][scene] == Some(true);
-    (0..size).map(|scene| (0..rules.len()).map(|rule| passes(rule, scene)).collect()).collect()
+    let passes = |rule: usize, eval: usize| matches[rule][eval] == Some(false) || holds[rule][eval] == Some(true);
+    (0..size).map(|eval| (0..rules.len()).map(|rule| passes(rule, eval)).collect()).collect()
 }

@@ -9,13 +9,13 @@ use crate::policy::cel::{Bindings, Meter};
 use crate::policy::{Clause, Program, Upgrade};
 
 /// What one upgrade has to do with one node.
-pub struct Relation {
+pub struct Ownership {
     pub kind: &'static str,
     pub name: Arc<str>,
-    pub aim: Aim,
+    pub aim: NodeTarget,
 }
 
-pub enum Aim {
+pub enum NodeTarget {
     /// The upgrade's.
     Target(Version),
     /// From the Node's version annotation. None if that is no version.
@@ -26,24 +26,24 @@ pub enum Aim {
     Unselected(Position),
 }
 
-pub fn relations(program: &Program, node: &Node) -> Vec<Relation> {
+pub fn relations(program: &Program, node: &Node) -> Vec<Ownership> {
     let relations = program.upgrades.iter().map(|upgrade| {
         let aim = match upgrade.target_of(node).known() {
-            _ if !upgrade.selects(node) => Aim::Unselected(upgrade.selector_location.position()),
-            _ if upgrade.kinds_moved(node).next().is_none() => Aim::MovesNothing,
-            Some(target) if *target == upgrade.target => Aim::Target(target.clone()),
-            own => Aim::Overridden(own.cloned()),
+            _ if !upgrade.selects(node) => NodeTarget::Unselected(upgrade.selector_location.position()),
+            _ if upgrade.kinds_moved(node).next().is_none() => NodeTarget::MovesNothing,
+            Some(target) if *target == upgrade.target => NodeTarget::Target(target.clone()),
+            own => NodeTarget::Overridden(own.cloned()),
         };
-        Relation { kind: upgrade.kind(), name: upgrade.name.clone(), aim }
+        Ownership { kind: upgrade.kind(), name: upgrade.name.clone(), aim }
     });
     relations.collect()
 }
 
 /// Whether the upgrade has yet to move this node's Talos or kubelet, which are all that a Node object tells of.
 pub fn is_seen_behind(upgrade: &Upgrade, node: &Node) -> bool {
-    let target = upgrade.target_of(node);
+    let desired = upgrade.desired(node);
     let mut kinds = upgrade.kinds_moved(node).filter(|&kind| kind != StepKind::ControlPlane);
-    kinds.any(|kind| version_of(node, kind).known().is_some_and(|version| target.known() != Some(version)))
+    kinds.any(|kind| version_of(node, kind).known().is_some() && desired.unmet(node, kind) != Fact::Known(None))
 }
 
 /// A node that the clause failed for, or else one that it matches, or else any that has a step.
@@ -76,6 +76,7 @@ fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step
     let target = upgrade.target_of(node);
     Some(Step {
         kind: planned.kind,
+        goal: planned.goal,
         from: Fact::Known(planned.from.clone()),
         to: Fact::Known(planned.to.clone()),
         image: planned.image.clone().map_or(Fact::Absent, Fact::Known),

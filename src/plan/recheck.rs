@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::budgets::BudgetTracker;
-use super::context::{Again, Context, Purpose};
+use super::context::{Context, Purpose, Recheck};
 use super::findings::Findings;
 use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state};
 use crate::api::time::Time;
@@ -41,8 +41,8 @@ impl Permit {
         let facts = self.unstarted(checkpoint, program, facts);
         let cluster = state::cluster(&facts);
         let Some(node) = cluster.find(&self.grant().step.node) else { return vec![self.gone(program)] };
-        let again = Purpose::Again(Again { node, drained });
-        let (plan, permits) = route::run(program, &facts, &Options::strict(now), cluster, again);
+        let recheck = Purpose::Recheck(Recheck { node, drained });
+        let (plan, permits) = route::run(program, &facts, &Options::strict(now), cluster, recheck);
         let change = match permits.iter().find(|permit| permit.grant().step.node == self.grant().step.node) {
             Some(permit) => self.grant().change_in(permit.grant()),
             None => match self.objections(plan) {
@@ -115,25 +115,29 @@ impl Permit {
     }
 
     fn check_reboot(&self, program: &Program, facts: &ClusterFacts, now: Time) -> Vec<Finding> {
-        let flight = &self.grant().step;
+        let running_step = &self.grant().step;
         let mut facts = facts.clone();
-        facts.nodes.iter_mut().filter(|node| node.name == flight.node).for_each(|node| *node = unmarked(node).into());
+        facts
+            .nodes
+            .iter_mut()
+            .filter(|node| node.name == running_step.node)
+            .for_each(|node| *node = unmarked(node).into());
         let (cluster, options) = (state::cluster(&facts), Options::strict(now));
-        let Some(node) = cluster.find(&flight.node) else { return vec![self.gone(program)] };
-        let cx = Context::new(program, &facts, &options, &cluster, Purpose::Again(Again { node, drained: true }));
-        let state = route::in_mid_pass(&cx, cluster, flight.kind);
+        let Some(node) = cluster.find(&running_step.node) else { return vec![self.gone(program)] };
+        let cx = Context::new(program, &facts, &options, &cluster, Purpose::Recheck(Recheck { node, drained: true }));
+        let state = route::in_mid_pass(&cx, cluster, running_step.kind);
         let step = self.as_step(program);
-        let scene = cx.scene(&state.cluster, node, Some(&step), now);
+        let eval = cx.eval(&state.cluster, node, Some(&step), now);
         let mut findings = Findings::default();
         let quorum = program.parts.rules.iter().position(|rule| program[rule.clause].id == ETCD_QUORUM);
-        quorum.and_then(|rule| judge::ask(rule, &scene)).iter().for_each(|note| findings.report(note, &scene));
+        quorum.and_then(|rule| judge::ask(rule, &eval)).iter().for_each(|note| findings.report(note, &eval));
 
-        let mut faults = Vec::new();
-        let ledger = BudgetTracker::new(&cx, &state, flight.kind, &mut faults);
-        faults.iter().for_each(|(node, note)| findings.add(note, [*node]));
-        let upgrade = cx.claims.get(node, flight.kind).map(|claim| claim.upgrade);
-        for full in ledger.over_budget(&cx, node, upgrade) {
-            findings.add(&ledger.describe(&cx, &state, full, upgrade), [node]);
+        let mut failures = Vec::new();
+        let budgets = BudgetTracker::new(&cx, &state, running_step.kind, &mut failures);
+        failures.iter().for_each(|(node, note)| findings.add(note, [*node]));
+        let upgrade = cx.claims.get(node, running_step.kind).map(|claim| claim.upgrade);
+        for full in budgets.over_budget(&cx, node, upgrade) {
+            findings.add(&budgets.describe(&cx, &state, full, upgrade), [node]);
         }
         findings.list(program, &state.cluster)
     }
@@ -142,6 +146,7 @@ impl Permit {
         let Grant { step, target, image, approved, .. } = self.grant();
         Step {
             kind: step.kind,
+            goal: step.goal,
             from: Fact::Known(step.from.clone()),
             to: Fact::Known(step.to.clone()),
             target: Fact::Known(target.clone()),
@@ -166,7 +171,8 @@ impl Permit {
 impl Grant {
     /// How the step that the plan would start now differs from this one. It continues "The plan now".
     fn change_in(&self, new: &Self) -> Option<String> {
-        let course = |it: &Self| (it.step.kind, it.step.to.clone(), it.step.followers_only, it.moves_followers);
+        let course =
+            |it: &Self| (it.step.kind, it.step.goal, it.step.to.clone(), it.step.followers_only, it.moves_followers);
         if course(self) != course(new) {
             Some(format!("has another step for this node: {} {}", new.step.kind, new.step.to))
         } else if self.image != new.image {

@@ -6,7 +6,7 @@ use super::findings::Findings;
 use super::{Permit, Trace, Wave};
 
 #[derive(Default)]
-pub(super) struct Record {
+pub(super) struct PlanParts {
     pub waves: Vec<Wave>,
     pub findings: Findings,
     /// For the steps that start at the plan's own instant. They are handed out only if the whole plan is allowed.
@@ -16,7 +16,7 @@ pub(super) struct Record {
     pub zone: Option<Tz>,
 }
 
-impl Record {
+impl PlanParts {
     pub fn absorb(&mut self, other: Self) {
         self.waves.extend(other.waves);
         self.findings.absorb(other.findings);

@@ -2,20 +2,11 @@
 
 use super::Effect;
 use super::context::{Context, EvalContext};
-use super::findings::{Note, some_of};
+use super::note::{Note, some_of};
 use super::passes::PendingStep;
-use crate::api::kubernetes::has_control_plane_taint;
-use crate::api::{Fact, Node};
+use crate::api::Fact;
 use crate::facts::NodeId;
 use crate::policy::cel::Failure;
-
-/// Talos gives that taint to no worker, so facts that have no Node object tell of a worker all the same.
-pub(super) fn is_tainted(node: &Node) -> Fact<bool> {
-    match &node.object {
-        Fact::Absent if !node.is_control_plane() => Fact::Known(false),
-        object => object.map(|object| has_control_plane_taint(object)),
-    }
-}
 
 /// The other nodes that may be able to take this one's pods. Other taints do not count, because pods may tolerate
 /// them, and ruling a node out can end in a reboot with no drain.
@@ -39,14 +30,14 @@ pub(super) fn drains(cx: &Context<'_>, step: &PendingStep) -> bool {
 }
 
 /// What `builtin/room-to-drain` says, before any waiver. None if it has no objection.
-pub(super) fn ask(step: &PendingStep, scene: &EvalContext<'_>) -> Option<Note> {
-    let (cx, clause) = (scene.cx, scene.cx.program.planner.room_to_drain);
+pub(super) fn ask(step: &PendingStep, eval: &EvalContext<'_>) -> Option<Note> {
+    let (cx, clause) = (eval.cx, eval.cx.program.planner.room_to_drain);
     if !drains(cx, step) {
         return None;
     }
     let (mut closed, mut absent, mut unknown) = (Vec::new(), None, None);
     for (id, could) in takers(cx, step.node) {
-        let node = scene.cluster.node(id);
+        let node = eval.cluster.node(id);
         if node.ready == Fact::Known(false) || node.cordoned == Fact::Known(true) {
             closed.push(node);
             continue;

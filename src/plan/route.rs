@@ -6,12 +6,12 @@ use chrono::TimeDelta;
 use chrono_tz::Tz;
 
 use super::context::{Context, Purpose};
-use super::findings::Note;
-use super::passes::{Candidate, Passes, PendingStep, UnknownVersion};
-use super::record::Record;
-use super::schedule::{self, Stop};
+use super::note::Note;
+use super::passes::{CandidatePass, Passes, PendingStep, UnknownVersion};
+use super::record::PlanParts;
+use super::schedule::{self, Blocked};
 use super::state::State;
-use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Trace, Verdict, judge, ordering, warnings};
+use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Verdict, judge, ordering, tracer, warnings};
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{ClusterFacts, OpenPass, Otherwise, StepKind, Version};
 use crate::facts::{Cluster, version_of};
@@ -20,10 +20,10 @@ use crate::policy::{Program, hash};
 struct Route<'a> {
     cx: &'a Context<'a>,
     state: State,
-    record: Record,
+    record: PlanParts,
     passes: Vec<Pass>,
     /// The passes that were refused since the last one was taken.
-    refused: Vec<(Refusal, Record)>,
+    refused: Vec<(Refusal, PlanParts)>,
 }
 
 /// What came of trying one pass.
@@ -48,12 +48,12 @@ pub(super) fn run(
     let mut route = Route::new(&cx, cluster);
     let verdict = match route.find() {
         Ok(()) => route.verdict(),
-        Err(Stop::Refused) => Verdict::Denied,
-        Err(Stop::Unknown) => Verdict::Unknown,
+        Err(Blocked::Refused) => Verdict::Denied,
+        Err(Blocked::Unknown) => Verdict::Unknown,
     };
     let reach = if verdict == Verdict::Denied { route.reach() } else { Vec::new() };
 
-    let Route { state, record: Record { mut waves, findings, mut permits, traces, zone }, mut passes, .. } = route;
+    let Route { state, record: PlanParts { mut waves, findings, mut permits, traces, zone }, mut passes, .. } = route;
     if matches!(verdict, Verdict::Denied | Verdict::Unknown) {
         (waves, passes) = (Vec::new(), Vec::new());
     }
@@ -101,13 +101,19 @@ pub(super) fn in_mid_pass(cx: &Context<'_>, cluster: Cluster, kind: StepKind) ->
 
 impl<'a> Route<'a> {
     fn new(cx: &'a Context<'a>, cluster: Cluster) -> Self {
-        Self { cx, state: State::new(cx, cluster), record: Record::default(), passes: Vec::new(), refused: Vec::new() }
+        Self {
+            cx,
+            state: State::new(cx, cluster),
+            record: PlanParts::default(),
+            passes: Vec::new(),
+            refused: Vec::new(),
+        }
     }
 
-    fn find(&mut self) -> Result<(), Stop> {
+    fn find(&mut self) -> Result<(), Blocked> {
         self.check_inputs()?;
         self.finish_open_pass()?;
-        self.state.land_all(self.cx);
+        self.state.finish_all(self.cx);
         while let Tried::Changed = self.take_next_pass()? {}
         if self.refused.is_empty() {
             return Ok(());
@@ -116,25 +122,25 @@ impl<'a> Route<'a> {
             self.record.findings.absorb(record.findings);
             self.record.traces.extend(record.traces);
         }
-        Err(Stop::Refused)
+        Err(Blocked::Refused)
     }
 
-    fn check_inputs(&mut self) -> Result<(), Stop> {
+    fn check_inputs(&mut self) -> Result<(), Blocked> {
         let Context { program, facts, options, claims, .. } = self.cx;
         let (cluster, findings) = (&self.state.cluster, &mut self.record.findings);
         // Old facts prove no denial either, so this comes first.
         if let Some(message) = options.max_facts_age.and_then(|limit| staleness(facts, options.now, limit)) {
             findings.add(&Note::new(program.planner.known_facts, Effect::Unknown, message), []);
-            return Err(Stop::Unknown);
+            return Err(Blocked::Unknown);
         }
         warnings::add(self.cx, &self.state, findings);
         for step in &facts.run.failed {
             findings
                 .add(&Note::new(program.planner.failed_step, Effect::Wait, &step.message), cluster.find(&step.node));
         }
-        claims.check(program, cluster, findings);
+        claims.check(program, cluster).into_iter().for_each(|(note, node)| findings.add(&note, node));
         if findings.has(Effect::Deny) {
-            return Err(Stop::Refused);
+            return Err(Blocked::Refused);
         }
         let known_facts = |effect, message: &str| Note::new(program.planner.known_facts, effect, message);
         if cluster.control_planes().is_empty() && program.upgrades.iter().any(|upgrade| !upgrade.is_talos()) {
@@ -153,18 +159,18 @@ impl<'a> Route<'a> {
             let message = "These facts do not have the API server's version, which is guessed from the kubelet's.";
             findings.add(&known_facts(effect, message), guessed);
         }
-        if findings.has(Effect::Unknown) { Err(Stop::Unknown) } else { Ok(()) }
+        if findings.has(Effect::Unknown) { Err(Blocked::Unknown) } else { Ok(()) }
     }
 
-    fn finish_open_pass(&mut self) -> Result<(), Stop> {
+    fn finish_open_pass(&mut self) -> Result<(), Blocked> {
         let open = self.cx.facts.run.pass.as_ref().filter(|pass| pass.inputs == self.cx.program.route_hash);
         let Some(pass) = open else { return Ok(()) };
         self.skip_as_before(pass.kind);
-        self.settle(self.passes().doubts(pass.kind))?;
+        self.settle(self.passes().unknown_versions(pass.kind))?;
         if self.leaves_a_node_behind(pass) && self.cx.program.parts.stages.iter().any(|stage| stage.soak.is_some()) {
             return Ok(());
         }
-        let candidate = Candidate { pass: pass.clone(), reason: "This pass has begun.".to_owned() };
+        let candidate = CandidatePass { pass: pass.clone(), reason: "This pass has begun.".to_owned() };
         while self.passes.is_empty()
             && let Tried::Changed = self.attempt(&candidate, self.passes().moves(pass))?
         {}
@@ -189,7 +195,7 @@ impl<'a> Route<'a> {
             loop {
                 let mut moves: Vec<PendingStep> = match self.passes().candidates(kind) {
                     Ok(candidates) => candidates.iter().take(1).flat_map(|it| self.passes().moves(&it.pass)).collect(),
-                    Err(doubts) => doubts.into_iter().map(|doubt| doubt.step).collect(),
+                    Err(unknown_versions) => unknown_versions.into_iter().map(|unknown| unknown.step).collect(),
                 };
                 if !self.skip_any(&mut moves) {
                     break;
@@ -202,13 +208,13 @@ impl<'a> Route<'a> {
         moves.iter_mut().fold(false, |skipped, step| self.ask_skip_rules(step) | skipped)
     }
 
-    fn take_next_pass(&mut self) -> Result<Tried, Stop> {
+    fn take_next_pass(&mut self) -> Result<Tried, Blocked> {
         self.refused.clear();
         let mut suspended = Vec::new();
         for kind in StepKind::ALL {
             let candidates = match self.passes().candidates(kind) {
                 Ok(candidates) => candidates,
-                Err(doubts) => return self.settle(doubts).map(|()| Tried::Changed),
+                Err(unknown_versions) => return self.settle(unknown_versions).map(|()| Tried::Changed),
             };
             for candidate in candidates {
                 let moves = self.passes().moves(&candidate.pass);
@@ -227,7 +233,7 @@ impl<'a> Route<'a> {
         Ok(Tried::Passed)
     }
 
-    fn attempt(&mut self, candidate: &Candidate, mut moves: Vec<PendingStep>) -> Result<Tried, Stop> {
+    fn attempt(&mut self, candidate: &CandidatePass, mut moves: Vec<PendingStep>) -> Result<Tried, Blocked> {
         let Some(to) = moves.iter().filter_map(|step| step.step.to.known()).max().cloned() else {
             return Ok(Tried::Passed);
         };
@@ -239,7 +245,7 @@ impl<'a> Route<'a> {
             return Err(self.end_unknown());
         }
 
-        let (kind, mut state, mut record) = (candidate.pass.kind, self.state.clone(), Record::default());
+        let (kind, mut state, mut record) = (candidate.pass.kind, self.state.clone(), PlanParts::default());
         match schedule::run(self.cx, &mut state, &mut record, &candidate.pass, moves) {
             Ok(()) => {
                 record.waves.iter_mut().for_each(|wave| wave.pass = self.passes.len());
@@ -256,12 +262,12 @@ impl<'a> Route<'a> {
                 self.record.absorb(record);
                 Ok(Tried::Changed)
             }
-            Err(Stop::Refused) => {
+            Err(Blocked::Refused) => {
                 let findings = record.findings.list(self.cx.program, &state.cluster);
                 self.refused.push((Refusal { kind, to, findings }, record));
                 Ok(Tried::Passed)
             }
-            Err(Stop::Unknown) => {
+            Err(Blocked::Unknown) => {
                 self.record.absorb(record);
                 Err(self.end_unknown())
             }
@@ -270,20 +276,20 @@ impl<'a> Route<'a> {
 
     /// Skips the node if a rule says so. Otherwise the step keeps what the rules said, for when it starts.
     fn ask_skip_rules(&mut self, step: &mut PendingStep) -> bool {
-        let scene = self.cx.scene(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
+        let eval = self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
         let rules =
             self.cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Skip);
         let mut skips = Vec::new();
         let mut kept = Vec::new();
-        for note in rules.filter_map(|(index, _)| judge::ask(index, &scene)) {
-            match judge::unless_waived(note.clone(), note.clause, &scene) {
+        for note in rules.filter_map(|(index, _)| judge::ask(index, &eval)) {
+            match judge::unless_waived(note.clone(), note.clause, &eval) {
                 said if said.effect == Effect::Skip => skips.push(said),
                 _ if note.effect == Effect::Skip => kept.push(note),
                 said => kept.push(said),
             }
         }
-        skips.iter().for_each(|note| self.record.findings.report(note, &scene));
-        self.record.traces.extend(Trace::of(&scene, self.state.timed, Moment::Skipped, &skips, || None));
+        skips.iter().for_each(|note| self.record.findings.report(note, &eval));
+        self.record.traces.extend(tracer::trace(&eval, self.state.timed, Moment::Skipped, &skips, || None));
         step.skip_notes = kept;
         if !skips.is_empty() {
             self.state.skip(step.node, step.step.kind);
@@ -291,22 +297,22 @@ impl<'a> Route<'a> {
         !skips.is_empty()
     }
 
-    /// Every doubt must be skipped, or the plan is unknown.
-    fn settle(&mut self, doubts: Vec<UnknownVersion>) -> Result<(), Stop> {
-        if self.report_unskipped(doubts) { Err(self.end_unknown()) } else { Ok(()) }
+    /// Every node with an unknown version must be skipped, or the plan is unknown.
+    fn settle(&mut self, unknown_versions: Vec<UnknownVersion>) -> Result<(), Blocked> {
+        if self.report_unskipped(unknown_versions) { Err(self.end_unknown()) } else { Ok(()) }
     }
 
-    fn report_unskipped(&mut self, doubts: Vec<UnknownVersion>) -> bool {
+    fn report_unskipped(&mut self, unknown_versions: Vec<UnknownVersion>) -> bool {
         let mut any = false;
-        for UnknownVersion { mut step, note } in doubts {
+        for UnknownVersion { mut step, note } in unknown_versions {
             if !self.ask_skip_rules(&mut step) {
                 any = true;
                 step.skip_notes.retain(|note| note.effect == Effect::Unknown);
                 step.skip_notes.push(note);
-                let scene = self.cx.scene(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
-                step.skip_notes.iter().for_each(|note| self.record.findings.report(note, &scene));
-                self.record.traces.extend(Trace::of(
-                    &scene,
+                let eval = self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
+                step.skip_notes.iter().for_each(|note| self.record.findings.report(note, &eval));
+                self.record.traces.extend(tracer::trace(
+                    &eval,
                     self.state.timed,
                     Moment::Unknown,
                     &step.skip_notes,
@@ -318,11 +324,11 @@ impl<'a> Route<'a> {
     }
 
     fn report_unknown(&mut self, step: &PendingStep) {
-        let scene = self.cx.scene(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
-        let judgement = judge::judge(step, &scene, &self.state.cleared);
-        judgement.with(Effect::Unknown).for_each(|note| self.record.findings.report(note, &scene));
-        self.record.traces.extend(Trace::of(
-            &scene,
+        let eval = self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
+        let judgement = judge::judge(step, &eval, &self.state.cleared);
+        judgement.with(Effect::Unknown).for_each(|note| self.record.findings.report(note, &eval));
+        self.record.traces.extend(tracer::trace(
+            &eval,
             self.state.timed,
             Moment::Unknown,
             judgement.with(Effect::Unknown),
@@ -331,13 +337,13 @@ impl<'a> Route<'a> {
     }
 
     /// Names every version that is not known as well, since that is often why a rule could not tell.
-    fn end_unknown(&mut self) -> Stop {
+    fn end_unknown(&mut self) -> Blocked {
         let traces = self.record.traces.len();
         for kind in StepKind::ALL {
-            self.report_unskipped(self.passes().doubts(kind));
+            self.report_unskipped(self.passes().unknown_versions(kind));
         }
         self.record.traces.truncate(traces);
-        Stop::Unknown
+        Blocked::Unknown
     }
 
     fn passes(&self) -> Passes<'_> {
@@ -361,7 +367,8 @@ impl<'a> Route<'a> {
         let furthest = |kind: StepKind| {
             let claims = self.cx.claims.of_kind(kind).filter(|&(node, _)| !self.state.is_skipped(node, kind));
             let known = |node| version_of(self.state.cluster.node(node), kind).known();
-            let nodes: Vec<_> = claims.filter_map(|(node, claim)| Some((known(node)?, claim.target.known()))).collect();
+            let nodes: Vec<_> =
+                claims.filter_map(|(node, claim)| Some((known(node)?, claim.desired.version.known()))).collect();
             let any =
                 |order| nodes.iter().any(|(version, target)| target.is_some_and(|it| (*version).cmp(it) == order));
             // In a rollback, the newest node is the one that has come the least far.

@@ -7,8 +7,9 @@ use chrono::TimeDelta;
 
 use super::context::Context;
 use super::soak::Soaking;
+use super::stage::built_in_stage;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Etcd, Fact, Node, SoakedVersion, StepInFlight, StepKind, Version};
+use crate::api::{ClusterFacts, Etcd, Fact, Goal, Node, SoakedVersion, StepInFlight, StepKind, Version};
 use crate::facts::{Cluster, NodeId};
 use crate::policy::ClauseId;
 
@@ -23,7 +24,7 @@ pub(super) struct State {
     pub timed: bool,
     pub followers: Fact<Version>,
     /// By when they end.
-    pub flights: BTreeMap<(Time, NodeId), Flight>,
+    pub running: BTreeMap<(Time, NodeId), RunningStep>,
     /// Rules that are assumed to have stopped waiting.
     pub cleared: Vec<ClauseId>,
     /// When each soak ends.
@@ -33,17 +34,18 @@ pub(super) struct State {
     /// The same, by time.
     pub cooldown_ends: BTreeSet<(Time, NodeId, usize)>,
     /// By node, then by `StepKind`.
-    skipped: Vec<[bool; 3]>,
+    skipped: Vec<[bool; StepKind::ALL.len()]>,
 }
 
 #[derive(Clone)]
-pub(super) struct Flight {
+pub(super) struct RunningStep {
     pub node: NodeId,
     pub kind: StepKind,
+    pub goal: Goal,
     pub to: Version,
     /// None if the upgrade has been deleted.
     pub upgrade: Option<usize>,
-    /// Its place among the stages; see `lineup`.
+    /// Its place among the stages; see `Queued::stage`.
     pub stage: usize,
     /// The controller started it, so the facts may show the node in the middle of it.
     pub real: bool,
@@ -103,12 +105,12 @@ impl State {
         let parts = &program.parts;
         let stage_index = |id: &str| parts.stages.iter().position(|stage| program[stage.clause].id == id);
         let mut state = Self {
-            skipped: vec![[false; 3]; cluster.nodes().len()],
+            skipped: vec![[false; StepKind::ALL.len()]; cluster.nodes().len()],
             cluster,
             clock: now,
             timed: true,
             followers: cx.facts.followers.clone(),
-            flights: BTreeMap::new(),
+            running: BTreeMap::new(),
             cleared: Vec::new(),
             soaks: BTreeMap::new(),
             cooldowns: BTreeMap::new(),
@@ -136,19 +138,20 @@ impl State {
         for step in &run.in_flight {
             let Some(node) = state.cluster.find(&step.node) else { continue };
             let stage = step.stage.as_deref().and_then(stage_index);
-            let flight = Flight {
+            let running_step = RunningStep {
                 node,
                 kind: step.kind,
+                goal: step.goal,
                 to: step.to.clone(),
                 upgrade: program.find_upgrade(&step.upgrade, step.kind),
-                stage: stage.unwrap_or_else(|| super::ordering::built_in_stage(program, state.cluster.node(node))),
+                stage: stage.unwrap_or_else(|| built_in_stage(program, state.cluster.node(node))),
                 real: true,
             };
             // The followers' pods restart during a step on a control plane.
             if state.cluster.node(node).is_control_plane() && state.followers.known().is_none() {
                 state.followers = Fact::Absent;
             }
-            state.take_off(flight, (step.started_at + program.estimate(step.kind)).max(now + OVERDUE));
+            state.start(running_step, (step.started_at + program.estimate(step.kind)).max(now + OVERDUE));
         }
         state
     }
@@ -165,49 +168,51 @@ impl State {
         self.skipped[node][kind as usize] = true;
     }
 
-    pub fn take_off(&mut self, flight: Flight, end: Time) {
-        self.cluster.set_ready(flight.node, false);
-        self.flights.insert((end, flight.node), flight);
+    pub fn start(&mut self, running_step: RunningStep, end: Time) {
+        self.cluster.set_ready(running_step.node, false);
+        self.running.insert((end, running_step.node), running_step);
     }
 
-    pub fn next_landing(&self) -> Option<Time> {
-        self.flights.keys().next().map(|&(end, _)| end)
+    pub fn next_end(&self) -> Option<Time> {
+        self.running.keys().next().map(|&(end, _)| end)
     }
 
     /// Supposes that the earliest step in flight ends on its estimate, and moves the clock there.
-    pub fn land(&mut self, cx: &Context<'_>) -> Option<Flight> {
-        let ((end, node), flight) = self.flights.pop_first()?;
+    pub fn finish_next(&mut self, cx: &Context<'_>) -> Option<RunningStep> {
+        let ((end, node), running_step) = self.running.pop_first()?;
         self.clock = self.clock.max(end);
-        if flight.real {
+        if running_step.real {
             self.cluster.recover(node);
         }
-        self.cluster.set_version(node, flight.kind, flight.to.clone());
+        match running_step.goal {
+            Goal::Version => self.cluster.set_version(node, running_step.kind, running_step.to.clone()),
+        }
         self.cluster.set_ready(node, true);
-        if flight.kind == StepKind::ControlPlane && self.moves_followers(node, &flight.to) {
-            self.followers = Fact::Known(flight.to.clone());
+        if running_step.kind == StepKind::ControlPlane && self.moves_followers(node, &running_step.to) {
+            self.followers = Fact::Known(running_step.to.clone());
         }
         let parts = &cx.program.parts;
-        if let Some(soak) = parts.stages.get(flight.stage).and_then(|stage| stage.soak) {
-            let target = cx.claims.get(node, flight.kind).and_then(|claim| claim.target.known());
-            let of = SoakedVersion::on_the_way(flight.kind, &flight.to, target);
-            self.soak(Soaking { stage: flight.stage, of: Some(of) }, end + soak);
+        if let Some(soak) = parts.stages.get(running_step.stage).and_then(|stage| stage.soak) {
+            let target = cx.claims.get(node, running_step.kind).and_then(|claim| claim.desired.version.known());
+            let of = SoakedVersion::on_the_way(running_step.kind, &running_step.to, target);
+            self.soak(Soaking { stage: running_step.stage, of: Some(of) }, end + soak);
         }
         for (index, cooldown) in self.cooldowns_after(cx, node) {
             self.cool(node, index, end + cooldown);
         }
-        Some(flight)
+        Some(running_step)
     }
 
-    pub fn land_all(&mut self, cx: &Context<'_>) {
-        while self.land(cx).is_some() {}
+    pub fn finish_all(&mut self, cx: &Context<'_>) {
+        while self.finish_next(cx).is_some() {}
     }
 
     /// The budgets that go on counting this node after a step, and for how long. A match that fails counts it.
     pub fn cooldowns_after(&self, cx: &Context<'_>, node: NodeId) -> Vec<(usize, TimeDelta)> {
-        let scene = cx.scene(&self.cluster, node, None, self.clock);
-        let budgets = scene.candidates(&cx.shortlists.budgets).into_iter();
+        let eval = cx.eval(&self.cluster, node, None, self.clock);
+        let budgets = eval.candidates(&cx.shortlists.budgets).into_iter();
         let budgets = budgets.map(|index| (index, &cx.program.parts.budgets[index]));
-        let counts = |clause| !matches!(scene.matches(clause), Ok(false));
+        let counts = |clause| !matches!(eval.matches(clause), Ok(false));
         budgets
             .filter_map(|(index, budget)| Some((index, budget.cooldown.filter(|_| counts(budget.clause))?)))
             .collect()

@@ -1,13 +1,10 @@
 //! Why one node is held, or placed where it is.
 
 use super::Finding;
-use super::context::EvalContext;
-use super::findings::{Findings, Note};
 use crate::api::Position;
 use crate::api::time::Time;
 use crate::facts::Step;
-use crate::policy::ClauseId;
-use crate::policy::cel::{Expression, Part};
+use crate::policy::cel::Part;
 
 /// One moment in the planning of one of the node's steps.
 #[derive(Debug)]
@@ -51,53 +48,4 @@ pub struct Evaluated {
     pub source: Position,
     /// `match`, `require`, `by` or `groupBy`, with the value of each sub-expression.
     pub fields: Vec<(&'static str, Vec<Part>)>,
-}
-
-impl Trace {
-    /// None unless the scene is about the traced node, and something happened to it.
-    pub(super) fn of<'n>(
-        scene: &EvalContext<'_>,
-        timed: bool,
-        moment: Moment,
-        notes: impl IntoIterator<Item = &'n Note>,
-        placement: impl FnOnce() -> Option<Placement>,
-    ) -> Option<Self> {
-        let program = scene.cx.program;
-        scene.cx.options.trace.as_ref().filter(|name| **name == scene.cluster.node(scene.node).name)?;
-        let (mut findings, mut notes) = (Findings::default(), notes.into_iter().peekable());
-        let scene = &scene.at(notes.peek().and_then(|note| note.said_at));
-        notes.for_each(|note| findings.report(note, scene));
-        let findings = findings.list(program, scene.cluster);
-        if findings.is_empty() && moment != Moment::Started {
-            return None;
-        }
-        let parts = &program.parts;
-        let rules = parts.rules.iter().map(|rule| evaluate(scene, rule.clause, "require", Some(&rule.require)));
-        let windows = parts.windows.iter().flatten().map(|window| window.clause);
-        let matched =
-            windows.chain(parts.freezes.iter().map(|f| f.clause)).chain(parts.stages.iter().map(|s| s.clause));
-        let clauses = rules
-            .chain(matched.map(|clause| evaluate(scene, clause, "", None)))
-            .chain(parts.order.iter().map(|key| evaluate(scene, key.clause, "by", Some(&key.by))))
-            .chain(
-                parts.budgets.iter().map(|budget| evaluate(scene, budget.clause, "groupBy", budget.group_by.as_ref())),
-            );
-        let time = timed.then_some(scene.now);
-        Some(Self {
-            step: scene.step?.clone(),
-            moment,
-            time,
-            placement: placement(),
-            findings,
-            clauses: clauses.collect(),
-        })
-    }
-}
-
-fn evaluate(scene: &EvalContext<'_>, id: ClauseId, name: &'static str, body: Option<&Expression>) -> Evaluated {
-    let (clause, bindings) = (&scene.cx.program[id], scene.bindings(id));
-    let matcher = clause.matcher.as_ref().map(|matcher| ("match", matcher));
-    let body = body.filter(|_| clause.matches(&bindings) == Ok(true)).map(|body| (name, body));
-    let fields = matcher.into_iter().chain(body).map(|(name, expression)| (name, expression.explain(&bindings)));
-    Evaluated { id: clause.id.clone(), source: clause.location.position(), fields: fields.collect() }
 }

@@ -1,9 +1,10 @@
 //! Warnings that no step of the schedule would bring up.
 
 use super::context::Context;
-use super::findings::{Findings, Note};
+use super::findings::Findings;
+use super::note::Note;
 use super::passes::Passes;
-use super::state::{Flight, State};
+use super::state::{RunningStep, State};
 use super::{Effect, judge};
 use crate::api::{Fact, Otherwise, StepKind};
 use crate::facts::Cluster;
@@ -43,17 +44,15 @@ fn idle_soaks(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static st
     let shortlist = Shortlist::new(program, stages.iter().map(|stage| stage.clause));
     let (mut idle, mut used) = (vec![None; stages.len()], vec![false; stages.len()]);
     for node in 0..cluster.nodes().len() {
-        let scene = cx.scene(cluster, node, None, cx.options.now);
+        let eval = cx.eval(cluster, node, None, cx.options.now);
         let selected = StepKind::ALL.into_iter().any(|kind| cx.claims.get(node, kind).is_some());
         let mut taken = false;
-        for place in scene.candidates(&shortlist) {
-            let fits = scene.matches(stages[place].clause);
+        for place in eval.candidates(&shortlist) {
+            let fits = eval.matches(stages[place].clause);
             match (selected, taken) {
                 _ if matches!(fits, Ok(false)) => continue,
                 (true, false) => used[place] = true,
-                (true, true) => {
-                    idle[place] = Some("earlier stages take all its selected nodes. PendingStep it before them")
-                }
+                (true, true) => idle[place] = Some("earlier stages take all its selected nodes. Move it before them"),
                 (false, _) => _ = idle[place].get_or_insert("no upgrade selects any of its nodes. Select one of them"),
             }
             taken |= fits.is_ok();
@@ -66,20 +65,20 @@ fn idle_soaks(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static st
 /// Otherwise a warning would vanish from the status just as its step begins.
 fn of_steps_in_flight(cx: &Context<'_>, state: &State, findings: &mut Findings) {
     let rules = cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Warn);
-    if state.flights.is_empty() || rules.clone().next().is_none() {
+    if state.running.is_empty() || rules.clone().next().is_none() {
         return;
     }
     let mut cluster = state.cluster.clone();
-    for Flight { node, kind, to, .. } in state.flights.values() {
+    for RunningStep { node, kind, to, .. } in state.running.values() {
         let Some(claim) = cx.claims.get(*node, *kind) else { continue };
         let step = Passes { cx, state }.step(*kind, *node, claim, Fact::Known(to.clone())).step;
         // As at its permit.
         cluster.recover(*node);
         cluster.set_ready(*node, true);
-        let scene = cx.scene(&cluster, *node, Some(&step), cx.options.now);
-        let notes = rules.clone().filter_map(|(rule, _)| judge::ask(rule, &scene));
+        let eval = cx.eval(&cluster, *node, Some(&step), cx.options.now);
+        let notes = rules.clone().filter_map(|(rule, _)| judge::ask(rule, &eval));
         for note in notes.filter(|note| note.effect == Effect::Warn) {
-            findings.report(&judge::unless_waived(note.clone(), note.clause, &scene), &scene);
+            findings.report(&judge::unless_waived(note.clone(), note.clause, &eval), &eval);
         }
         cluster.set_ready(*node, false);
     }
@@ -100,10 +99,10 @@ fn unmatched(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static str
         if left == 0 {
             break;
         }
-        let scene = cx.scene(cluster, node, None, cx.options.now);
-        for place in scene.candidates(&shortlist) {
+        let eval = cx.eval(cluster, node, None, cx.options.now);
+        for place in eval.candidates(&shortlist) {
             // One that cannot be evaluated may fit.
-            if !fits[place] && !matches!(scene.matches(guards[place].0), Ok(false)) {
+            if !fits[place] && !matches!(eval.matches(guards[place].0), Ok(false)) {
                 (fits[place], left) = (true, left - 1);
             }
         }

@@ -2,6 +2,7 @@
 
 use super::{Moves, Program, Upgrade};
 use crate::api::{Fact, Node, Role, StepKind, Version};
+use crate::facts::Desired;
 
 impl Upgrade {
     pub fn selects(&self, node: &Node) -> bool {
@@ -25,6 +26,10 @@ impl Upgrade {
     pub fn kinds_moved(&self, node: &Node) -> impl Iterator<Item = StepKind> {
         let selected = self.selects(node);
         StepKind::ALL.into_iter().filter(move |&kind| selected && self.makes(kind, node.role))
+    }
+
+    pub fn desired(&self, node: &Node) -> Desired {
+        Desired { version: self.target_of(node) }
     }
 
     pub fn target_of(&self, node: &Node) -> Fact<Version> {

@@ -8,7 +8,7 @@ use super::FactsSummary;
 use super::style::{BOLD, CYAN, DIM, PLAIN};
 use super::words::{self, fold, printable};
 use crate::api::{Fact, Node, Position};
-use crate::plan::{Aim, Effect, Evaluated, Finding, Moment, Placement, Plan, PlannedStep, Relation, Trace};
+use crate::plan::{Effect, Evaluated, Finding, Moment, NodeTarget, Ownership, Placement, Plan, PlannedStep, Trace};
 
 const NODES_NAMED: usize = 8;
 
@@ -16,7 +16,7 @@ pub struct Question<'a> {
     /// The node that the plan traced.
     pub node: Option<&'a Node>,
     /// The node's, to each upgrade.
-    pub relations: Vec<Relation>,
+    pub relations: Vec<Ownership>,
     /// An id and its place. None: everything about the node.
     pub clause: Option<(&'a str, Position)>,
     pub verbose: bool,
@@ -110,13 +110,15 @@ impl Page<'_> {
 
     fn without_steps(&mut self, node: &Node) {
         self.line(1, PLAIN, "The plan comes to no step for it.");
-        for Relation { kind, name, aim } in &self.question.relations {
+        for Ownership { kind, name, aim } in &self.question.relations {
             let relation = match aim {
-                Aim::Target(target) => format!("has the target {target}"),
-                Aim::Overridden(Some(own)) => format!("gives way to the Node's version annotation, {own}"),
-                Aim::Overridden(None) => "gives way to the Node's version annotation, which is no version".to_owned(),
-                Aim::MovesNothing => "moves nothing on it: see `controlPlaneOnly` and `kubelets`".to_owned(),
-                Aim::Unselected(selector) => format!("does not select it: see {selector}"),
+                NodeTarget::Target(target) => format!("has the target {target}"),
+                NodeTarget::Overridden(Some(own)) => format!("gives way to the Node's version annotation, {own}"),
+                NodeTarget::Overridden(None) => {
+                    "gives way to the Node's version annotation, which is no version".to_owned()
+                }
+                NodeTarget::MovesNothing => "moves nothing on it: see `controlPlaneOnly` and `kubelets`".to_owned(),
+                NodeTarget::Unselected(selector) => format!("does not select it: see {selector}"),
             };
             self.line(1, PLAIN, &format!("{kind} {name} {relation}."));
         }

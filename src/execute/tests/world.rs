@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::api::time::Time;
 use crate::api::{
-    Failure, FailureReason, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind,
+    Failure, FailureReason, Goal, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind,
 };
 use crate::execute::{Check, Host, HostError, KubeError, Outcome, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, WayImages};
@@ -312,6 +312,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
     let step = StepInFlight {
         node: node.into(),
         kind,
+        goal: Goal::Version,
         from: v(from),
         to: v(to),
         followers_only: false,

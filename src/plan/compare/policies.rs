@@ -1,7 +1,8 @@
 //! Changes to policies: their mode, what they declare, their rules and their waivers.
 
-use super::Direction::{Changed, Looser, Stricter};
-use super::{Change, Direction, Log, Pair, Side, pair, schedules};
+use super::Direction::{self, Changed, Looser, Stricter};
+use super::change::{Log, Pair, pair};
+use super::{Change, Side, schedules};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Mode, Otherwise, Rule, UpgradePolicySpec, Version, Waiver};
 

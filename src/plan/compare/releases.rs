@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Direction::{Changed, Looser, Stricter};
-use super::{Change, Log, Side};
+use super::change::Log;
+use super::{Change, Side};
 use crate::api::{Minor, StepKind, Version};
 
 pub(super) fn compare(changes: &mut Vec<Change>, base: Side<'_>, head: Side<'_>) {

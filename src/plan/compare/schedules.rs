@@ -2,8 +2,8 @@
 
 use chrono::TimeDelta;
 
-use super::Direction::{Changed, Looser, Stricter};
-use super::{Direction, Log, Pair, pair};
+use super::Direction::{self, Changed, Looser, Stricter};
+use super::change::{Log, Pair, pair};
 use crate::api::time::{Time, parse_duration, parse_time};
 use crate::api::{Budget, CountOrPercent, Freeze, OrderKey, Stage, UpgradePolicySpec, Window};
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Direction::{Changed, Looser, Stricter};
-use super::{Change, Direction, Log, Pair, Side, pair};
+use super::Direction::{self, Changed, Looser, Stricter};
+use super::change::{Log, Pair, pair};
+use super::{Change, Side};
 use crate::api::{Documents, GROUP, Origin, Procedure};
 use crate::policy::{Approval, HealthCheck, Moves, Program, Upgrade};
 

@@ -4,28 +4,28 @@ use std::collections::BTreeSet;
 
 use chrono::TimeDelta;
 
-use super::queue::{ForkId, Queue};
+use super::queue::{BranchId, Queue};
 use crate::api::time::Time;
 use crate::plan::budgets::{BudgetMembership, BudgetTracker, Full};
-use crate::plan::findings::Note;
+use crate::plan::note::Note;
 use crate::plan::timetable::Gate;
 use crate::policy::ClauseId;
 
 #[derive(Default)]
-pub(super) struct Lines {
-    queue: Queue<Trait>,
-    /// By fork. Only a leaf is a line.
+pub struct Lines {
+    queue: Queue<Attribute>,
+    /// By branch. Only a leaf is a line.
     lines: Vec<Option<Line>>,
     /// By step, from `first_step`.
-    line_of: Vec<ForkId>,
+    line_of: Vec<BranchId>,
     first_step: usize,
     /// What is put aside until the next instant.
-    passed_over: Vec<ForkId>,
+    passed_over: Vec<BranchId>,
     /// The lines that are put aside until a time.
-    parked: BTreeSet<(Time, ForkId)>,
+    parked: BTreeSet<(Time, BranchId)>,
 }
 
-pub(super) struct Line {
+pub struct Line {
     /// Its gates in the timetable, or why they are not known.
     pub gates: Result<usize, Box<Note>>,
     /// The gates of which its steps already have a finding.
@@ -35,17 +35,17 @@ pub(super) struct Line {
 }
 
 /// What decides whether a step has a slot.
-pub(super) struct Standing {
+pub struct StepAttributes {
     pub upgrade: usize,
     pub control_plane: bool,
     /// The end of its own cooldown will set the node apart from those that it is like.
     pub cooling: bool,
     /// The budgets with the fewest groups come first, since one full group there holds the most.
-    pub seats: Vec<BudgetMembership>,
+    pub memberships: Vec<BudgetMembership>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Trait {
+enum Attribute {
     Upgrade(usize),
     ControlPlane(bool),
     Alone(usize),
@@ -56,13 +56,15 @@ enum Trait {
 
 impl Lines {
     /// Steps are added in their order.
-    pub fn add(&mut self, step: usize, standing: Standing, gates: Result<usize, Box<Note>>) {
-        let Standing { upgrade, control_plane, cooling, seats } = standing;
-        let path = [Trait::Upgrade(upgrade), Trait::ControlPlane(control_plane)].into_iter();
-        let path = path
-            .chain((cooling || gates.is_err()).then_some(Trait::Alone(step)))
-            .chain(seats.into_iter().flat_map(|seat| [Trait::Budget(seat.budget), Trait::BudgetMembership(seat)]))
-            .chain([Trait::Gates(gates.as_ref().ok().copied())]);
+    pub fn add(&mut self, step: usize, attributes: StepAttributes, gates: Result<usize, Box<Note>>) {
+        let StepAttributes { upgrade, control_plane, cooling, memberships } = attributes;
+        let path = [Attribute::Upgrade(upgrade), Attribute::ControlPlane(control_plane)].into_iter();
+        let path =
+            path.chain((cooling || gates.is_err()).then_some(Attribute::Alone(step)))
+                .chain(memberships.into_iter().flat_map(|membership| {
+                    [Attribute::Budget(membership.budget), Attribute::BudgetMembership(membership)]
+                }))
+                .chain([Attribute::Gates(gates.as_ref().ok().copied())]);
         let leaf = self.queue.leaf(path);
         self.lines.resize_with(self.lines.len().max(leaf + 1), || None);
         self.lines[leaf].get_or_insert(Line { gates, reported: Vec::new(), awaited: None });
@@ -78,7 +80,7 @@ impl Lines {
         self.queue.first()
     }
 
-    pub fn id(&self, step: usize) -> ForkId {
+    pub fn id(&self, step: usize) -> BranchId {
         self.line_of[step - self.first_step]
     }
 
@@ -92,7 +94,7 @@ impl Lines {
     }
 
     /// The steps that are in this step's line at present.
-    pub fn company(&self, step: usize) -> impl Iterator<Item = usize> {
+    pub fn steps_in_line(&self, step: usize) -> impl Iterator<Item = usize> {
         self.queue.steps(self.id(step))
     }
 
@@ -105,20 +107,22 @@ impl Lines {
     }
 
     /// Passes over every step that lacks a slot for one of the same reasons. Within an instant, no slot comes free.
-    pub fn pass_over_full(&mut self, step: usize, reasons: &[Full], ledger: &BudgetTracker) {
-        let shares_a_reason = |(_, shared): &(ForkId, Trait)| {
+    pub fn pass_over_full(&mut self, step: usize, reasons: &[Full], budgets: &BudgetTracker) {
+        let shares_a_reason = |(_, shared): &(BranchId, Attribute)| {
             reasons.iter().any(|&reason| match (reason, *shared) {
-                (Full::Parallelism(_), Trait::Upgrade(_)) | (Full::ControlPlane, Trait::ControlPlane(_)) => true,
-                (Full::Group { budget, .. }, Trait::BudgetMembership(seat)) => seat.budget == budget,
-                (Full::OtherGroup { budget, .. }, Trait::Budget(shared)) => shared == budget,
+                (Full::Parallelism(_), Attribute::Upgrade(_)) | (Full::ControlPlane, Attribute::ControlPlane(_)) => {
+                    true
+                }
+                (Full::Group { budget, .. }, Attribute::BudgetMembership(membership)) => membership.budget == budget,
+                (Full::OtherGroup { budget, .. }, Attribute::Budget(shared)) => shared == budget,
                 _ => false,
             })
         };
         let widest = self.queue.path(self.id(step)).filter(shares_a_reason).last();
-        let (fork, shared) = widest.expect("every reason is about something on the path");
-        let except = if let Trait::Budget(budget) = shared { ledger.seats_whose_turn_it_is(budget) } else { None };
-        self.queue.put_aside(fork, except.into_iter().flatten().map(Trait::BudgetMembership));
-        self.passed_over.push(fork);
+        let (branch, shared) = widest.expect("every reason is about something on the path");
+        let except = if let Attribute::Budget(budget) = shared { budgets.memberships_with_turn(budget) } else { None };
+        self.queue.put_aside(branch, except.into_iter().flatten().map(Attribute::BudgetMembership));
+        self.passed_over.push(branch);
     }
 
     /// Passes over this step's line for the present instant.
@@ -133,14 +137,14 @@ impl Lines {
         self.parked.extend(until.map(|until| (until, self.id(step))));
     }
 
-    pub fn next_alarm(&self) -> Option<Time> {
+    pub fn next_wake(&self) -> Option<Time> {
         self.parked.first().map(|&(time, _)| time)
     }
 
     pub fn begin_instant(&mut self, now: Time) {
-        self.passed_over.drain(..).for_each(|fork| self.queue.take_back(fork));
-        // What a line waits for may end within the minute before its alarm.
-        while self.next_alarm().is_some_and(|alarm| alarm - now < TimeDelta::minutes(1))
+        self.passed_over.drain(..).for_each(|branch| self.queue.take_back(branch));
+        // What a line waits for may end within the minute before it is woken.
+        while self.next_wake().is_some_and(|alarm| alarm - now < TimeDelta::minutes(1))
             && let Some((_, line)) = self.parked.pop_first()
         {
             self.queue.take_back(line);

@@ -1,101 +1,75 @@
 //! The schedule of one pass.
 //!
-//! An instant looks at `lines` of steps, and not at each node. Rules are asked only of a step that has a slot and whose
+//! Steps that budgets and time treat alike wait in one line, so the work at each instant grows with the lines, not the nodes.
+//! Rules are asked only of a step that has a slot and whose
 //! time has come.
 
+mod base;
 mod held;
 mod lines;
 mod queue;
 mod start;
 mod stop;
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+pub use stop::Blocked;
 
+use std::collections::BTreeSet;
+
+use self::base::{Schedule, eval};
 use self::held::{Cause, Held};
-use self::lines::{Lines, Standing};
+use self::lines::Lines;
 use super::budgets::BudgetTracker;
-use super::context::{Context, EvalContext};
-use super::findings::Note;
-use super::judge::{Judgement, judge};
+use super::context::Context;
 use super::ordering::{self, Queued};
 use super::passes::PendingStep;
-use super::record::Record;
-use super::soak::{Members, Soaking};
+use super::proof::StageMembers;
+use super::record::PlanParts;
 use super::state::State;
 use super::timetable::{Gate, Opening, Timetable};
-use super::{Effect, Moment, precheck};
+use super::{Effect, Moment};
 use crate::api::OpenPass;
 use crate::api::time::Time;
-use crate::policy::ClauseId;
-
-/// Why a pass cannot be finished. The findings are in its record.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
-    Refused,
-    Unknown,
-}
-
-pub(super) struct Schedule<'a> {
-    cx: &'a Context<'a>,
-    pass: &'a OpenPass,
-    state: &'a mut State,
-    record: &'a mut Record,
-    ledger: BudgetTracker,
-    timetable: Timetable,
-    /// Every step of the pass, in order. A step is named by its place here.
-    lineup: Vec<Queued>,
-    /// The steps of the stage that is running.
-    stage: Range<usize>,
-    /// Those of them that have not started.
-    waiting: BTreeSet<usize>,
-    /// The soaks that the stage may wait for, and when they end.
-    soaks: Vec<(Soaking, Time)>,
-    members: Members,
-    lines: Lines,
-    held: Held,
-    /// What windows, freezes or budgets match can change with every step.
-    shifting: bool,
-    /// What the next wave will have waited for.
-    awaited: BTreeSet<ClauseId>,
-}
 
 /// Runs a pass to its end, supposing that each step takes its estimate.
-pub(super) fn run(
+pub fn run(
     cx: &Context<'_>,
     state: &mut State,
-    record: &mut Record,
+    record: &mut PlanParts,
     pass: &OpenPass,
     moves: Vec<PendingStep>,
-) -> Result<(), Stop> {
-    let mut faults = Vec::new();
-    let lineup = ordering::arrange(cx, state, moves, &mut faults);
-    let first_stage = lineup.first().map(|queued| queued.stage);
-    if state.flights.values().any(|flight| flight.kind != pass.kind || Some(flight.stage) != first_stage) {
-        state.land_all(cx);
+) -> Result<(), Blocked> {
+    let mut failures = Vec::new();
+    let steps_in_order = ordering::arrange(cx, state, moves, &mut failures);
+    let first_stage = steps_in_order.first().map(|queued| queued.stage);
+    if state
+        .running
+        .values()
+        .any(|running_step| running_step.kind != pass.kind || Some(running_step.stage) != first_stage)
+    {
+        state.finish_all(cx);
     }
-    let ledger = BudgetTracker::new(cx, state, pass.kind, &mut faults);
-    let members = Members::new(cx, state, pass, &lineup);
+    let budgets = BudgetTracker::new(cx, state, pass.kind, &mut failures);
+    let members = StageMembers::new(cx, state, pass, &steps_in_order);
     let mut schedule = Schedule {
         members,
         cx,
         pass,
         state,
         record,
-        ledger,
-        timetable: Timetable::new(lineup.len()),
-        lineup,
+        budgets,
+        timetable: Timetable::new(steps_in_order.len()),
+        steps_in_order,
         stage: 0..0,
         waiting: BTreeSet::new(),
         soaks: Vec::new(),
         lines: Lines::default(),
         held: Held::default(),
-        shifting: cx.program.schedules_by_other_nodes(),
+        reads_other_nodes: cx.program.schedules_by_other_nodes(),
         awaited: BTreeSet::new(),
     };
-    schedule.check(faults)?;
+    schedule.check(failures)?;
     while schedule.enter_next_stage() {
-        while !schedule.waiting.is_empty() || !schedule.state.flights.is_empty() {
+        while !schedule.waiting.is_empty() || !schedule.state.running.is_empty() {
             match schedule.next()? {
                 Some(later) => schedule.advance(later)?,
                 None if schedule.waiting.is_empty() => {}
@@ -109,16 +83,16 @@ pub(super) fn run(
 impl Schedule<'_> {
     /// Starts every step that may start at the state's clock. Returns when there will next be something to decide,
     /// or None if only new facts can move the stage.
-    fn next(&mut self) -> Result<Option<Time>, Stop> {
+    fn next(&mut self) -> Result<Option<Time>, Blocked> {
         self.lines.begin_instant(self.state.clock);
         let mut started = Vec::new();
         let mut opens: Option<Time> = None;
         let mut lacks_slot = false;
         while let Some(index) = self.lines.first() {
-            let full: Vec<_> = self.ledger.full(self.cx, self.state, &self.lineup[index].step).collect();
+            let full: Vec<_> = self.budgets.full(self.cx, self.state, &self.steps_in_order[index].step).collect();
             if !full.is_empty() {
                 lacks_slot = true;
-                self.lines.pass_over_full(index, &full, &self.ledger);
+                self.lines.pass_over_full(index, &full, &self.budgets);
                 continue;
             }
             let gates = self.lines.of(index).gates.clone();
@@ -132,7 +106,7 @@ impl Schedule<'_> {
                     Some(time)
                 }
                 Opening::Later | Opening::NoWindow(_) | Opening::NoTime(_) => None,
-                Opening::Unknown(note) => return Err(self.fail(vec![(self.lineup[index].step.node, *note)])),
+                Opening::Unknown(note) => return Err(self.fail(vec![(self.steps_in_order[index].step.node, *note)])),
             };
             if gates.is_ok_and(|gates| self.timetable.is_volatile(gates)) {
                 self.lines.pass_over(index);
@@ -145,21 +119,22 @@ impl Schedule<'_> {
             self.report_missing_slots(self.waiting.clone());
         }
         self.close_wave(started);
-        let next = [opens, self.lines.next_alarm(), self.state.next_landing()].into_iter().flatten().min();
+        let next = [opens, self.lines.next_wake(), self.state.next_end()].into_iter().flatten().min();
         // A cooldown is waited out, so that it is not reported among what only new facts can clear.
-        let is_full = |&index: &usize| self.ledger.full(self.cx, self.state, &self.lineup[index].step).next().is_some();
+        let is_full =
+            |&index: &usize| self.budgets.full(self.cx, self.state, &self.steps_in_order[index].step).next().is_some();
         let cooled = self.state.cooldown_ends.first().map(|&(end, ..)| end);
         let cooled = cooled.filter(|_| lacks_slot || (next.is_none() && self.waiting.iter().any(is_full)));
         Ok(next.into_iter().chain(cooled).min())
     }
 
     /// Asks the rules about the first step of a line, which then starts or steps aside.
-    fn consider(&mut self, index: usize, started: &mut Vec<start::Started>) -> Result<(), Stop> {
+    fn consider(&mut self, index: usize, started: &mut Vec<start::Started>) -> Result<(), Blocked> {
         let judgement = self.judge(index, &self.lines.of(index).gates);
         self.lines.leave(index);
-        let scene = scene(self.cx, self.state, &self.lineup[index].step);
+        let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
         let (line, rules) = (self.lines.id(index), &self.cx.program.parts.rules);
-        let by_rule = judgement.fickle_rule.map(|rule| (line, Cause::Rule(rule, scene.inputs(&rules[rule]))));
+        let by_rule = judgement.volatile_rule.map(|rule| (line, Cause::Rule(rule, eval.inputs(&rules[rule]))));
         let holds = by_rule.or(judgement.lacks_room.then_some((line, Cause::Room(index))));
         let holds = holds.filter(|_| !judgement.has(Effect::Skip));
         self.held.asked(index, holds, &mut self.lines);
@@ -175,29 +150,30 @@ impl Schedule<'_> {
     }
 
     /// Moves the clock, and ends the steps and cooldowns that are due.
-    fn advance(&mut self, now: Time) -> Result<(), Stop> {
+    fn advance(&mut self, now: Time) -> Result<(), Blocked> {
         self.state.clock = now;
         // A freeze with no end in sight holds the next wave, whatever else that then waits for.
         let (freezes, cleared) = (&self.cx.program.parts.freezes, &self.state.cleared);
         self.awaited.retain(|clause| cleared.contains(clause) && freezes.iter().any(|freeze| freeze.clause == *clause));
-        let mut faults = Vec::new();
+        let mut failures = Vec::new();
         let revision = self.state.cluster.revision();
-        while self.state.next_landing().is_some_and(|end| end <= now)
-            && let Some(flight) = self.state.land(self.cx)
+        while self.state.next_end().is_some_and(|end| end <= now)
+            && let Some(running_step) = self.state.finish_next(self.cx)
         {
-            self.ledger.count_flight(self.state, &flight, false);
-            let seated = self.ledger.seat(self.cx, self.state, flight.node, false);
-            faults.extend(seated.err().map(|note| (flight.node, *note)));
+            self.budgets.count_in_flight(self.state, &running_step, false);
+            let counted = self.budgets.assign(self.cx, self.state, running_step.node, false);
+            failures.extend(counted.err().map(|note| (running_step.node, *note)));
         }
         while let Some(&(end, node, budget)) = self.state.cooldown_ends.first().filter(|&&(end, ..)| end <= now) {
             self.state.cooldown_ends.pop_first();
-            self.ledger.refresh(self.state, node);
+            self.budgets.refresh(self.state, node);
             self.awaited.extend((end == now).then_some(self.cx.program.parts.budgets[budget].clause));
         }
-        self.check(faults)?;
+        self.check(failures)?;
         if self.state.cluster.revision() != revision {
-            if self.shifting {
-                return self.recount();
+            if self.reads_other_nodes {
+                let failures = self.recount();
+                return self.check(failures);
             }
             self.held.reconsider(&mut self.lines);
         }
@@ -206,8 +182,8 @@ impl Schedule<'_> {
 
     fn enter_next_stage(&mut self) -> bool {
         let first = self.stage.end;
-        let Some(stage) = self.lineup.get(first).map(|queued| queued.stage) else { return false };
-        self.stage = first..first + self.lineup[first..].partition_point(|queued| queued.stage == stage);
+        let Some(stage) = self.steps_in_order.get(first).map(|queued| queued.stage) else { return false };
+        self.stage = first..first + self.steps_in_order[first..].partition_point(|queued| queued.stage == stage);
         self.waiting = self.stage.clone().collect();
         // A stage that the controller is in the middle of does not wait for its own soak, even after an edit.
         let shape = |pass: &OpenPass| OpenPass { inputs: String::new(), ..pass.clone() };
@@ -216,62 +192,12 @@ impl Schedule<'_> {
         self.soaks
             .retain(|(soaking, until)| *until > self.state.clock && !(begun && soaking.is_from(stage, self.pass)));
         let proofs = self.members.before(stage, self.cx, self.state, self.pass);
-        for Queued { step, .. } in &mut self.lineup[self.stage.clone()] {
+        for Queued { step, .. } in &mut self.steps_in_order[self.stage.clone()] {
             step.unproven_stages = proofs.iter().filter_map(|proof| proof.ask(&step.step)).collect();
         }
-        self.survey();
+        self.precheck();
         self.form_lines();
         true
-    }
-
-    /// Holds until a waiting node changes.
-    fn survey(&mut self) {
-        let scenes = self.waiting.iter().map(|&index| scene(self.cx, self.state, &self.lineup[index].step));
-        let passed = precheck::passed(self.cx.program, &scenes.collect::<Vec<_>>(), self.pass.kind);
-        for (&index, passed) in self.waiting.iter().zip(passed) {
-            self.lineup[index].step.passed = passed;
-        }
-    }
-
-    fn recount(&mut self) -> Result<(), Stop> {
-        let mut faults = Vec::new();
-        self.ledger = BudgetTracker::new(self.cx, self.state, self.pass.kind, &mut faults);
-        self.form_lines();
-        self.check(faults)
-    }
-
-    fn form_lines(&mut self) {
-        (self.lines, self.held) = Default::default();
-        for index in self.waiting.clone() {
-            let gates = self.gates(index);
-            let PendingStep { node, upgrade, .. } = self.lineup[index].step;
-            let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
-            let standing = Standing {
-                upgrade,
-                control_plane: self.state.cluster.node(node).is_control_plane(),
-                cooling: cooldowns.any(|(_, &end)| end > self.state.clock),
-                seats: self.ledger.seats(node),
-            };
-            self.lines.add(index, standing, gates);
-        }
-    }
-
-    fn gates(&mut self, index: usize) -> Result<usize, Box<Note>> {
-        let step = &self.lineup[index].step;
-        self.timetable.enter(step, &scene(self.cx, self.state, step), &self.soaks, &self.state.cleared)
-    }
-
-    /// A step whose gates are not known is judged at once, which makes it unknown or denied.
-    fn opening(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Opening {
-        let scene = scene(self.cx, self.state, &self.lineup[index].step);
-        gates.as_ref().map_or(Opening::Now, |&gates| self.timetable.opening(gates, &scene, self.state.next_landing()))
-    }
-
-    fn judge(&self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {
-        let step = &self.lineup[index].step;
-        let mut judgement = judge(step, &scene(self.cx, self.state, step), &self.state.cleared);
-        judgement.notes.extend(gates.as_ref().err().map(|note| (**note).clone()));
-        judgement
     }
 
     /// Reports what closes the line of this step.
@@ -288,7 +214,8 @@ impl Schedule<'_> {
             {
                 continue;
             }
-            let steps: BTreeSet<_> = self.lines.company(step).chain(self.held.out_of(self.lines.id(step))).collect();
+            let steps: BTreeSet<_> =
+                self.lines.steps_in_line(step).chain(self.held.out_of(self.lines.id(step))).collect();
             for note in gate.notes(program, Effect::Wait, program.estimate(self.pass.kind)) {
                 let mut note = note.until(self.state.timed.then_some(until));
                 note.said_at = matches!(gate, Gate::Rule { .. }).then_some(closed_at);
@@ -300,20 +227,4 @@ impl Schedule<'_> {
             self.lines.of_mut(step).reported.push(gate);
         }
     }
-
-    fn report<'n>(&mut self, index: usize, notes: impl IntoIterator<Item = &'n Note>) {
-        let scene = scene(self.cx, self.state, &self.lineup[index].step);
-        for note in notes {
-            self.record.findings.report(note, &scene);
-        }
-    }
-
-    /// Whether the clock is still at the instant that the plan is made for.
-    fn is_present(&self) -> bool {
-        self.state.timed && self.state.clock == self.cx.options.now
-    }
-}
-
-fn scene<'a>(cx: &'a Context<'a>, state: &'a State, step: &'a PendingStep) -> EvalContext<'a> {
-    cx.scene(&state.cluster, step.node, Some(&step.step), state.clock)
 }

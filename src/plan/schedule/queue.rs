@@ -1,92 +1,92 @@
-//! Waiting steps in a tree, by what they have in common. Whatever holds one step under a fork holds them all, so a
-//! whole branch can be put aside at once, and the first step that is left is always at hand.
+//! Waiting steps in a tree, by what they have in common. Whatever holds one step under a branch holds them all, so all of
+//! them can be put aside at once, and the first step that is left is always at hand.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
-/// A place in `Queue::forks`.
-pub(super) type ForkId = usize;
+/// A place in `Queue::branches`.
+pub type BranchId = usize;
 
-const ROOT: ForkId = 0;
+const ROOT: BranchId = 0;
 
-pub(super) struct Queue<Key> {
-    forks: Vec<Fork<Key>>,
-    children: HashMap<(ForkId, Key), ForkId>,
+pub struct Queue<Key> {
+    branches: Vec<Branch<Key>>,
+    children: HashMap<(BranchId, Key), BranchId>,
 }
 
-struct Fork<Key> {
+struct Branch<Key> {
     /// None for the root.
-    parent: Option<(ForkId, Key)>,
+    parent: Option<(BranchId, Key)>,
     /// A leaf's steps, or else what each child offers.
     steps: BTreeSet<usize>,
     /// The only children that count, while some are put aside.
-    only: Option<Vec<ForkId>>,
+    only: Option<Vec<BranchId>>,
     /// Its first step that is not put aside.
     offers: Option<usize>,
 }
 
 impl<Key> Default for Queue<Key> {
     fn default() -> Self {
-        Self { forks: vec![Fork::under(None)], children: HashMap::new() }
+        Self { branches: vec![Branch::under(None)], children: HashMap::new() }
     }
 }
 
 impl<Key: Copy + Eq + Hash> Queue<Key> {
-    /// The fork at the end of this path, which is made if need be. Steps go only to forks that have no child.
-    pub fn leaf(&mut self, path: impl Iterator<Item = Key>) -> ForkId {
+    /// The branch at the end of this path, which is made if need be. Steps go only to branches that have no child.
+    pub fn leaf(&mut self, path: impl Iterator<Item = Key>) -> BranchId {
         path.fold(ROOT, |parent, key| {
             *self.children.entry((parent, key)).or_insert_with(|| {
-                self.forks.push(Fork::under(Some((parent, key))));
-                self.forks.len() - 1
+                self.branches.push(Branch::under(Some((parent, key))));
+                self.branches.len() - 1
             })
         })
     }
 
     pub fn first(&self) -> Option<usize> {
-        self.forks[ROOT].offers
+        self.branches[ROOT].offers
     }
 
-    pub fn steps(&self, leaf: ForkId) -> impl Iterator<Item = usize> {
-        self.forks[leaf].steps.iter().copied()
+    pub fn steps(&self, leaf: BranchId) -> impl Iterator<Item = usize> {
+        self.branches[leaf].steps.iter().copied()
     }
 
-    /// The forks from this one up, each with the key that leads to it.
-    pub fn path(&self, fork: ForkId) -> impl Iterator<Item = (ForkId, Key)> {
-        let forks = std::iter::successors(Some(fork), |&fork| Some(self.forks[fork].parent?.0));
-        forks.filter_map(|fork| Some((fork, self.forks[fork].parent?.1)))
+    /// The branches from this one up, each with the key that leads to it.
+    pub fn path(&self, branch: BranchId) -> impl Iterator<Item = (BranchId, Key)> {
+        let branches = std::iter::successors(Some(branch), |&branch| Some(self.branches[branch].parent?.0));
+        branches.filter_map(|branch| Some((branch, self.branches[branch].parent?.1)))
     }
 
-    pub fn insert(&mut self, leaf: ForkId, step: usize) {
-        self.forks[leaf].steps.insert(step);
+    pub fn insert(&mut self, leaf: BranchId, step: usize) {
+        self.branches[leaf].steps.insert(step);
         self.update(leaf);
     }
 
-    pub fn remove(&mut self, leaf: ForkId, step: usize) {
-        self.forks[leaf].steps.remove(&step);
+    pub fn remove(&mut self, leaf: BranchId, step: usize) {
+        self.branches[leaf].steps.remove(&step);
         self.update(leaf);
     }
 
-    /// Puts aside all that is under the fork, but for the children with these keys.
-    pub fn put_aside(&mut self, fork: ForkId, except: impl IntoIterator<Item = Key>) {
-        let kept = except.into_iter().filter_map(|key| self.children.get(&(fork, key)).copied());
-        self.forks[fork].only = Some(kept.collect());
-        self.update(fork);
+    /// Puts aside all that is under the branch, but for the children with these keys.
+    pub fn put_aside(&mut self, branch: BranchId, except: impl IntoIterator<Item = Key>) {
+        let kept = except.into_iter().filter_map(|key| self.children.get(&(branch, key)).copied());
+        self.branches[branch].only = Some(kept.collect());
+        self.update(branch);
     }
 
-    pub fn take_back(&mut self, fork: ForkId) {
-        self.forks[fork].only = None;
-        self.update(fork);
+    pub fn take_back(&mut self, branch: BranchId) {
+        self.branches[branch].only = None;
+        self.update(branch);
     }
 
-    fn update(&mut self, mut id: ForkId) {
+    fn update(&mut self, mut id: BranchId) {
         loop {
-            let offers = match &self.forks[id].only {
-                Some(children) => children.iter().filter_map(|&child| self.forks[child].offers).min(),
-                None => self.forks[id].steps.first().copied(),
+            let offers = match &self.branches[id].only {
+                Some(children) => children.iter().filter_map(|&child| self.branches[child].offers).min(),
+                None => self.branches[id].steps.first().copied(),
             };
-            let offered = std::mem::replace(&mut self.forks[id].offers, offers);
-            let Some((parent, _)) = self.forks[id].parent.filter(|_| offered != offers) else { return };
-            let steps = &mut self.forks[parent].steps;
+            let offered = std::mem::replace(&mut self.branches[id].offers, offers);
+            let Some((parent, _)) = self.branches[id].parent.filter(|_| offered != offers) else { return };
+            let steps = &mut self.branches[parent].steps;
             offered.inspect(|step| _ = steps.remove(step));
             steps.extend(offers);
             id = parent;
@@ -94,8 +94,8 @@ impl<Key: Copy + Eq + Hash> Queue<Key> {
     }
 }
 
-impl<Key> Fork<Key> {
-    fn under(parent: Option<(ForkId, Key)>) -> Self {
+impl<Key> Branch<Key> {
+    fn under(parent: Option<(BranchId, Key)>) -> Self {
         Self { parent, steps: BTreeSet::new(), only: None, offers: None }
     }
 }

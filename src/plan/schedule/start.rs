@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Schedule, scene};
+use super::Schedule;
+use super::base::eval;
 use crate::api::time::Time;
 use crate::api::{StepInFlight, StepKind};
-use crate::plan::findings::{Note, Text};
 use crate::plan::judge::Judgement;
-use crate::plan::ordering::stage_id;
+use crate::plan::note::{Note, NoteText};
 use crate::plan::passes::versions;
-use crate::plan::state::Flight;
-use crate::plan::{Effect, Grant, Moment, Permit, Placement, PlannedStep, Trace, Wave, room};
+use crate::plan::stage::stage_id;
+use crate::plan::state::RunningStep;
+use crate::plan::{Effect, Grant, Moment, Permit, PlannedStep, Wave, room};
 
-pub(super) struct Started {
+pub struct Started {
     step: PlannedStep,
     end: Time,
 }
@@ -23,7 +24,7 @@ impl Schedule<'_> {
         let planned = self.planned(index)?;
         let mut notes = judgement.notes.clone();
         if let Ok(&gates) = self.lines.of(index).gates.as_ref() {
-            notes.extend(self.timetable.waived(gates, &scene(self.cx, self.state, &self.lineup[index].step)));
+            notes.extend(self.timetable.waived(gates, &eval(self.cx, self.state, &self.steps_in_order[index].step)));
             self.record.zone = self.record.zone.or_else(|| self.timetable.zone(gates, self.cx.program));
         }
         notes.extend(judgement.cleared.iter().cloned());
@@ -40,14 +41,21 @@ impl Schedule<'_> {
             self.record.permits.extend(permit);
         }
 
-        let queued = &self.lineup[index];
+        let queued = &self.steps_in_order[index];
         let (node, end) = (queued.step.node, self.state.clock + queued.step.step.duration);
         let upgrade = Some(queued.step.upgrade);
-        let flight =
-            Flight { node, kind: planned.kind, to: planned.to.clone(), upgrade, stage: queued.stage, real: false };
-        self.ledger.count_flight(self.state, &flight, true);
-        self.state.take_off(flight, end);
-        self.ledger.refresh(self.state, node);
+        let running_step = RunningStep {
+            node,
+            kind: planned.kind,
+            goal: planned.goal,
+            to: planned.to.clone(),
+            upgrade,
+            stage: queued.stage,
+            real: false,
+        };
+        self.budgets.count_in_flight(self.state, &running_step, true);
+        self.state.start(running_step, end);
+        self.budgets.refresh(self.state, node);
         Some(Started { step: planned, end })
     }
 
@@ -55,7 +63,7 @@ impl Schedule<'_> {
         self.waiting.remove(&index);
         self.report(index, judgement.with(Effect::Skip));
         self.trace(index, Moment::Skipped, judgement.with(Effect::Skip));
-        self.state.skip(self.lineup[index].step.node, self.pass.kind);
+        self.state.skip(self.steps_in_order[index].step.node, self.pass.kind);
     }
 
     pub(super) fn close_wave(&mut self, started: Vec<Started>) {
@@ -65,32 +73,20 @@ impl Schedule<'_> {
             start: self.state.timed.then_some(self.state.clock),
             end: self.state.timed.then_some(end),
             pass: 0,
-            stage: stage_id(program, self.lineup[self.stage.start].stage),
+            stage: stage_id(program, self.steps_in_order[self.stage.start].stage),
             after: std::mem::take(&mut self.awaited).into_iter().map(|clause| program[clause].id.clone()).collect(),
             steps: started.into_iter().map(|started| started.step).collect(),
         });
     }
 
-    pub(super) fn trace<'n>(&mut self, index: usize, moment: Moment, notes: impl IntoIterator<Item = &'n Note>) {
-        let queued = &self.lineup[index];
-        let scene = scene(self.cx, self.state, &queued.step);
-        let placement = || Placement {
-            stage: stage_id(self.cx.program, queued.stage),
-            position: index + 1,
-            of: self.lineup.len(),
-            etcd_leader: queued.leader,
-            budgets: self.ledger.memberships(self.cx, &queued.step),
-        };
-        self.record.traces.extend(Trace::of(&scene, self.state.timed, moment, notes, || Some(placement())));
-    }
-
     fn planned(&self, index: usize) -> Option<PlannedStep> {
-        let step = &self.lineup[index].step;
+        let step = &self.steps_in_order[index].step;
         let (kind, (from, to)) = (step.step.kind, versions(step)?);
         Some(PlannedStep {
             kind,
+            goal: step.step.goal,
             node: self.state.cluster.node(step.node).name.clone(),
-            image: step.step.image.known().filter(|_| kind == StepKind::Talos).cloned(),
+            image: step.step.image.known().filter(|_| step.step.reboots()).cloned(),
             upgrade: step.step.upgrade.clone(),
             reboots: step.step.reboots(),
             drains: room::drains(self.cx, step),
@@ -101,7 +97,7 @@ impl Schedule<'_> {
     }
 
     fn drain_warnings(&self, index: usize, planned: &PlannedStep) -> Vec<Note> {
-        let (program, step) = (self.cx.program, &self.lineup[index].step);
+        let (program, step) = (self.cx.program, &self.steps_in_order[index].step);
         let evicts = planned.drains && !program.upgrades[step.upgrade].procedure.disable_eviction;
         let blockers = self.state.cluster.node(step.node).drain_blockers.iter().filter(|_| evicts);
         let warnings = blockers.map(|blocker| {
@@ -119,10 +115,10 @@ impl Schedule<'_> {
     }
 
     fn permit(&self, index: usize, planned: &PlannedStep, notes: &[Note]) -> Option<Permit> {
-        let (program, queued) = (self.cx.program, &self.lineup[index]);
+        let (program, queued) = (self.cx.program, &self.steps_in_order[index]);
         let step = &queued.step;
         let waivers = notes.iter().filter_map(|note| match &note.text {
-            Text::Waived(message) => Some((program[note.clause].id.clone(), message.clone())),
+            NoteText::Waived(message) => Some((program[note.clause].id.clone(), message.clone())),
             _ => None,
         });
         let cooldowns = self.state.cooldowns_after(self.cx, step.node).into_iter();
@@ -133,6 +129,7 @@ impl Schedule<'_> {
         let in_flight = StepInFlight {
             node: planned.node.clone(),
             kind: planned.kind,
+            goal: planned.goal,
             from: planned.from.clone(),
             to: planned.to.clone(),
             followers_only: step.followers_only,
@@ -146,7 +143,7 @@ impl Schedule<'_> {
             target: step.step.target.known()?.clone(),
             image: planned.image.clone(),
             passes_kernel_args: planned.reboots && node.uses_kernel_args.known() == Some(&true),
-            records_image: planned.kind == StepKind::Talos && crate::facts::image::is_chosen(node),
+            records_image: planned.reboots && crate::facts::image::is_chosen(node),
             drains: planned.drains,
             moves_followers: planned.moves_followers,
             approved: step.step.approved,
@@ -163,7 +160,7 @@ impl Schedule<'_> {
 
     fn pass_images(&self) -> Arc<[(String, String)]> {
         let program = self.cx.program;
-        let pulled = self.lineup.iter().map(|queued| &queued.step).filter(|step| {
+        let pulled = self.steps_in_order.iter().map(|queued| &queued.step).filter(|step| {
             let upgrade = &program.upgrades[step.upgrade];
             step.step.reboots() && upgrade.procedure.pre_pull && upgrade.suspension.is_none()
         });

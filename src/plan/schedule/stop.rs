@@ -2,19 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Schedule, Stop};
+use super::Schedule;
 use crate::api::Fact;
 use crate::facts::NodeId;
-use crate::plan::findings::{Findings, Note, Text};
+use crate::plan::findings::Findings;
 use crate::plan::judge::Judgement;
-use crate::plan::ordering::Fault;
+use crate::plan::note::{Note, NoteText};
+use crate::plan::ordering::NodeFailure;
 use crate::plan::timetable::Opening;
 use crate::plan::{Effect, Moment};
 
 impl Schedule<'_> {
     /// Records what holds each step, then goes on as if that had cleared. If only denied steps are left, the pass is
     /// refused.
-    pub(super) fn suppose_cleared(&mut self) -> Result<(), Stop> {
+    pub(super) fn suppose_cleared(&mut self) -> Result<(), Blocked> {
         let mut held = BTreeSet::new();
         let mut cleared = BTreeSet::new();
         for index in self.waiting.clone() {
@@ -43,55 +44,56 @@ impl Schedule<'_> {
             self.record.findings.add(&Note::new(self.cx.program.planner.known_facts, Effect::Unknown, message), []);
         }
         if self.record.findings.has(Effect::Unknown) {
-            return Err(Stop::Unknown);
+            return Err(Blocked::Unknown);
         }
         down.into_iter().for_each(|node| cluster.set_ready(node, true));
         self.state.timed = false;
         self.state.cleared.extend(&cleared);
         self.awaited.extend(cleared);
-        self.survey();
-        self.recount()
+        self.precheck();
+        let failures = self.recount();
+        self.check(failures)
     }
 
     pub(super) fn report_missing_slots(&mut self, steps: BTreeSet<usize>) {
         let mut notes = BTreeMap::new();
         for index in steps {
-            let step = &self.lineup[index].step;
+            let step = &self.steps_in_order[index].step;
             let upgrade = step.upgrade;
-            for full in self.ledger.full(self.cx, self.state, step).collect::<Vec<_>>() {
+            for full in self.budgets.full(self.cx, self.state, step).collect::<Vec<_>>() {
                 let note = notes
                     .entry((full, upgrade))
-                    .or_insert_with(|| self.ledger.describe(self.cx, self.state, full, Some(upgrade)));
+                    .or_insert_with(|| self.budgets.describe(self.cx, self.state, full, Some(upgrade)));
                 self.report(index, [&*note]);
                 self.trace(index, Moment::Held, [&*note]);
             }
         }
     }
 
-    /// An expression of a stage, an order or a budget has failed, if there are any faults.
-    pub(super) fn check(&mut self, faults: Vec<Fault>) -> Result<(), Stop> {
-        if faults.is_empty() { Ok(()) } else { Err(self.fail(faults)) }
+    /// An expression of a stage, an order or a budget has failed, if there are any failures.
+    pub(super) fn check(&mut self, failures: Vec<NodeFailure>) -> Result<(), Blocked> {
+        if failures.is_empty() { Ok(()) } else { Err(self.fail(failures)) }
     }
 
-    /// The pass is unknown for these faults, unless their steps are denied anyway.
-    pub(super) fn fail(&mut self, faults: Vec<Fault>) -> Stop {
+    /// The pass is unknown for these failures, unless their steps are denied anyway.
+    pub(super) fn fail(&mut self, failures: Vec<NodeFailure>) -> Blocked {
         let remaining = self.remaining();
         let denied =
             remaining.iter().copied().filter(|&index| self.judge_whole(index).has(Effect::Deny)).collect::<Vec<_>>();
-        let nodes: BTreeSet<NodeId> = denied.iter().map(|&index| self.lineup[index].step.node).collect();
+        let nodes: BTreeSet<NodeId> = denied.iter().map(|&index| self.steps_in_order[index].step.node).collect();
         if !denied.is_empty()
-            && (denied.len() == remaining.len() || faults.iter().all(|(node, _)| nodes.contains(node)))
+            && (denied.len() == remaining.len() || failures.iter().all(|(node, _)| nodes.contains(node)))
         {
             return self.refuse();
         }
-        for (node, note) in faults {
+        for (node, note) in failures {
             self.record.findings.add(&note, [node]);
         }
         self.give_up()
     }
 
     /// Reports what is unknown of every step that is left, so that one run shows all there is to mend.
-    pub(super) fn give_up(&mut self) -> Stop {
+    pub(super) fn give_up(&mut self) -> Blocked {
         for index in self.remaining() {
             let gates = self.gates(index);
             let judgement = self.judge(index, &gates);
@@ -100,11 +102,11 @@ impl Schedule<'_> {
                 self.trace(index, Moment::Unknown, judgement.with(Effect::Unknown));
             }
         }
-        Stop::Unknown
+        Blocked::Unknown
     }
 
     /// Leaves in the record only the denials, for every node that is left.
-    fn refuse(&mut self) -> Stop {
+    fn refuse(&mut self) -> Blocked {
         self.record.findings = Findings::default();
         self.record.traces.clear();
         for index in self.remaining() {
@@ -112,11 +114,11 @@ impl Schedule<'_> {
             self.report(index, judgement.with(Effect::Deny));
             self.trace(index, Moment::Denied, judgement.with(Effect::Deny));
         }
-        Stop::Refused
+        Blocked::Refused
     }
 
     fn remaining(&self) -> Vec<usize> {
-        self.waiting.iter().copied().chain(self.stage.end..self.lineup.len()).collect()
+        self.waiting.iter().copied().chain(self.stage.end..self.steps_in_order.len()).collect()
     }
 
     /// The rules and the timetable together. Here a rule on the clock holds only a step for which it leaves no time.
@@ -125,7 +127,7 @@ impl Schedule<'_> {
         let gates = self.gates(index);
         let mut judgement = self.judge(index, &gates);
         let on_the_clock =
-            |note: &Note| matches!(note.text, Text::FailedRule(rule) if program.parts.rules[rule].reads.now);
+            |note: &Note| matches!(note.text, NoteText::FailedRule(rule) if program.parts.rules[rule].reads.now);
         judgement.notes.retain(|note| note.effect != Effect::Wait || !on_the_clock(note));
         let (effect, closed) = match self.opening(index, &gates) {
             Opening::NoWindow(closed) => (Effect::Deny, closed),
@@ -140,4 +142,11 @@ impl Schedule<'_> {
         judgement.notes.extend(closed.iter().flat_map(|gate| gate.notes(program, effect, length)));
         judgement
     }
+}
+
+/// Why a pass cannot be finished. The findings are in its record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blocked {
+    Refused,
+    Unknown,
 }

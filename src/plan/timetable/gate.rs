@@ -3,8 +3,9 @@
 use chrono::TimeDelta;
 
 use crate::api::time::{Time, format_duration, format_time};
+use crate::api::{Fact, Version};
 use crate::plan::Effect;
-use crate::plan::findings::{Note, Text, add_a_waiver};
+use crate::plan::note::{Note, NoteText, add_a_waiver};
 use crate::policy::cel::Inputs;
 use crate::policy::{ClauseId, Program, Restriction, Window};
 
@@ -75,29 +76,52 @@ impl Gate {
             ),
             _ => format!("Waiting for the window {opens}. {}", sooner()),
         };
-        let texts: Vec<Text> = match *self {
+        let texts: Vec<NoteText> = match *self {
             Self::Windows { .. } => {
                 let need = || format!(" for a step of {}", format_duration(length));
-                windows.iter().map(|window| Text::Plain(outside(window.to_string(), need()))).collect()
+                windows.iter().map(|window| NoteText::Plain(outside(window.to_string(), need()))).collect()
             }
             Self::Maintenance { .. } => {
                 let opens: Vec<_> = windows.iter().map(|window| window.to_string()).collect();
-                vec![Text::Plain(outside(opens.join(" or "), String::new()))]
+                vec![NoteText::Plain(outside(opens.join(" or "), String::new()))]
             }
             Self::Freeze(index) => {
                 let freeze = &program.parts.freezes[index];
                 let (from, until) = (format_time(freeze.from), format_time(freeze.until));
-                vec![Text::Plain(format!("Frozen from {from} until {until}. {}", sooner()))]
+                vec![NoteText::Plain(format!("Frozen from {from} until {until}. {}", sooner()))]
             }
             Self::Soak { .. } => {
-                vec![Text::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
+                vec![NoteText::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
             }
-            Self::Backoff { withdrawals, ref rule, .. } => vec![Text::Plain(format!(
+            Self::Backoff { withdrawals, ref rule, .. } => vec![NoteText::Plain(format!(
                 "The step was withdrawn {withdrawals} times in a row, last by {rule}, so it waits before the next try. \
                  If the drain itself turns that rule false, change the rule."
             ))],
-            Self::Rule { index, .. } => vec![Text::FailedRule(index)],
+            Self::Rule { index, .. } => vec![NoteText::FailedRule(index)],
         };
         clauses.into_iter().zip(texts).map(|(clause, text)| Note::with(clause, effect, text)).collect()
     }
+}
+
+/// All that decides when a step may start. Steps with equal gates share one search.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Gates {
+    pub gates: Vec<Gate>,
+    pub target: Fact<Version>,
+    pub length: TimeDelta,
+}
+
+#[derive(Clone)]
+pub enum Opening {
+    Now,
+    /// The first whole minute at which every gate is open, and the gates that were closed before it, with when.
+    At(Time, Vec<(Gate, Time)>),
+    /// Not before other nodes change.
+    Later,
+    /// These windows leave no time, which denies the step.
+    NoWindow(Vec<Gate>),
+    /// These gates leave no time, and one is a rule or a freeze with no end in sight, so the step waits for facts.
+    NoTime(Vec<Gate>),
+    /// The search was given up, for a rule's cost.
+    Unknown(Box<Note>),
 }

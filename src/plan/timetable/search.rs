@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
 
-use super::{Gate, Gates, Opening};
+use super::gate::Gates;
+use super::{Gate, Opening};
 use crate::api::time::Time;
 use crate::plan::Effect;
 use crate::plan::context::EvalContext;
-use crate::plan::findings::Note;
 use crate::plan::judge::passes;
+use crate::plan::note::Note;
 use crate::policy::{Closed, Rule, first_open};
 
 /// What the searches of one pass may spend on one rule, in the units of CEL's cost limit.
@@ -24,10 +25,10 @@ pub struct Effort {
 
 pub struct Search<'a> {
     pub gates: &'a Gates,
-    pub scene: &'a EvalContext<'a>,
+    pub eval: &'a EvalContext<'a>,
 }
 
-enum Miss {
+enum SearchFailure {
     /// With the gate that was closed last.
     NoTime(Option<Gate>),
     /// The place of the rule that has used up its effort.
@@ -39,8 +40,10 @@ impl Effort {
         Self { limit: EFFORT_PER_PASS + EFFORT_PER_STEP * steps, spent: BTreeMap::new() }
     }
 
-    fn meter(&mut self, rule: usize) -> Result<&mut usize, Miss> {
-        Some(self.spent.entry(rule).or_default()).filter(|spent| **spent <= self.limit).ok_or(Miss::TooCostly(rule))
+    fn meter(&mut self, rule: usize) -> Result<&mut usize, SearchFailure> {
+        Some(self.spent.entry(rule).or_default())
+            .filter(|spent| **spent <= self.limit)
+            .ok_or(SearchFailure::TooCostly(rule))
     }
 
     fn refusal(&self, rule: &Rule) -> Note {
@@ -55,12 +58,12 @@ impl Effort {
 
 impl Search<'_> {
     pub fn closed_now(&self) -> impl Iterator<Item = &Gate> {
-        self.gates.gates.iter().filter(|gate| self.closed(gate, self.scene.now, &mut 0).is_some())
+        self.gates.gates.iter().filter(|gate| self.closed(gate, self.eval.now, &mut 0).is_some())
     }
 
     /// Whether the gate would be closed now, with no waiver.
     pub fn would_be_closed(&self, gate: &Gate) -> bool {
-        self.closed_unwaived(gate, self.scene.now, &mut 0).is_some()
+        self.closed_unwaived(gate, self.eval.now, &mut 0).is_some()
     }
 
     pub fn run(&self, give_up_at: Option<Time>, effort: &mut Effort) -> Opening {
@@ -68,20 +71,20 @@ impl Search<'_> {
             self.gates.gates.iter().partition(|gate| matches!(gate, Gate::Rule { .. }));
         let mut passed = Vec::new();
         if let Err(miss) = self.first_open(&calendar, None, &mut passed, effort) {
-            if let Miss::NoTime(Some(freeze @ Gate::Freeze(_))) = miss {
+            if let SearchFailure::NoTime(Some(freeze @ Gate::Freeze(_))) = miss {
                 return Opening::NoTime(vec![freeze]);
             }
             let is_window = |gate: &Gate| matches!(gate, Gate::Windows { .. } | Gate::Maintenance { .. });
             return Opening::NoWindow(passed.into_iter().map(|(gate, _)| gate).filter(is_window).collect());
         }
         // Gates that are closed now are named, even if another's wait would have covered them.
-        let mut passed = self.closed_now().map(|gate| (gate.clone(), self.scene.now)).collect();
+        let mut passed = self.closed_now().map(|gate| (gate.clone(), self.eval.now)).collect();
         match self.first_open(&[calendar, rules].concat(), give_up_at, &mut passed, effort) {
             Ok(time) => Opening::At(time, passed),
-            Err(Miss::NoTime(_)) if give_up_at.is_some() => Opening::Later,
-            Err(Miss::NoTime(_)) => Opening::NoTime(passed.into_iter().map(|(gate, _)| gate).collect()),
-            Err(Miss::TooCostly(rule)) => {
-                Opening::Unknown(Box::new(effort.refusal(&self.scene.cx.program.parts.rules[rule])))
+            Err(SearchFailure::NoTime(_)) if give_up_at.is_some() => Opening::Later,
+            Err(SearchFailure::NoTime(_)) => Opening::NoTime(passed.into_iter().map(|(gate, _)| gate).collect()),
+            Err(SearchFailure::TooCostly(rule)) => {
+                Opening::Unknown(Box::new(effort.refusal(&self.eval.cx.program.parts.rules[rule])))
             }
         }
     }
@@ -93,9 +96,9 @@ impl Search<'_> {
         give_up_at: Option<Time>,
         passed: &mut Vec<(Gate, Time)>,
         effort: &mut Effort,
-    ) -> Result<Time, Miss> {
+    ) -> Result<Time, SearchFailure> {
         let mut last = None;
-        let found = first_open(gates, self.scene.now, give_up_at, |&gate, time| {
+        let found = first_open(gates, self.eval.now, give_up_at, |&gate, time| {
             let closed = match *gate {
                 Gate::Rule { index, .. } => self.closed(gate, time, effort.meter(index)?),
                 _ => self.closed(gate, time, &mut 0),
@@ -108,17 +111,17 @@ impl Search<'_> {
             }
             Ok(closed)
         });
-        found?.ok_or_else(|| Miss::NoTime(last.cloned()))
+        found?.ok_or_else(|| SearchFailure::NoTime(last.cloned()))
     }
 
     fn closed(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
-        let program = self.scene.cx.program;
+        let program = self.eval.cx.program;
         self.closed_unwaived(gate, time, spent)
             .filter(|_| !program.waives(&gate.clauses(program), &self.gates.target, time))
     }
 
     fn closed_unwaived(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
-        let program = self.scene.cx.program;
+        let program = self.eval.cx.program;
         match *gate {
             Gate::Windows { .. } | Gate::Maintenance { .. } | Gate::Freeze(_) => {
                 gate.restriction(program)?.closed(time, self.gates.length)
@@ -126,9 +129,9 @@ impl Search<'_> {
             Gate::Soak { until, .. } | Gate::Backoff { until, .. } => (time < until).then(|| Closed::until(until)),
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
-                let (rule, scene) = (&program.parts.rules[index], self.scene.at(Some(time)));
-                (passes(rule, &scene, spent) == Ok(false)).then(|| {
-                    let bindings = scene.bindings(rule.clause);
+                let (rule, eval) = (&program.parts.rules[index], self.eval.at(Some(time)));
+                (passes(rule, &eval, spent) == Ok(false)).then(|| {
+                    let bindings = eval.bindings(rule.clause);
                     let steady = program.conditions(rule).map(|it| it.steady_for(&bindings, spent)).min();
                     Closed::at_least_until(
                         time.checked_add_signed(steady.unwrap_or_default().max(TimeDelta::nanoseconds(1))),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use crate::api::{Fact, Node, Role, StepKind};
+use crate::api::{Fact, Goal, Node, Role, StepKind};
 use crate::facts::{Cluster, Step};
 use crate::policy::cel::{Bindings, Expression};
 use crate::policy::{ClauseId, Program};
@@ -37,7 +37,17 @@ impl<'a> Probe<'a> {
         let node = Node { role, labels: Arc::new(label.into_iter().collect()), ..Node::default() };
         let length = program.estimate(kind);
         let (from, to, target, image) = (Fact::Absent, Fact::Absent, Fact::Absent, Fact::Absent);
-        let step = Step { kind, from, to, target, image, approved: false, duration: length, upgrade: "".into() };
+        let step = Step {
+            kind,
+            goal: Goal::Version,
+            from,
+            to,
+            target,
+            image,
+            approved: false,
+            duration: length,
+            upgrade: "".into(),
+        };
         Self { kind, role, length, program, cluster: Cluster::new(vec![Arc::new(node)]), step }
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::writer;
 use crate::api::time::parse_time;
-use crate::api::{Fact, StepKind, Version};
+use crate::api::{Fact, Goal, StepKind, Version};
 use crate::facts::{Catalog, Cluster, Step};
 use crate::policy::cel::datum::World;
 use crate::policy::cel::types::Type;
@@ -60,6 +60,7 @@ fn evaluate(expression: &Expression) {
     let resources = BTreeMap::from(resources.map(|(name, objects)| (name.to_owned(), objects)));
     let step = Step {
         kind: StepKind::Talos,
+        goal: Goal::Version,
         from: Fact::Known(Version::new(1, 12, 2)),
         to: Fact::Known(Version::new(1, 13, 0)),
         target: Fact::unknown("no target"),

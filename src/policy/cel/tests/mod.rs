@@ -10,6 +10,7 @@ mod showing;
 use serde_json::json;
 
 use super::*;
+use crate::api::Goal;
 use crate::api::time::parse_time;
 
 struct Fixture {
@@ -51,6 +52,7 @@ impl Fixture {
         resources.keys().for_each(|name| scope.declare_resource(name));
         let step = Step {
             kind: StepKind::Talos,
+            goal: Goal::Version,
             from: version("v1.12.2"),
             to: version("v1.12.6"),
             target: version("v1.13.1"),

@@ -1,0 +1,129 @@
+//! What the schedule of a pass keeps, and what it can ask about one step.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::held::Held;
+use super::lines::{Lines, StepAttributes};
+use crate::api::OpenPass;
+use crate::api::time::Time;
+use crate::plan::budgets::BudgetTracker;
+use crate::plan::context::{Context, EvalContext};
+use crate::plan::judge::{Judgement, judge};
+use crate::plan::note::Note;
+use crate::plan::ordering::{NodeFailure, Queued};
+use crate::plan::passes::PendingStep;
+use crate::plan::proof::StageMembers;
+use crate::plan::record::PlanParts;
+use crate::plan::soak::Soaking;
+use crate::plan::stage::stage_id;
+use crate::plan::state::State;
+use crate::plan::timetable::{Opening, Timetable};
+use crate::plan::{Moment, Placement, precheck, tracer};
+use crate::policy::ClauseId;
+
+pub struct Schedule<'a> {
+    pub cx: &'a Context<'a>,
+    pub pass: &'a OpenPass,
+    pub state: &'a mut State,
+    pub record: &'a mut PlanParts,
+    pub budgets: BudgetTracker,
+    pub timetable: Timetable,
+    /// Every step of the pass, in order. A step is named by its place here.
+    pub steps_in_order: Vec<Queued>,
+    /// The steps of the stage that is running.
+    pub stage: Range<usize>,
+    /// Those of them that have not started.
+    pub waiting: BTreeSet<usize>,
+    /// The soaks that the stage may wait for, and when they end.
+    pub soaks: Vec<(Soaking, Time)>,
+    pub members: StageMembers,
+    pub lines: Lines,
+    pub held: Held,
+    /// What windows, freezes or budgets match can change with every step.
+    pub reads_other_nodes: bool,
+    /// What the next wave will have waited for.
+    pub awaited: BTreeSet<ClauseId>,
+}
+
+pub fn eval<'a>(cx: &'a Context<'a>, state: &'a State, step: &'a PendingStep) -> EvalContext<'a> {
+    cx.eval(&state.cluster, step.node, Some(&step.step), state.clock)
+}
+
+impl Schedule<'_> {
+    /// Evaluates ahead the rules whose answer stands until a waiting node changes.
+    pub fn precheck(&mut self) {
+        let evals = self.waiting.iter().map(|&index| eval(self.cx, self.state, &self.steps_in_order[index].step));
+        let passed = precheck::passed(self.cx.program, &evals.collect::<Vec<_>>(), self.pass.kind);
+        for (&index, passed) in self.waiting.iter().zip(passed) {
+            self.steps_in_order[index].step.passed = passed;
+        }
+    }
+
+    pub fn form_lines(&mut self) {
+        (self.lines, self.held) = Default::default();
+        for index in self.waiting.clone() {
+            let gates = self.gates(index);
+            let PendingStep { node, upgrade, .. } = self.steps_in_order[index].step;
+            let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
+            let attributes = StepAttributes {
+                upgrade,
+                control_plane: self.state.cluster.node(node).is_control_plane(),
+                cooling: cooldowns.any(|(_, &end)| end > self.state.clock),
+                memberships: self.budgets.memberships(node),
+            };
+            self.lines.add(index, attributes, gates);
+        }
+    }
+
+    pub fn gates(&mut self, index: usize) -> Result<usize, Box<Note>> {
+        let step = &self.steps_in_order[index].step;
+        self.timetable.enter(step, &eval(self.cx, self.state, step), &self.soaks, &self.state.cleared)
+    }
+
+    /// A step whose gates are not known is judged at once, which makes it unknown or denied.
+    pub fn opening(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Opening {
+        let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
+        gates.as_ref().map_or(Opening::Now, |&gates| self.timetable.opening(gates, &eval, self.state.next_end()))
+    }
+
+    pub fn judge(&self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {
+        let step = &self.steps_in_order[index].step;
+        let mut judgement = judge(step, &eval(self.cx, self.state, step), &self.state.cleared);
+        judgement.notes.extend(gates.as_ref().err().map(|note| (**note).clone()));
+        judgement
+    }
+
+    pub fn report<'n>(&mut self, index: usize, notes: impl IntoIterator<Item = &'n Note>) {
+        let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
+        for note in notes {
+            self.record.findings.report(note, &eval);
+        }
+    }
+
+    /// Whether the clock is still at the instant that the plan is made for.
+    pub fn is_present(&self) -> bool {
+        self.state.timed && self.state.clock == self.cx.options.now
+    }
+
+    pub fn trace<'n>(&mut self, index: usize, moment: Moment, notes: impl IntoIterator<Item = &'n Note>) {
+        let queued = &self.steps_in_order[index];
+        let eval = eval(self.cx, self.state, &queued.step);
+        let placement = || Placement {
+            stage: stage_id(self.cx.program, queued.stage),
+            position: index + 1,
+            of: self.steps_in_order.len(),
+            etcd_leader: queued.leader,
+            budgets: self.budgets.describe_memberships(self.cx, &queued.step),
+        };
+        self.record.traces.extend(tracer::trace(&eval, self.state.timed, moment, notes, || Some(placement())));
+    }
+
+    /// After what the budgets match may have changed. Gives the expressions that failed.
+    pub fn recount(&mut self) -> Vec<NodeFailure> {
+        let mut failures = Vec::new();
+        self.budgets = BudgetTracker::new(self.cx, self.state, self.pass.kind, &mut failures);
+        self.form_lines();
+        failures
+    }
+}
