@@ -22,6 +22,7 @@ mod plan;
 mod policy;
 mod policy_test;
 mod report;
+mod repository;
 #[cfg(feature = "cluster")]
 mod talos;
 #[cfg(any(test, fuzzing))]

@@ -46,8 +46,19 @@ impl SourceFile {
 /// A place in a file, or a field of an object in the cluster.
 #[derive(Clone, Debug)]
 pub enum Location {
-    File { file: Arc<SourceFile>, bytes: Range<usize> },
-    Object { object: Arc<str>, path: String },
+    File {
+        file: Arc<SourceFile>,
+        bytes: Range<usize>,
+    },
+    Object {
+        object: Arc<str>,
+        path: String,
+    },
+    /// A value in a document, and the patch or variable that set it. `at` is never one of these itself.
+    Set {
+        at: Arc<Location>,
+        by: Arc<Location>,
+    },
 }
 
 /// A location as reports give it. Lines and columns count from 1, and are 0 for an object in the cluster.
@@ -56,6 +67,9 @@ pub struct Position {
     pub file: String,
     pub line: usize,
     pub column: usize,
+    /// The patch or variable that set the value.
+    #[serde(rename = "setBy", skip_serializing_if = "Option::is_none")]
+    pub set_by: Option<Box<Position>>,
 }
 
 /// Where a document came from. Paths look like `spec.rules[0].require`, and `""` is the document itself.
@@ -63,6 +77,8 @@ pub struct Position {
 pub enum Origin {
     /// `values` holds the bytes of each value: a whole scalar, or where a mapping or list starts.
     File { file: Arc<SourceFile>, values: Arc<HashMap<String, Range<usize>>> },
+    /// Made of several files, by patches and variables.
+    Built { whole: Location, values: Arc<HashMap<String, Location>> },
     /// `Kind/name`.
     Object(Arc<str>),
 }
@@ -70,26 +86,22 @@ pub enum Origin {
 impl Origin {
     /// The value at `path`, or the nearest value around it that was written.
     pub fn locate(&self, path: &str) -> Location {
+        let parents = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);
+        let mut paths = [path].into_iter().chain(parents).chain([""]);
         match self {
             Self::Object(object) => Location::Object { object: object.clone(), path: path.to_owned() },
             Self::File { file, values } => {
-                let parents = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);
-                let bytes = [path].into_iter().chain(parents).chain([""]).find_map(|path| values.get(path));
+                let bytes = paths.find_map(|path| values.get(path));
                 Location::File { file: file.clone(), bytes: bytes.cloned().unwrap_or(0..0) }
             }
+            Self::Built { whole, values } => paths.find_map(|path| values.get(path)).unwrap_or(whole).clone(),
         }
     }
 
     /// The bytes `part` of `value`, which is the string at `path`. Where quoting or a variable makes the file's text
     /// differ from the value by more than white space, it is the whole scalar.
     pub fn locate_within(&self, path: &str, value: &str, part: Range<usize>) -> Location {
-        let mut location = self.locate(path);
-        if let Location::File { file, bytes } = &mut location
-            && let Some(inner) = file.text.get(bytes.clone()).and_then(|raw| find_in_scalar(raw, value, part))
-        {
-            *bytes = bytes.start + inner.start..bytes.start + inner.end;
-        }
-        location
+        self.locate(path).within(value, &part)
     }
 }
 
@@ -121,23 +133,59 @@ fn find_in_scalar(raw: &str, value: &str, part: Range<usize>) -> Option<Range<us
 }
 
 impl Location {
+    /// The same place, with one more patch or variable that set its value.
+    #[must_use]
+    pub fn set_by(&self, setter: &Self) -> Self {
+        match self {
+            Self::Set { at, by } => Self::Set { at: at.clone(), by: Arc::new(by.set_by(setter)) },
+            _ => Self::Set { at: Arc::new(self.clone()), by: Arc::new(setter.clone()) },
+        }
+    }
+
+    /// Where the value that holds in the end was written.
+    pub fn last_set(&self) -> &Self {
+        if let Self::Set { by, .. } = self { by.last_set() } else { self }
+    }
+
+    /// The bytes `part` of `value`, which is the string here, as far as they can be found in the file's text.
+    #[must_use]
+    pub fn within(&self, value: &str, part: &Range<usize>) -> Self {
+        match self {
+            Self::File { file, bytes } => {
+                let inner = file.text.get(bytes.clone()).and_then(|raw| find_in_scalar(raw, value, part.clone()));
+                let bytes = inner.map_or(bytes.clone(), |inner| bytes.start + inner.start..bytes.start + inner.end);
+                Self::File { file: file.clone(), bytes }
+            }
+            Self::Set { at, by } => at.within(value, part).set_by(&by.within(value, part)),
+            Self::Object { .. } => self.clone(),
+        }
+    }
+
     pub fn position(&self) -> Position {
         match self {
-            Self::Object { object, path } => Position { file: format!("{object} {path}"), line: 0, column: 0 },
+            Self::Object { object, path } => Position::new(format!("{object} {path}"), 0, 0),
+            Self::Set { at, by } => Position { set_by: Some(Box::new(by.position())), ..at.position() },
             Self::File { file, bytes } => {
                 let (line, column) = file.line_and_column(bytes.start);
-                Position { file: file.name.clone(), line, column }
+                Position::new(&file.name, line, column)
             }
         }
+    }
+}
+
+impl Position {
+    pub fn new(file: impl Into<String>, line: usize, column: usize) -> Self {
+        Self { file: file.into(), line, column, set_by: None }
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
-            0 => f.write_str(&self.file),
-            line => write!(f, "{}:{line}:{}", self.file, self.column),
+            0 => f.write_str(&self.file)?,
+            line => write!(f, "{}:{line}:{}", self.file, self.column)?,
         }
+        self.set_by.iter().try_for_each(|setter| write!(f, ", set at {setter}"))
     }
 }
 

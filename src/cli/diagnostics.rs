@@ -19,20 +19,21 @@ const LONGEST_MESSAGE: usize = 2000;
 pub fn print(diagnostics: &[Diagnostic]) {
     let mut sorted: Vec<_> = diagnostics.iter().collect();
     let crowded = sorted.len() > MOST_SHOWN;
-    sorted.sort_by_key(|diagnostic| {
-        let place = match &diagnostic.location {
-            Some(Location::File { file, bytes }) => Some((file.name.as_str(), bytes.start)),
-            Some(Location::Object { object, .. }) => Some((&**object, 0)),
-            None => None,
-        };
-        (crowded && !diagnostic.is_error(), place)
-    });
+    sorted.sort_by_key(|diagnostic| (crowded && !diagnostic.is_error(), diagnostic.location.as_ref().map(order)));
     let mut text: String = sorted.iter().take(MOST_SHOWN).map(|it| render(it, &Renderer::styled()) + "\n\n").collect();
     if crowded {
         text += &format!("... and {} more\n", sorted.len() - MOST_SHOWN);
     }
     // Styles are stripped unless this is a terminal. If standard error is closed, there is nobody left to tell.
     let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+fn order(location: &Location) -> (&str, usize) {
+    match location {
+        Location::File { file, bytes } => (&file.name, bytes.start),
+        Location::Object { object, .. } => (object, 0),
+        Location::Set { at, .. } => order(at),
+    }
 }
 
 /// Each message once for each place.
@@ -49,9 +50,23 @@ pub fn fail(diagnostics: &[Diagnostic]) -> Exit {
 
 fn render(diagnostic: &Diagnostic, renderer: &Renderer) -> String {
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
-    let title = Group::with_title(level.primary_title(shortened(&diagnostic.message)));
-    let help = diagnostic.help.as_ref().map(|help| Level::HELP.message(shortened(help)));
-    let Some(location) = &diagnostic.location else { return renderer.render(&[title.elements(help)]) };
+    render_at(level, &diagnostic.message, diagnostic.location.as_ref(), diagnostic.help.as_deref(), renderer)
+}
+
+fn render_at(
+    level: Level<'_>,
+    message: &str,
+    place: Option<&Location>,
+    help: Option<&str>,
+    renderer: &Renderer,
+) -> String {
+    if let Some(Location::Set { at, by }) = place {
+        let setter = render_at(Level::NOTE, "the value is set here", Some(by), help, renderer);
+        return format!("{}\n{setter}", render_at(level, message, Some(at), None, renderer));
+    }
+    let title = Group::with_title(level.primary_title(shortened(message)));
+    let help = help.map(|help| Level::HELP.message(shortened(help)));
+    let Some(location) = place else { return renderer.render(&[title.elements(help)]) };
     let position = location.position();
     let place = harmless(&position.to_string()).replace('\n', " ");
     let Location::File { file, bytes } = location else {

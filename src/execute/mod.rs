@@ -93,7 +93,7 @@ pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), Kube
 
 /// A reason to withdraw a step that no rule gave.
 pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
-    let source = Position { file: object.to_owned(), line: 0, column: 0 };
+    let source = Position::new(object, 0, 0);
     Finding::new(object, Effect::Unknown, vec![step.node.clone()], message.to_owned(), source)
 }
 

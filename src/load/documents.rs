@@ -48,6 +48,8 @@ pub(super) struct Loader<'a> {
     pub diagnostics: Vec<Diagnostic>,
     /// Whether to warn of the settings in tuppr's documents that talgate carries out otherwise.
     pub tells_differences: bool,
+    /// Whether the documents have been built, and their variables filled in.
+    pub is_applied: bool,
     /// Where each kind and name was first seen.
     names: HashMap<(&'static str, String), Location>,
     schemas: HashMap<&'static str, Value>,
@@ -59,7 +61,17 @@ pub(super) struct Loader<'a> {
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
         let (documents, diagnostics, names, schemas, room, gone) = Default::default();
-        Self { variables, documents, diagnostics, tells_differences: true, names, schemas, room, gone }
+        Self {
+            variables,
+            documents,
+            diagnostics,
+            tells_differences: true,
+            is_applied: false,
+            names,
+            schemas,
+            room,
+            gone,
+        }
     }
 
     /// How many documents have been read.
@@ -170,7 +182,8 @@ impl<'a> Loader<'a> {
             }
         }
         let mut converter = Converter::new(file, &mut self.diagnostics);
-        converter.variables = (!disabled).then_some(self.variables);
+        converter.variables = (!disabled || self.is_applied).then_some(self.variables);
+        converter.is_applied = self.is_applied;
         converter.lenient = tuppr;
         converter.positions = Some(HashMap::new());
         converter.room = self.room;

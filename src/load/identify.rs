@@ -100,6 +100,11 @@ pub fn loosely<'t, 'a>(tree: &'t Tree<'a>, name: &str) -> Option<&'t tree::Entry
     find(&|key| key == name).or_else(|| find(&|key| closest(key, [name]).is_some()))
 }
 
+/// Which of our kinds a document is, if any.
+pub fn kind_of(file: &Arc<SourceFile>, tree: &Tree<'_>) -> Result<Option<&'static str>, Diagnostic> {
+    Ok(identify(file, tree)?.map(|candidate| candidate.kind))
+}
+
 /// None for a document that is somebody else's.
 pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Result<Option<Candidate<'a>>, Diagnostic> {
     let entries = ["apiVersion", "kind"].map(|name| loosely(tree, name));

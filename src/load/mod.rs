@@ -3,6 +3,7 @@
 //! A file is parsed into a `tree`, which `convert` walks against a type's JSON Schema to find every mistake at once.
 //! What is left is plain JSON for serde.
 
+mod applied;
 mod convert;
 mod differences;
 mod documents;
@@ -21,13 +22,20 @@ pub mod tree;
 mod var_file;
 mod variables;
 
+pub use applied::Applied;
 pub use documents::{load_documents, load_documents_if_any};
+pub use encrypted::opaque as encrypted_by;
 pub use facts::load_facts;
 pub use files::Inputs;
+pub use identify::{is_worth_parsing, kind_of, may_hold_ours};
+pub use leniency::is_read_by_plan;
+pub use limits::Room;
 pub use migrate::{Migration, migrate};
 pub use policy_tests::{LoadedCase, LoadedTests, load_tests};
 pub use var_file::read_var_files;
-pub use variables::{Variables, parse_assignment};
+pub use variables::{
+    KEEP_QUOTES, Unfilled, Variables, closing_brace, default_of, name_length, parse_assignment, substitute,
+};
 
 use std::ops::Range;
 use std::sync::Arc;

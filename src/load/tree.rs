@@ -85,6 +85,26 @@ pub fn spells_null(text: &str) -> bool {
     matches!(text, "" | "~" | "null" | "Null" | "NULL")
 }
 
+/// As kubectl reads them.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+/// What Kubernetes' YAML reader takes a plain scalar for, if not for a string or null.
+pub fn other_type(text: &str) -> Option<&'static str> {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        let number = r"0x[0-9a-fA-F_]+|0o[0-7_]+|0b[01_]+|(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?";
+        Regex::new(&format!(r"^[-+]?({number}|\.(inf|Inf|INF|nan|NaN|NAN))$")).expect("the pattern is valid")
+    });
+    const BOOLEANS: &str = "y Y yes Yes YES n N no No NO true True TRUE false False FALSE on On ON off Off OFF";
+    let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) && NUMBER.is_match(text);
+    is_number.then_some("a number").or_else(|| BOOLEANS.split(' ').any(|it| it == text).then_some("a boolean"))
+}
+
 /// Where `text` holds an action of a Go template.
 pub fn find_template(text: &str) -> Option<Range<usize>> {
     static ACTION: LazyLock<Regex> =

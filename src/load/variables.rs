@@ -13,6 +13,9 @@ pub const MAX_NESTING: usize = 16;
 /// Each cut of a value is matched against the pattern.
 pub const LONGEST_TRIMMED: usize = 512;
 
+pub const KEEP_QUOTES: &str = "kustomize drops the quotes around a variable, so write ${quote}${NAME}${quote}, \
+    and set the variable `quote` to '\"'";
+
 #[derive(Debug, PartialEq)]
 pub enum Unfilled {
     /// The variable of this name has no value.
@@ -51,7 +54,8 @@ pub fn substitute(text: &str, variables: &Variables, room: &mut Room) -> Result<
     Ok(filled + rest)
 }
 
-fn closing_brace(text: &str) -> Result<usize, Unfilled> {
+/// Where the expression ends that starts before `text`.
+pub fn closing_brace(text: &str) -> Result<usize, Unfilled> {
     let mut depth = 0;
     for (offset, c) in text.char_indices() {
         match c {
@@ -67,12 +71,20 @@ fn closing_brace(text: &str) -> Result<usize, Unfilled> {
     Err(Unfilled::Malformed(text.chars().take(40).collect()))
 }
 
-fn name_length(text: &str) -> usize {
+pub fn name_length(text: &str) -> usize {
     text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len())
+}
+
+/// The default in what follows a variable's name. To Flux, `:?` and `:+` give one too.
+pub fn default_of(operation: &str) -> Option<&str> {
+    [":=", ":-", "=", ":?", ":+"].iter().find_map(|operator| operation.strip_prefix(operator))
 }
 
 fn expand(inner: &str, variables: &Variables, room: &mut Room) -> Result<String, Unfilled> {
     let malformed = || Unfilled::Malformed(inner.to_owned());
+    if let Some(name) = inner.strip_prefix('#').filter(|name| !name.is_empty() && name_length(name) == name.len()) {
+        return expand(name, variables, room).map(|value| value.len().to_string());
+    }
     let (name, operation) = inner.split_at(name_length(inner));
     if name.is_empty() {
         return Err(malformed());
@@ -81,7 +93,7 @@ fn expand(inner: &str, variables: &Variables, room: &mut Room) -> Result<String,
     if !room.take(value.map_or(0, String::len)) {
         return Err(Unfilled::NoRoom);
     }
-    if let Some(default) = [":=", ":-", "="].iter().find_map(|operator| operation.strip_prefix(operator)) {
+    if let Some(default) = default_of(operation) {
         let value = value.filter(|value| !value.is_empty());
         return value.cloned().map_or_else(|| substitute(default, variables, room), Ok);
     }
@@ -94,7 +106,7 @@ fn expand(inner: &str, variables: &Variables, room: &mut Room) -> Result<String,
 
 /// The string functions that Flux takes from the shell.
 fn transform(value: &str, operation: &str, room: &mut Room) -> Option<String> {
-    let operator = ["##", "#", "%%", "%", "//", "/", ":", "^^", ",,", ""]
+    let operator = ["##", "#", "%%", "%", "//", "/#", "/%", "/", ":", "^^", ",,", "^", ",", ""]
         .into_iter()
         .find(|operator| operation.starts_with(operator))?;
     let argument = &operation[operator.len()..];
@@ -103,6 +115,20 @@ fn transform(value: &str, operation: &str, room: &mut Room) -> Option<String> {
         "" if argument.is_empty() => Some(value.to_owned()),
         "^^" if argument.is_empty() => Some(value.to_uppercase()),
         ",," if argument.is_empty() => Some(value.to_lowercase()),
+        "^" | "," if argument.is_empty() => {
+            let (first, rest) = value.split_at(value.ceil_char_boundary(1));
+            Some(if operator == "^" { first.to_uppercase() } else { first.to_lowercase() } + rest)
+        }
+        "/#" | "/%" => {
+            let (old, new) = argument.split_once('/')?;
+            let replaced = match operator {
+                // Flux replaces only with something.
+                _ if new.is_empty() => None,
+                "/#" => value.strip_prefix(old).map(|rest| format!("{new}{rest}")),
+                _ => value.strip_suffix(old).map(|rest| format!("{rest}{new}")),
+            };
+            Some(replaced.unwrap_or_else(|| value.to_owned()))
+        }
         "#" | "##" | "%" | "%%" => trim(value, operator, argument).map(str::to_owned),
         "/" | "//" if !argument.starts_with(['#', '%']) => {
             let (old, new) = argument.split_once('/')?;
@@ -150,6 +176,10 @@ mod tests {
             ("${X:=${Y:=${V}}}", "v1.12.6"),
             ("$${V} $V $(date) $", "${V} $V $(date) $"),
             ("${V#v} ${V##*.} ${V%.*} ${V%%.*} ${V#x}", "1.12.6 6 v1.12 v1 v1.12.6"),
+            (
+                "${#V} ${V^} ${V,} ${V/#v/w} ${V/%6/7} ${V/#1/2} ${X:?a} ${V:+b}",
+                "7 V1.12.6 v1.12.6 w1.12.6 v1.12.7 v1.12.6 a v1.12.6",
+            ),
             ("${V:1} ${V:1:4} ${V/./-} ${V//./-} ${V^^}", "1.12.6 1.12 v1-12.6 v1-12-6 V1.12.6"),
         ] {
             assert_eq!(filled(text).as_deref(), Ok(expected));

@@ -108,6 +108,7 @@ impl<'a> Setup<'a> {
                     Origin::File { file, values: Arc::new([(String::new(), bytes)].into()) }
                 }
                 Location::Object { object, .. } => Origin::Object(object),
+                whole @ Location::Set { .. } => Origin::Built { whole, values: Arc::default() },
             };
             upgrades.push(Document {
                 tuppr: false,

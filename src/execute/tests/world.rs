@@ -258,7 +258,7 @@ impl Host for World {
             effect: Effect::Wait,
             nodes: Vec::new(),
             message: "etcd is unhealthy on cp-2.".into(),
-            source: Position { file: String::new(), line: 1, column: 1 },
+            source: Position::new("", 1, 1),
             until: None,
             seen: None,
             unevaluated: false,

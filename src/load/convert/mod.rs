@@ -26,6 +26,8 @@ pub struct Converter<'a> {
     pub variables: Option<&'a Variables>,
     /// Whether an unknown field is only a warning, where that is safe.
     pub lenient: bool,
+    /// Whether a scalar has the type that YAML gives it, as it has for Kubernetes, and not that of the schema.
+    pub is_applied: bool,
     /// Where each value was written, if that is wanted.
     pub positions: Option<HashMap<String, Range<usize>>>,
     /// Spent by positions and variables, which facts do not have.
@@ -46,7 +48,17 @@ enum Outcome {
 impl<'a> Converter<'a> {
     pub fn new(file: &'a Arc<SourceFile>, diagnostics: &'a mut Vec<Diagnostic>) -> Self {
         let (room, path) = Default::default();
-        Self { file, diagnostics, variables: None, lenient: false, positions: None, room, path, filled_from: None }
+        Self {
+            file,
+            diagnostics,
+            variables: None,
+            lenient: false,
+            is_applied: false,
+            positions: None,
+            room,
+            path,
+            filled_from: None,
+        }
     }
 
     /// What can be read of `tree`. None comes with an error.

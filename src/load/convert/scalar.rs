@@ -8,8 +8,8 @@ use super::{Converter, Outcome, alternative, is_any};
 use crate::api::time::parse_time;
 use crate::api::{Diagnostic, Minor, Version, closest};
 use crate::load::leniency;
-use crate::load::tree::{RENDER_FIRST, Shape, Tree, find_template, parse_text, spells_null};
-use crate::load::variables::{LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
+use crate::load::tree::{RENDER_FIRST, Shape, Tree, boolean, find_template, other_type, parse_text, spells_null};
+use crate::load::variables::{KEEP_QUOTES, LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
 
 impl Converter<'_> {
     pub(super) fn scalar(&mut self, tree: &Tree<'_>, written: &str, plain: bool, schema: &Value) -> Outcome {
@@ -34,6 +34,10 @@ impl Converter<'_> {
         }
         if self.positions.is_some() && find_template(&text).is_some() && leniency::is_read_by_plan(&self.path) {
             return self.refuse(tree, Diagnostic::error("this is a template, not a value").help(RENDER_FIRST));
+        }
+        if let Some(found) = other_type(&text).filter(|_| self.is_applied && plain && string.is_some()) {
+            let error = format!("{} is applied as {found}, `{text}`, and Kubernetes refuses that", self.subject());
+            return self.refuse(tree, Diagnostic::error(error).help(format!("put it in quotes; {KEEP_QUOTES}")));
         }
         if let Some(schema) = string {
             return self.string(tree, &text, schema);
@@ -116,15 +120,6 @@ impl Converter<'_> {
             Some(problem) => self.refuse(tree, Diagnostic::error(problem)),
             None => Outcome::Value(text.into()),
         }
-    }
-}
-
-/// As kubectl reads them.
-fn boolean(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true),
-        "false" | "no" | "off" => Some(false),
-        _ => None,
     }
 }
 
