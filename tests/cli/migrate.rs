@@ -253,6 +253,26 @@ fn says_what_it_cannot_see() {
 }
 
 #[test]
+fn changes_nothing_by_a_value_that_the_file_does_not_have() {
+    for text in [
+        with_target("policy:\n  nodrain: true\ndrain:\n  enabled: ${D:=true}"),
+        with_target("policy:\n  nodrain: true\n  waitForVolumeDetach: ${W:-true}"),
+        with_target("drain:\n  enabled: ${D:=false}\n  disableEviction: true"),
+        with_target("drain:\n  enabled: ${D}\n  disableEviction: true"),
+        with_target("drain:\n  disableEviction: ${E:=true}"),
+        with_target("policy: ${POLICY}\ndrain:\n  disableEviction: true"),
+        upgrade("parallelism: 1\n  drain:\n    disableEviction: true"),
+    ] {
+        assert_eq!(migrated(&text), ours(&text));
+        Workspace::new().pipe(&text, &["migrate", "-"]).exits(0).says("is left for you to change");
+    }
+    let decided = |policy| {
+        with_target(&format!("policy:\n  {policy}\n  waitForVolumeDetach: true\ndrain:\n  enabled: ${{D:=false}}"))
+    };
+    assert_eq!(migrated(&decided("nodrain: true")), ours(&decided("nodrain: false\n  volumeDetachTimeout: 2m")));
+}
+
+#[test]
 fn check_plan_and_migrate_name_a_difference_on_its_line() {
     let kubernetes = |settings: &str| {
         with_target(settings)

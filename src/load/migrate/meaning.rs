@@ -9,9 +9,51 @@ use crate::load::tree::Tree;
 const DRAIN_SETTINGS: [&str; 4] =
     ["policy.nodrain", "policy.waitForVolumeDetach", "drain.enabled", "drain.disableEviction"];
 
-/// Edits the document until it says `old.translated()`. Gives each change, and each doubt, with its offset.
-pub fn keep(editor: &mut Editor<'_>, document: &Tree<'_>, old: &TalosUpgradeSpec) -> Vec<(usize, String)> {
-    let new = old.translated();
+/// What the document is to say: `old.translated()`, but for what rests on a value that the file does not have. `old`
+/// has a variable's default, which the cluster may never use.
+pub fn intended(document: &Tree<'_>, old: &TalosUpgradeSpec) -> TalosUpgradeSpec {
+    let mut new = old.translated();
+    let switches = [
+        ("drain.enabled", old.drain.enabled == Some(true)),
+        ("policy.waitForVolumeDetach", old.policy.wait_for_volume_detach),
+    ];
+    let is_seen = |path| !is_variable(document, path) && !(is_patch(document) && values(document, path).is_empty());
+    let is_decided =
+        switches.iter().any(|&(path, is_on)| is_on && is_seen(path)) || switches.iter().all(|&(path, _)| is_seen(path));
+    let stays = |path| !is_decided || is_variable(document, path);
+    if stays("policy.nodrain") {
+        new.policy.nodrain = old.policy.nodrain;
+    }
+    if stays("policy.volumeDetachTimeout") {
+        new.policy.volume_detach_timeout = old.policy.volume_detach_timeout.clone();
+    }
+    if stays("drain.disableEviction") {
+        new.drain.disable_eviction = old.drain.disable_eviction;
+    }
+    new
+}
+
+fn is_patch(document: &Tree<'_>) -> bool {
+    values(document, "talos").is_empty()
+}
+
+fn has_variable(value: &Tree<'_>) -> bool {
+    value.text().is_some_and(|text| text.contains("${"))
+}
+
+/// Whether a variable gives the setting, or its whole section.
+fn is_variable(document: &Tree<'_>, path: &str) -> bool {
+    let section = path.split_once('.').map_or(path, |(section, _)| section);
+    [path, section].into_iter().flat_map(|path| values(document, path)).any(has_variable)
+}
+
+/// Edits the document until it says `new`. Gives each change, and each doubt, with its offset.
+pub fn keep(
+    editor: &mut Editor<'_>,
+    document: &Tree<'_>,
+    old: &TalosUpgradeSpec,
+    new: &TalosUpgradeSpec,
+) -> Vec<(usize, String)> {
     let mut notes = Vec::new();
     for (path, is_off, why) in [
         (
@@ -46,11 +88,11 @@ pub fn keep(editor: &mut Editor<'_>, document: &Tree<'_>, old: &TalosUpgradeSpec
             notes.push((key.bytes.start, "Added tolerations: tuppr's hooks tolerate every taint.".to_owned()));
         }
     }
-    let is_patch = values(document, "talos").is_empty();
-    for path in DRAIN_SETTINGS {
-        let is_unseen = |value: &Tree<'_>| is_patch || value.text().is_some_and(|text| text.contains("${"));
+    for path in DRAIN_SETTINGS.into_iter().chain(["policy", "drain"]) {
+        let is_unseen =
+            |value: &Tree<'_>| has_variable(value) || (is_patch(document) && DRAIN_SETTINGS.contains(&path));
         notes.extend(entries(document, path).into_iter().filter(|(_, value)| is_unseen(value)).map(|(key, _)| {
-            let doubt = "This is set by a patch or a variable, so check the result by hand. With waitForVolumeDetach or \
+            let doubt = "This is set by a patch or a variable, so what depends on it is left for you to change. With waitForVolumeDetach or \
                 drain.enabled, set nodrain to false and volumeDetachTimeout to 2m. With neither, set disableEviction to \
                 false.";
             (key.bytes.start, format!("{path}: {doubt}"))

@@ -3,6 +3,7 @@
 mod edits;
 mod meaning;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,6 +58,7 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
     }
     let mut editor = Editor::new(&file.text);
     let mut notes = Vec::new();
+    let mut intended: Vec<_> = old.talos_upgrades.iter().map(Document::meaning).collect();
     let (trees, _) = tree::parse(&file);
     let listed = trees.iter().flat_map(|tree| tree.get("items").unwrap_or(tree).items());
     for tree in trees.iter().chain(listed) {
@@ -72,8 +74,10 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
             let schema = KINDS.iter().find(|it| it.name == kind).map(|it| it.for_editors()).unwrap_or_default();
             let differences = differences::of_settings(tree, &schema).into_iter().chain(differences::on_moving(tree));
             notes.extend(differences.map(|difference| (difference.bytes.start, difference.message)));
-            if let Some(upgrade) = old.talos_upgrades.iter().find(|upgrade| is_read_from(upgrade, tree)) {
-                notes.extend(meaning::keep(&mut editor, tree, &upgrade.spec));
+            if let Some(index) = old.talos_upgrades.iter().position(|upgrade| is_read_from(upgrade, tree)) {
+                let spec = &old.talos_upgrades[index].spec;
+                intended[index] = Cow::Owned(meaning::intended(tree, spec));
+                notes.extend(meaning::keep(&mut editor, tree, spec, &intended[index]));
             }
         }
     }
@@ -89,7 +93,7 @@ pub(super) fn migrate_file(path: &Path, before: String, schema: Option<&str>) ->
     // YAML allows a trailing comma that JSON does not.
     let is_json = |file: &SourceFile| serde_json::from_str::<serde::de::IgnoredAny>(&file.text).is_ok();
     let broken = diagnostics.iter().any(Diagnostic::is_error) || is_json(&file) && !is_json(&new);
-    if broken || !says_the_same(&old, &documents) {
+    if broken || !says_the_same(&old, &intended, &documents) {
         let place = warnings.first().and_then(|warning| warning.location.clone()).unwrap_or(at(&file, &(0..0)));
         let error = Diagnostic::error("this file cannot be edited without changing what it says").at(place);
         return Err(vec![error.help("remove by hand the unknown fields that `talgate check` warns of, write out any anchor in `policy`, `drain` \
@@ -132,11 +136,12 @@ fn advise(error: Diagnostic) -> Diagnostic {
     ))
 }
 
-fn says_the_same(old: &Documents, new: &Documents) -> bool {
+/// `talos` is what the TalosUpgrades are to say.
+fn says_the_same(old: &Documents, talos: &[Cow<'_, TalosUpgradeSpec>], new: &Documents) -> bool {
     fn same<Spec: PartialEq>(old: &[Document<Spec>], new: &[Document<Spec>]) -> bool {
         old.iter().map(|document| &document.spec).eq(new.iter().map(|document| &document.spec))
     }
-    old.talos_upgrades.iter().map(Document::meaning).eq(new.talos_upgrades.iter().map(Document::meaning))
+    talos.iter().cloned().eq(new.talos_upgrades.iter().map(Document::meaning))
         && same(&old.kubernetes_upgrades, &new.kubernetes_upgrades)
         && same(&old.policies, &new.policies)
 }
