@@ -82,6 +82,9 @@ fn a_node_answers_and_is_not_ready(pool: &Pool) {
     shorten_timeout(pool);
     pool.reaches(TALOS, "Failed", "the Node to be Ready");
     pool.says(&["retry"]);
+    // A retry takes the upgrade's present timeout.
+    pool.until("the step to go on", || pool.run()["inFlight"][0].is_object());
+    shorten_timeout(pool);
     let failures = || pool.run()["steps"].as_array().unwrap().iter().filter(|step| step["result"] == "Failed").count();
     pool.until("a second failure", || failures() == 2);
     pool.reaches(TALOS, "Failed", "the Node to be Ready");
