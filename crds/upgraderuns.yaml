@@ -187,6 +187,11 @@ spec:
                               format: int32
                               minimum: 0
                               type: integer
+                            unwanted:
+                              description: >-
+                                The step was retried after its target was taken back. It only checks that the
+                                node would not boot its version.
+                              type: boolean
                             waitingFor:
                               description: What it waits for, for people to read.
                               type: string
@@ -684,6 +689,11 @@ spec:
                           format: int32
                           minimum: 0
                           type: integer
+                        unwanted:
+                          description: >-
+                            The step was retried after its target was taken back. It only checks that the
+                            node would not boot its version.
+                          type: boolean
                         waitingFor:
                           description: What it waits for, for people to read.
                           type: string

@@ -734,9 +734,9 @@ spec:
                       description: The minor's latest patch, such as v1.11.6.
                       type: string
                     leaveFrom:
-                      description: >-
-                        A control plane on an earlier patch of this minor goes to this one, before it
-                        goes to the next minor.
+                      description: |-
+                        A control plane on an earlier patch of this minor goes to this one, before it goes to the next minor. Left
+                        out, that of the built-in catalog applies.
                       type: string
                   required:
                   - latest
@@ -1992,6 +1992,11 @@ spec:
                               format: int32
                               minimum: 0
                               type: integer
+                            unwanted:
+                              description: >-
+                                The step was retried after its target was taken back. It only checks that the
+                                node would not boot its version.
+                              type: boolean
                             waitingFor:
                               description: What it waits for, for people to read.
                               type: string
@@ -2489,6 +2494,11 @@ spec:
                           format: int32
                           minimum: 0
                           type: integer
+                        unwanted:
+                          description: >-
+                            The step was retried after its target was taken back. It only checks that the
+                            node would not boot its version.
+                          type: boolean
                         waitingFor:
                           description: What it waits for, for people to read.
                           type: string

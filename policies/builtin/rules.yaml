@@ -38,7 +38,20 @@ spec:
       expression: vars.stockImage || step.image.matches("/installer(-secureboot)?/[^/:]+:[^/]+$")
     - name: platformImage
       expression: >-
-        step.image.matches("/(akamai|alibabacloud|aws|azure|cloudstack|digital-ocean|exoscale|gcp|hcloud|metal|nocloud|opennebula|openstack|oracle|scaleway|upcloud|vmware|vultr)-installer(-secureboot)?/[^/:]+:[^/]+$")
+        step.image.matches("/(akamai|alibabacloud|aws|azure|cloudstack|container|digital-ocean|exoscale|gcp|hcloud|metal|nocloud|opennebula|openstack|oracle|scaleway|upcloud|vmware|vultr)-installer(-secureboot)?(/[^/:]+)?:[^/]+$")
+    - name: platformInImage
+      expression: step.kind == "Talos" && (step.to.major > 1 || step.to.minor >= 10)
+    - name: factoryUrl
+      expression: >-
+        node.annotations[?"talgate.dev/factory-url"]
+          .orValue(node.annotations[?"tuppr.home-operations.com/factory-url"].orValue(""))
+    - name: wellFormedImage
+      expression: >-
+        step.image.matches("^(([A-Za-z0-9.-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]+)?/)?[a-z0-9]+([._-]+[a-z0-9]+|/[a-z0-9]+)*:[^/:]+$")
+    - name: bareFactory
+      expression: vars.factoryUrl.matches("^[^/]+/*$")
+    - name: unpublishedImage
+      expression: (step.to.major > 1 || step.to.minor >= 14) && vars.stockImage
     - name: extensions
       expression: node.extensions.filter(e, e != "schematic" && e != "modules.dep")
     # A ControlPlane step stands for the followers too.
@@ -115,8 +128,7 @@ spec:
     - name: keeps-extensions
       match: >-
         step.kind == "Talos" &&
-        (node.annotations[?"talgate.dev/factory-url"]
-           .orValue(node.annotations[?"tuppr.home-operations.com/factory-url"].orValue("")) == "" ||
+        (vars.factoryUrl == "" ||
          node.annotations[?"talgate.dev/schematic"]
            .orValue(node.annotations[?"tuppr.home-operations.com/schematic"].orValue("")) == "")
       require: >-
@@ -130,7 +142,9 @@ spec:
         "talgate.dev/schematic annotations."
 
     - name: keeps-secure-boot
-      match: step.kind == "Talos" && step.image.matches("/([a-z0-9-]+-)?installer(-secureboot)?/[^/:]+:[^/]+$")
+      match: >-
+        step.kind == "Talos" &&
+        (vars.stockImage || step.image.matches("/([a-z0-9-]+-)?installer(-secureboot)?/[^/:]+:[^/]+$"))
       require: step.image.contains("installer-secureboot/") == node.secureBoot
       messageExpression: >-
         step.image + (node.secureBoot ? " is not a SecureBoot image, and the node boots with SecureBoot."
@@ -138,15 +152,43 @@ spec:
         " Correct machine.install.image, or the Node's talgate.dev/factory-url annotation."
 
     - name: keeps-platform
-      match: step.kind == "Talos" && (step.to.major > 1 || step.to.minor >= 10) && node.platform != "metal"
+      match: vars.platformInImage && node.platform != "container"
       require: >-
-        vars.genericImage ? node.platform == "equinixMetal"
+        vars.genericImage ? node.platform in ["metal", "equinixMetal"]
                           : !vars.platformImage || step.image.contains("/" + node.platform + "-installer")
       messageExpression: >-
         step.image + " is not an installer for " + node.platform + ". From Talos 1.10 the platform comes with the image, " +
         "so the node would come back as another, without its network. Name an Image Factory's " +
         (node.platform == "equinixMetal" ? "" : node.platform + "-") +
         "installer in machine.install.image, or in the Node's talgate.dev/factory-url annotation."
+
+    - name: recognised-image
+      match: vars.platformInImage && !(node.platform in ["metal", "container"])
+      require: vars.genericImage || vars.platformImage
+      otherwise: Warn
+      messageExpression: >-
+        "The name " + step.image + " does not show its platform. From Talos 1.10 the platform comes with the image, so " +
+        "make sure that this one was built for " + node.platform + ": a copy of the stock installer is for metal."
+
+    - name: usable-image
+      match: step.kind == "Talos"
+      require: vars.wellFormedImage && !vars.bareFactory && !vars.unpublishedImage
+      messageExpression: >-
+        vars.wellFormedImage && !vars.bareFactory
+          ? step.image + " is the stock installer, which is not published from Talos 1.14. Name an Image Factory's " +
+            "installer, or a mirror of one, in machine.install.image."
+          : "`" + step.image + "` is not the name of an installer image. " +
+            (vars.factoryUrl == ""
+              ? "Correct machine.install.image."
+              : "The Node's factory-url annotation takes a registry and a repository, with no scheme or tag, such as " +
+                "factory.talos.dev/metal-installer. Its schematic annotation takes the schematic's id.")
+
+    - name: not-a-container
+      match: step.kind == "Talos"
+      require: node.platform != "container"
+      message: >-
+        Talos runs in a container here, where it cannot upgrade itself. Replace the container, or leave the node out
+        with a nodeSelector or a Skip rule.
 
     # The planner gives such a node MachineService.Upgrade, which passes the arguments on. Talos means to drop it in 1.18.
     - name: keeps-kernel-args

@@ -24,7 +24,8 @@ pub struct TalosRelease {
     pub latest: String,
     /// The Kubernetes minors that it supports.
     pub kubernetes: KubernetesRange,
-    /// A control plane on an earlier patch of this minor goes to this one, before it goes to the next minor.
+    /// A control plane on an earlier patch of this minor goes to this one, before it goes to the next minor. Left
+    /// out, that of the built-in catalog applies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub leave_from: Option<String>,
 }

@@ -23,6 +23,9 @@ pub struct Progress {
     /// What is known of the call that installs or patches.
     #[serde(default, skip_serializing_if = "is_default")]
     pub call: Call,
+    /// The step was retried after its target was taken back. It only checks that the node would not boot its version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unwanted: bool,
     /// The time used of the present timeout. Time without the API server or the Lease does not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_seconds: u32,
@@ -107,10 +110,30 @@ impl Progress {
     /// one whose node may have `arrived` at the new version without being seen healthy, or it would count as up to date.
     pub fn retried(&self, arrived: bool) -> Option<Self> {
         let failure = self.failure.as_ref().filter(|failure| failure.reason != FailureReason::NodeGone)?;
-        let goes_on = failure.unbooted
-            || (arrived && self.phase == Phase::Verifying)
-            || matches!(self.phase, Phase::MovingFollowers | Phase::SyncingManifests);
-        goes_on.then(|| Self { failure: None, waiting_for: None, spent_seconds: 0, ..self.clone() })
+        let phase = match self.phase {
+            phase @ (Phase::MovingFollowers | Phase::SyncingManifests) => phase,
+            phase if failure.unbooted => phase,
+            _ if arrived && self.may_boot_another() => Phase::Verifying,
+            _ => return None,
+        };
+        Some(Self { phase, unwanted: false, ..self.without_failure() })
+    }
+
+    /// The same for a Talos step whose version is no longer asked for. It must not boot that, and its node must not
+    /// count as up to date while the next reboot would.
+    pub fn retried_unwanted(&self) -> Option<Self> {
+        let failure = self.failure.as_ref().filter(|failure| failure.reason != FailureReason::NodeGone);
+        failure.filter(|_| self.may_boot_another()).map(|_| Self { unwanted: true, ..self.without_failure() })
+    }
+
+    /// Whether a failed Talos step may have left a default boot entry other than the version that it started from.
+    pub fn may_boot_another(&self) -> bool {
+        let shows = |failure: &Failure| failure.unbooted || failure.reason == FailureReason::OtherBootEntry;
+        self.unwanted || self.phase == Phase::Verifying || self.failure.as_ref().is_some_and(shows)
+    }
+
+    fn without_failure(&self) -> Self {
+        Self { failure: None, waiting_for: None, spent_seconds: 0, ..self.clone() }
     }
 }
 

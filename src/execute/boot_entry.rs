@@ -1,9 +1,11 @@
 //! Keeps an installer from overwriting what the node runs. An installer keeps the default boot entry and replaces the
-//! other, so it is safe only while the default is the one that was booted.
+//! other, so it is safe only while the default is the one that was booted. Nor is a node handed back while its
+//! default is a version that nobody wants.
 
 use super::step::{Interrupt, StepRunner, Tick};
-use super::{Machine, NodeState};
-use crate::api::{Call, FailureReason, Minor, Phase};
+use super::{Machine, NodeState, finding};
+use crate::api::{Call, FailureReason, Minor, OfUpgrade, Phase, Version};
+use crate::plan::{Effect, Finding};
 use crate::talos::Error;
 
 /// From this version, these exit codes mean bad input and a failed check, which come before any write.
@@ -17,7 +19,16 @@ impl StepRunner<'_> {
         if self.progress.call != Call::NotMade {
             return Ok(());
         }
-        match self.ports.talos.default_boot_entry(node.talos()?).await? {
+        self.require_running_default(node, machine).await
+    }
+
+    pub async fn default_entry(&mut self, address: &str) -> Result<Option<Version>, Error> {
+        self.memory.default_entry = self.ports.talos.default_boot_entry(address).await?;
+        Ok(self.memory.default_entry.clone())
+    }
+
+    async fn require_running_default(&mut self, node: &NodeState, machine: &Machine) -> Tick {
+        match self.default_entry(node.talos()?).await? {
             Some(default) if default != machine.version => {
                 let what = format!("it runs Talos {} and would boot {default} next", machine.version);
                 Err(Interrupt::Failed(FailureReason::OtherBootEntry, what))
@@ -30,11 +41,48 @@ impl StepRunner<'_> {
     /// come so far, the node counts as installed.
     pub async fn installer_failed(&mut self, address: &str, code: i32, error: &Error) -> Interrupt {
         let untouched = (self.flight.to.line() >= WROTE_NOTHING.0 && WROTE_NOTHING.1.contains(&code))
-            || self.ports.talos.default_boot_entry(address).await == Ok(Some(self.flight.from.clone()));
+            || self.default_entry(address).await == Ok(Some(self.flight.from.clone()));
         if !untouched {
             self.progress.call = Call::Confirmed;
             self.enter(Phase::Installed);
         }
         Interrupt::Failed(FailureReason::InstallFailed, error.to_string())
+    }
+
+    /// Ends a step that was retried after its target was taken back. It neither installs nor reboots.
+    pub async fn give_up(&mut self, node: &NodeState) -> Tick {
+        let (talos, address, to) = (&self.ports.talos, node.talos()?, &self.flight.to);
+        let machine = talos.machine(address).await?;
+        let same_boot = !self.has_rebooted(&machine);
+        machine.require_running()?;
+        if machine.version == *to {
+            self.progress.unwanted = false;
+            self.enter(Phase::Verifying);
+            return Ok(());
+        }
+        if same_boot && self.uses_lifecycle_api() {
+            self.may_act().await;
+            if talos.is_installing(self.permit, address).await? {
+                return Err(Interrupt::wait("the installer to finish"));
+            }
+        }
+        self.require_running_default(node, &machine).await?;
+        // No boot entry shows an install that is staged.
+        self.memory.default_entry.take_if(|_| same_boot && self.procedure.stage);
+        let unseen = match (&self.memory.default_entry, same_boot) {
+            (Some(_), _) => String::new(),
+            (None, false) => format!(" If somebody chose that in the boot menu, {to} is still the default entry."),
+            (None, true) => {
+                let what = format!("it has not rebooted since {to} was to be installed, and may boot that next");
+                return Err(Interrupt::Failed(FailureReason::OtherBootEntry, what));
+            }
+        };
+        Err(self.call_off(&format!("{to} is no longer the target, and the node runs {}.{unseen}", machine.version)))
+    }
+
+    /// Leaves the node to the next plan.
+    pub fn call_off(&self, message: &str) -> Interrupt {
+        let finding = finding(&self.flight.upgrade_id(), self.flight, message);
+        Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }])
     }
 }

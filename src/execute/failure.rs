@@ -1,8 +1,9 @@
 //! How a step fails, and the way out.
 
+use super::NodeState;
 use super::step::{Interrupt, StepRunner};
 use crate::api::time::format_duration;
-use crate::api::{Call, Failure, FailureReason, Phase, StepKind};
+use crate::api::{Call, Failure, FailureReason, Phase, StepKind, Version};
 
 impl StepRunner<'_> {
     /// `what` continues the node's name and a colon.
@@ -17,7 +18,7 @@ impl StepRunner<'_> {
             && self.progress.call != Call::NotMade
             && !self.memory.rebooted
             && !wrote_nothing;
-        let warning = match unbooted {
+        let warning = match unbooted && reason != FailureReason::OtherBootEntry {
             true => format!(" It may hold {} unbooted, which any reboot would start.", self.flight.to),
             false => String::new(),
         };
@@ -29,6 +30,11 @@ impl StepRunner<'_> {
 
     pub fn time_out(&mut self, reason: FailureReason, what: &str) {
         self.fail(reason, &format!("waited {} for {what}", format_duration(self.limit())));
+    }
+
+    /// A failure begins with the name of the step's own node, so it names only another.
+    pub fn elsewhere(&self, node: &NodeState) -> String {
+        if node.name == self.flight.node { String::new() } else { format!(" on {}", node.name) }
     }
 
     /// A node that we have changed may register again.
@@ -43,7 +49,8 @@ impl StepRunner<'_> {
     pub fn leaves_doubt(&self, failure: &Failure) -> bool {
         use FailureReason::*;
         let runs = match failure.reason {
-            InstallFailed | InstallUnconfirmed | RolledBack | UnexpectedVersion | ManifestsFailed => true,
+            InstallFailed | InstallUnconfirmed | RolledBack | OtherBootEntry => true,
+            UnexpectedVersion | ManifestsFailed => true,
             // A Talos step patches only once its node is healthy.
             ConfigPending | ConfigUnpatchable | ConfigRefused => {
                 self.flight.kind == StepKind::Talos && self.progress.phase == Phase::Verifying
@@ -53,7 +60,39 @@ impl StepRunner<'_> {
         failure.unbooted || (self.progress.call != Call::NotMade && !runs)
     }
 
+    /// The default boot entry, if it was seen to be another than the version that the step started from.
+    fn other_default(&self) -> Option<&Version> {
+        self.memory.default_entry.as_ref().filter(|default| **default != self.flight.from)
+    }
+
+    /// `talosctl rollback` switches to the entry that is not the default, whatever is in it. So it is advised only when
+    /// the default is known to be the wrong one.
+    fn way_back(&self) -> String {
+        match self.other_default() {
+            Some(_) => "run `talosctl rollback`, which also reboots".to_owned(),
+            None => format!("reboot the node, and run `talosctl rollback` only if it comes up on {}", self.flight.to),
+        }
+    }
+
+    /// For a node that came back on its old version.
+    fn next_boot(&self, cause: &str) -> String {
+        let (from, to) = (&self.flight.from, &self.flight.to);
+        match (self.other_default(), &self.memory.default_entry) {
+            (Some(default), _) => format!(
+                "Its default boot entry is still {default}, as after a choice in the boot menu, so any reboot starts \
+                 that. To go on, reboot the node. To stay on {from}, take the target back and {}.",
+                self.way_back()
+            ),
+            (None, Some(_)) => format!("{cause} Its default boot entry is {from}, so there is nothing to roll back."),
+            (None, None) => format!(
+                "{cause} If somebody chose {from} in the boot menu instead, {to} is still the default, which this \
+                 bootloader does not show: only then run `talosctl rollback`."
+            ),
+        }
+    }
+
     fn way_out(&self, reason: FailureReason) -> String {
+        let (from, to) = (&self.flight.from, &self.flight.to);
         let advice = match reason {
             FailureReason::NodeGone => "Bring the machine back, or make sure that it is gone for good.",
             FailureReason::UnexpectedVersion => "Find out what else changes this node.",
@@ -74,8 +113,19 @@ impl StepRunner<'_> {
                  never pass."
             }
             FailureReason::InstallFailed if self.progress.phase == Phase::Installed => {
-                "See `talosctl logs machined` for the cause. A retry reboots the node, since a second install could \
-                 overwrite the boot image of the running version."
+                return format!(
+                    "See `talosctl logs machined` for the cause. A retry reboots the node while {to} is wanted, since \
+                     a second install could overwrite the boot image of the running version. To stay on {from} \
+                     instead, take the target back and {}.",
+                    self.way_back()
+                );
+            }
+            FailureReason::OtherBootEntry if self.progress.unwanted => {
+                return format!(
+                    "{to} is no longer its target, so talgate does not reboot it. To go on to {to}, restore the \
+                     target. To stay on {from}, {}.",
+                    self.way_back()
+                );
             }
             FailureReason::OtherBootEntry => {
                 "An install would overwrite the boot image of the running version. Reboot the node into the other one, \
@@ -84,12 +134,16 @@ impl StepRunner<'_> {
             FailureReason::InstallFailed => "The old version still runs. See `talosctl logs machined` for the cause.",
             FailureReason::QuorumAtRisk => "Mend etcd; see `talosctl etcd status`.",
             FailureReason::RolledBack => {
-                "Either the installer failed or the new version did not boot: see the console and `talosctl dmesg`. \
-                 If somebody chose the old version in the boot menu, run `talosctl rollback`."
+                return self.next_boot(
+                    "Unless somebody rolled it back, the installer failed or the new version did not boot: see the \
+                     console and `talosctl dmesg`.",
+                );
             }
             FailureReason::InstallUnconfirmed => {
-                "The call that installs got no reply, so either it never arrived or the new version did not boot: see \
-                 the console and `talosctl dmesg`."
+                return self.next_boot(
+                    "The call that installs got no reply, so either it never arrived or the new version did not boot: \
+                     see the console and `talosctl dmesg`.",
+                );
             }
             FailureReason::ConfigPending => "`talosctl get mc` shows the node's configs.",
             FailureReason::ConfigUnpatchable => "Nothing was sent. Write the image as a plain value of its own.",
@@ -99,8 +153,7 @@ impl StepRunner<'_> {
             FailureReason::ComponentUnhealthy => {
                 return format!(
                     "Read its log (`talosctl containers -k` and `talosctl logs -k`, or `talosctl logs kubelet`), and \
-                     mend its flags or set its image back to {} with `talosctl edit mc`.",
-                    self.flight.from
+                     mend its flags or set its image back to {from} with `talosctl edit mc`."
                 );
             }
             FailureReason::ManifestsFailed => {

@@ -43,7 +43,7 @@ pub enum Outcome {
     Done,
     /// It is also in the saved progress. See [`Progress::retried`].
     Failed(Failure),
-    /// A check refused the step. Nothing was installed, and the node carries no mark of ours.
+    /// The step was called off. It leaves nothing installed, and the node carries no mark of ours.
     Withdrawn(Vec<Finding>),
 }
 
@@ -103,6 +103,9 @@ impl StepRunner<'_> {
         self.look_began = self.now();
         self.flush().await?;
         let node = &self.ports.kubernetes.node(&self.flight.node).await?.ok_or_else(|| self.node_gone())?;
+        if self.progress.unwanted {
+            return self.give_up(node).await;
+        }
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
         if self.progress.phase == Phase::Pulling && (node.labelled || node.our_cordon) {
             self.may_act().await;

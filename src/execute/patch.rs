@@ -131,7 +131,7 @@ impl StepRunner<'_> {
                 format!("{} to take a new config ({cause})", node.name),
             )),
             Err(Error::Refused(cause)) => {
-                let what = format!("{} refused {what}'s new image ({cause})", node.name);
+                let what = format!("Talos{} refused {what}'s new image ({cause})", self.elsewhere(node));
                 Err(Interrupt::Failed(FailureReason::ConfigRefused, what))
             }
             Err(error) => Err(error.into()),
@@ -182,7 +182,7 @@ impl StepRunner<'_> {
         match pod.filter(|pod| pod.image.as_deref().and_then(version_of).as_ref() == Some(to)) {
             Some(pod) if pod.ready => Ok(()),
             Some(pod) if pod.crashes >= CRASH_LOOP => {
-                let what = format!("{name} {to} on {} has crashed {} times", node.name, pod.crashes);
+                let what = format!("{name} {to}{} has crashed {} times", self.elsewhere(node), pod.crashes);
                 Err(Interrupt::Failed(FailureReason::ComponentUnhealthy, what))
             }
             _ => Err(Interrupt::Wait(

@@ -3,10 +3,9 @@
 
 use chrono::TimeDelta;
 
+use super::NodeState;
 use super::step::{Interrupt, StepRunner, Tick};
-use super::{NodeState, finding};
-use crate::api::{FailureReason, OfUpgrade, Phase};
-use crate::plan::{Effect, Finding};
+use crate::api::{FailureReason, Phase};
 use crate::talos::{MachineConfig, Pending};
 
 /// How long a trial lasts unless it is given a timeout.
@@ -18,7 +17,6 @@ impl StepRunner<'_> {
     pub async fn settled_config(&mut self, node: &NodeState) -> Tick<MachineConfig> {
         let (config, pending) = self.ports.talos.config(node.talos()?).await?;
         let name = &node.name;
-        let wait = |what| Err(Interrupt::Wait(FailureReason::ConfigPending, what));
         match pending {
             Pending::Nothing => Ok(config),
             Pending::TrialEnded { version } => {
@@ -26,16 +24,20 @@ impl StepRunner<'_> {
                 let since = *self.memory.trials_ended.entry((name.clone(), version)).or_insert(now);
                 match now - since > USUAL_TRIAL {
                     true => Ok(config),
-                    false => wait(format!("a minute to show that the trial of a machine config on {name} has ended")),
+                    // It ends by itself, and a shorter timeout must not fail the step.
+                    false => {
+                        Err(Interrupt::Paused(format!("the machine config on {name} to stay unchanged after a trial")))
+                    }
                 }
             }
             // It is drained, and can do its work while it waits for a person.
             Pending::Change if self.progress.phase == Phase::Checking => {
-                let message = format!("{name} has a staged or trial machine config: {WAY_OUT}.");
-                let finding = finding(&self.flight.upgrade_id(), self.flight, &message);
-                Err(Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }]))
+                Err(self.call_off(&format!("{name} has a staged or trial machine config: {WAY_OUT}.")))
             }
-            Pending::Change => wait(format!("a staged or trial machine config on {name} to be settled ({WAY_OUT})")),
+            Pending::Change => {
+                let what = format!("a staged or trial machine config on {name} to be settled ({WAY_OUT})");
+                Err(Interrupt::Wait(FailureReason::ConfigPending, what))
+            }
         }
     }
 }

@@ -73,7 +73,7 @@ impl StepRunner<'_> {
         #[cfg(test)]
         let machine = super::Safeguard::trust(machine, &self.flight.to);
         if machine.version != self.flight.to {
-            return Err(self.came_back_unchanged(&machine));
+            return self.came_back_unchanged(node, &machine).await;
         }
         require_ready(node, &machine)?;
         if node.control_plane {
@@ -110,15 +110,18 @@ impl StepRunner<'_> {
     }
 
     /// An install that never began and one that fell back look the same, so neither is repeated unasked.
-    fn came_back_unchanged(&self, machine: &Machine) -> Interrupt {
-        if machine.version != self.flight.from {
-            return self.unexpected(machine);
-        }
+    async fn came_back_unchanged(&mut self, node: &NodeState, machine: &Machine) -> Tick {
+        let what = format!("came back on Talos {}, not {}", machine.version, self.flight.to);
         let reason = match self.progress.call {
+            Call::NotMade => return Err(self.call_off(&format!("Somebody rebooted the node, and it {what}."))),
             Call::Intended => FailureReason::InstallUnconfirmed,
-            _ => FailureReason::RolledBack,
+            Call::Confirmed => FailureReason::RolledBack,
         };
-        Interrupt::Failed(reason, format!("it came back on Talos {}, not {}", machine.version, self.flight.to))
+        if machine.version != self.flight.from {
+            return Err(self.unexpected(machine));
+        }
+        self.default_entry(node.talos()?).await?;
+        Err(Interrupt::Failed(reason, format!("it {what}")))
     }
 
     pub async fn verify_control_plane(&self, node: &NodeState) -> Tick {

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::drain::Drain;
 use super::{Check, HostError, KubeError, NodeState, Ports};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight};
+use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight, Version};
 use crate::plan::{Checkpoint, Finding, Permit, WayImages};
 use crate::talos;
 
@@ -133,6 +133,8 @@ pub struct Memory {
     pub held_at: Option<Time>,
     /// The node has been seen under a new boot id.
     pub rebooted: bool,
+    /// The default boot entry, when it was last read. `None`: the node did not show it.
+    pub default_entry: Option<Version>,
     /// The followers that have been seen at the new version, or the manifests that have been applied.
     pub finished: std::collections::BTreeSet<String>,
     /// A patch that has no intent in the journal may still be on its way.

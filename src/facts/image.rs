@@ -6,6 +6,8 @@ const STOCK_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 const FACTORY: &str = "factory.talos.dev";
 /// The Image Factory's schematic with no customisation.
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+/// It has no installer, and `builtin/not-a-container` denies its step.
+const CONTAINER: &str = "container";
 /// From here on the platform comes with the installer, where the node used to keep its own.
 const FIRST_WITH_PLATFORM_IN_IMAGE: Minor = Minor { major: 1, minor: 10 };
 const FIRST_WITHOUT_STOCK_INSTALLER: Minor = Minor { major: 1, minor: 14 };
@@ -58,7 +60,7 @@ fn own_platform<'a>(node: &'a Node, to: &Version) -> Fact<Option<&'a str>> {
     if to.line() < FIRST_WITH_PLATFORM_IN_IMAGE || node.platform.is_absent() {
         return Fact::Known(None);
     }
-    node.platform.map(|platform| Some(platform.as_str()).filter(|platform| *platform != "metal"))
+    node.platform.map(|platform| Some(platform.as_str()).filter(|platform| !["metal", CONTAINER].contains(platform)))
 }
 
 /// A factory's generic installer becomes the platform's, on the same host. Any other image stays.
@@ -79,7 +81,11 @@ fn for_platform(repository: &str, node: &Node, to: &Version) -> Fact<String> {
 
 /// An image's name can have no capital letter, so one platform has no installer of its own.
 fn installer_name(platform: &str) -> String {
-    if platform == "equinixMetal" { "installer".to_owned() } else { format!("{platform}-installer") }
+    if ["equinixMetal", CONTAINER].contains(&platform) {
+        "installer".to_owned()
+    } else {
+        format!("{platform}-installer")
+    }
 }
 
 fn from_factory(node: &Node, schematic: &str) -> Fact<String> {

@@ -15,9 +15,18 @@ pub const FILE: &str = "policies/builtin/rules.yaml";
 const TEXT: &str = include_str!("../../policies/builtin/rules.yaml");
 pub const ETCD_QUORUM: &str = "builtin/etcd-quorum";
 pub const ONE_TARGET: &str = "builtin/one-target";
-/// They read facts that the first snapshots did not have.
-const ALWAYS_DEFERRED: [&str; 6] =
-    ["oldest-talos", "keeps-platform", "keeps-kernel-args", "pinned-kubernetes", "runs-talos", "talos-supports-etcd"];
+/// They read facts that the first snapshots did not have, or did not need.
+const ALWAYS_DEFERRED: [&str; 9] = [
+    "oldest-talos",
+    "keeps-platform",
+    "recognised-image",
+    "usable-image",
+    "not-a-container",
+    "keeps-kernel-args",
+    "pinned-kubernetes",
+    "runs-talos",
+    "talos-supports-etcd",
+];
 const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", ETCD_QUORUM];
 
 /// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.

@@ -44,7 +44,11 @@ pub(super) fn compile(compiler: &mut Compiler, documents: &[&Document<ReleaseCat
         }
     }
     let mut catalog = Catalog::built_in();
-    catalog.talos.extend(talos.into_iter().map(|(line, (entry, _))| (line, entry)));
+    for (line, (mut entry, _)) in talos {
+        // Whoever states a newer patch does not mean to drop a safeguard.
+        entry.leave_from = entry.leave_from.or_else(|| catalog.talos.get(&line)?.leave_from.clone());
+        catalog.talos.insert(line, entry);
+    }
     catalog.kubernetes.extend(kubernetes.into_iter().map(|(line, (entry, _))| (line, entry)));
     catalog
 }

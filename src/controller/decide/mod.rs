@@ -15,7 +15,9 @@ use self::retries::is_retried;
 use super::model::notice::Notice;
 use super::model::view::View;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Entry, Fact, FailureReason, Node, OfUpgrade, Run, RunPhase, StepInFlight};
+use crate::api::{
+    ClusterFacts, Entry, Fact, FailureReason, Node, OfUpgrade, Progress, Run, RunPhase, StepInFlight, StepKind,
+};
 use crate::execute::Outcome;
 use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
@@ -48,8 +50,24 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     Decision { plan: Some(plan), ..decision }
 }
 
+/// `None`: the node is planned anew.
+pub fn after_retry(entry: &Entry, node: &Node, program: &Program) -> Option<Progress> {
+    let target = program.target(node, entry.step.kind);
+    let is_wanted = target.is_some_and(|target| target == entry.target || target == entry.step.to);
+    match !is_wanted && may_hide_an_install(entry, node) {
+        true => entry.progress.retried_unwanted(),
+        false => entry.progress.retried(may_have_arrived(entry, node, program)),
+    }
+}
+
+/// Whether the node's next boot may start a version that the facts do not show.
+fn may_hide_an_install(entry: &Entry, node: &Node) -> bool {
+    let Entry { step, progress, .. } = entry;
+    step.kind == StepKind::Talos && progress.may_boot_another() && node.talos.known() != Some(&step.to)
+}
+
 /// A node that is silent may come back on the new version, and would then count as up to date unseen.
-pub fn may_have_arrived(entry: &Entry, node: &Node, program: &Program) -> bool {
+fn may_have_arrived(entry: &Entry, node: &Node, program: &Program) -> bool {
     let arrived = version_of(node, entry.step.kind).known().map_or(!came_back(entry), |now| *now == entry.step.to);
     arrived && program.target(node, entry.step.kind).as_ref() == Some(&entry.target)
 }
@@ -63,7 +81,8 @@ fn came_back(entry: &Entry) -> bool {
 /// Whether the node has a new target, and the failure has left nothing that a person must look at.
 pub fn is_superseded(entry: &Entry, node: &Node, program: &Program) -> bool {
     let target = program.target(node, entry.step.kind);
-    let harmless = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted) && !came_back(entry);
+    let booted = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted);
+    let harmless = booted && !came_back(entry) && !may_hide_an_install(entry, node);
     harmless && node.ready == Fact::Known(true) && target.is_some_and(|target| target != entry.target)
 }
 
@@ -82,9 +101,8 @@ fn clear_failures(decision: &mut Decision, view: &View, program: &Program) {
         if !is_retried(&failed, &view.subjects) && !node.is_some_and(|node| is_superseded(entry, node, program)) {
             continue;
         }
-        let progress = node
-            .and_then(|node| entry.progress.retried(may_have_arrived(entry, node, program)))
-            .filter(|_| is_retried(&failed, &view.subjects));
+        let progress =
+            node.and_then(|node| after_retry(entry, node, program)).filter(|_| is_retried(&failed, &view.subjects));
         if progress.is_some() && !hooks::admit_again(decision, view, entry) {
             continue;
         }

@@ -8,7 +8,7 @@ use crate::api::{
     Entry, FailedEntry, FailedStep, Failure, OfUpgrade, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase, Span,
     StepInFlight, StepRecord, StepResult,
 };
-use crate::controller::model::notice::{Notice, clip};
+use crate::controller::model::notice::{Notice, clip, sentences};
 use crate::execute::Outcome;
 use crate::plan::{Grant, Permit};
 use crate::policy::hash;
@@ -140,8 +140,8 @@ pub fn end(
             return Some(Notice::StepDone(step.clone()));
         }
         Outcome::Withdrawn(findings) => {
-            let why: Vec<_> = findings.iter().map(|finding| format!("{}: {}", finding.rule, finding.message)).collect();
-            let why = clip(&why.join(" "), LONGEST_MESSAGE);
+            let why = findings.iter().map(|finding| format!("{}: {}", finding.rule, finding.message));
+            let why = clip(&sentences(why), LONGEST_MESSAGE);
             let rule = findings.first().map_or("", |finding| &finding.rule);
             backoff::note_withdrawal(run, &step.node, &clip(rule, LONGEST_RECORDED_MESSAGE), now);
             keep(run, step, StepResult::Withdrawn, &why, now);

@@ -132,3 +132,24 @@ impl fmt::Display for Notice {
 pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(bytes - 3)]) }
 }
+
+/// Adds a sentence to a text that may lack its full stop, as a cause or a rule's message may. A text of several lines
+/// may end in YAML to copy, which gets none.
+pub fn followed_by(text: &str, sentence: &str) -> String {
+    let text = text.trim_end();
+    let joint = match text {
+        "" => "",
+        _ if text.ends_with(['.', '!', '?']) => " ",
+        _ if text.contains('\n') => "\n",
+        _ => ". ",
+    };
+    [text, joint, sentence].concat()
+}
+
+pub fn sentences(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let (mut all, mut last) = (String::new(), None);
+    for text in texts {
+        all.extend(last.replace(text).map(|before| followed_by(before.as_ref(), "")));
+    }
+    all + last.as_ref().map_or("", AsRef::as_ref)
+}

@@ -6,7 +6,7 @@ use super::planned::Planned;
 use crate::api::time::Time;
 use crate::api::{Fact, Hold, RestState, Seen};
 use crate::controller::decide::timers;
-use crate::controller::model::notice::clip;
+use crate::controller::model::notice::{clip, followed_by};
 use crate::plan::{Effect, Finding};
 
 const LISTED_NODES: usize = 10;
@@ -57,7 +57,8 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     if let (Some(hold), Some(rest)) = (holds.first_mut(), interrupted)
         && let Some(node) = timers::nodes(rest, &planned.view.facts).find(|node| node.ready != Fact::Known(true))
     {
-        hold.message += &format!(" The time of {} starts over when {} is ready again.", rest.id, node.name);
+        let restart = format!("The time of {} starts over when {} is ready again.", rest.id, node.name);
+        hold.message = followed_by(&hold.message, &restart);
     }
     holds
 }

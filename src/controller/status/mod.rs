@@ -9,7 +9,7 @@ pub mod warnings;
 
 use self::planned::Planned;
 use self::state::State;
-use super::model::notice::{Notice, clip};
+use super::model::notice::{Notice, clip, sentences};
 use super::model::subject::Subject;
 use super::model::view::{Mistake, View};
 use crate::api::time::Time;
@@ -109,8 +109,8 @@ fn unplanned(subject: &Subject, view: &View) -> State {
     let mistakes = view.program.as_ref().err().into_iter().flat_map(|mistakes| mistakes.iter());
     let mistakes: Vec<&Mistake> = mistakes.filter(|it| subject.is_upgrade() || it.document == subject.id()).collect();
     if !mistakes.is_empty() {
-        let all: Vec<_> = mistakes.iter().map(|mistake| mistake.message.as_str()).collect();
-        State::new(Reason::Invalid, format!("Every upgrade is held until this is mended. {}", all.join(" ")))
+        let all = sentences(mistakes.iter().map(|mistake| &mistake.message));
+        State::new(Reason::Invalid, format!("Every upgrade is held until this is mended. {all}"))
     } else if subject.is_upgrade() {
         let cause = view.no_credential.as_deref().unwrap_or_default().trim_end_matches('.');
         let remedy = CREDENTIAL_REMEDY.replace("ROLE", if view.external.observing { "os:reader" } else { "os:admin" });

@@ -2,6 +2,7 @@
 
 use crate::api::time::{Time, format_time};
 use crate::api::{Hold, Reason};
+use crate::controller::model::notice::followed_by;
 
 pub struct State {
     pub reason: Reason,
@@ -16,7 +17,7 @@ impl State {
     }
 
     pub fn add(&mut self, sentence: &str) {
-        self.message = format!("{} {sentence}", self.message);
+        self.message = followed_by(&self.message, sentence);
     }
 
     pub fn held(reason: Reason, holds: Vec<Hold>) -> Self {
@@ -28,8 +29,8 @@ impl State {
                 (nodes, 0) => format!(" ({nodes})"),
                 (nodes, more) => format!(" ({nodes} and {more} more)"),
             };
-            let others = if holds.len() > 1 { " See status.holds for more." } else { "" };
-            format!("{}{nodes}{}: {}{others}", hold.rule, until.unwrap_or_default(), hold.message)
+            let first = format!("{}{nodes}{}: {}", hold.rule, until.unwrap_or_default(), hold.message);
+            if holds.len() > 1 { followed_by(&first, "See status.holds for more.") } else { first }
         });
         Self { holds, ..Self::new(reason, message) }
     }

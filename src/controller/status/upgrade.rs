@@ -27,6 +27,11 @@ pub fn state(planned: &Planned<'_>) -> State {
         };
         return State::new(Reason::Failed, explain(failed) + &others);
     }
+    // The plan takes its node to arrive, and would deny the way back.
+    if let Some(step) = run.in_flight.iter().find(|entry| entry.progress.unwanted).map(|entry| &entry.step) {
+        let reason = if subject.owns(step) { Reason::Running } else { Reason::Waiting };
+        return State::new(reason, format!("Checking that {} would not boot {}.", step.node, step.to));
+    }
     let stopped = |effect| holds::with_effect(planned, effect);
     if plan.verdict == Verdict::Denied && (upgrade.suspension.is_none() || !own.is_empty()) {
         return State::held(Reason::Denied, stopped(Effect::Deny));

@@ -85,6 +85,54 @@ fn a_retry_verifies_a_silent_node_unless_it_was_seen_on_its_old_version() {
 }
 
 #[test]
+fn a_node_that_may_boot_a_version_which_was_taken_back_is_looked_at_before_it_is_up_to_date() {
+    for (phase, reason, unbooted) in [
+        (Phase::Installed, FailureReason::InstallFailed, true),
+        (Phase::Installed, FailureReason::QuorumAtRisk, true),
+        (Phase::Verifying, FailureReason::RolledBack, false),
+        (Phase::Verifying, FailureReason::TimedOut, false),
+        (Phase::Pulling, FailureReason::OtherBootEntry, false),
+    ] {
+        for target in ["v1.12.5", "v1.12.7"] {
+            let mut rig = Rig::new(1);
+            rig.decide();
+            rig.run.in_flight[0].progress.phase = phase;
+            rig.fail("w-1", reason, unbooted);
+            rig.decide();
+            rig.upgrade()["spec"]["talos"]["version"] = target.into();
+            assert_eq!(rig.status("talos").reason(), Some("Failed"), "{reason}");
+            rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+            assert_eq!(rig.status("talos").reason(), Some("Running"), "{reason}");
+            assert!(rig.run.in_flight[0].progress.unwanted, "{reason}");
+        }
+    }
+}
+
+#[test]
+fn a_step_whose_node_was_rebooted_into_its_other_entry_counts_as_done() {
+    let mut rig = Rig::new(1);
+    rig.decide();
+    rig.fail("w-1", FailureReason::OtherBootEntry, false);
+    rig.decide();
+    rig.node("w-1").talos = Fact::Known("v1.12.6".parse().unwrap());
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+    rig.decide();
+    assert_eq!(rig.run.in_flight[0].progress.phase, Phase::Verifying);
+    rig.end("w-1", Outcome::Done);
+    rig.decide();
+    assert_eq!((rig.run.phase, rig.run.done), (RunPhase::Succeeded, 1));
+}
+
+#[test]
+fn a_cause_gets_its_full_stop_before_the_next_sentence() {
+    let mut rig = Rig::new(1);
+    rig.node("w-1").install_image = Fact::unknown("it cannot be parsed");
+    let message = rig.status("talos").conditions.remove(0).message;
+    assert!(message.ends_with("it cannot be parsed. See status.holds for more."), "{message}");
+    assert_eq!(crate::controller::model::notice::sentences(["a", "b.", "c:\n  [d]", "e"]), "a. b. c:\n  [d]\ne");
+}
+
+#[test]
 fn a_run_whose_upgrade_is_deleted_halfway_is_abandoned() {
     for (selected, version, phase) in [("w-3", "v1.12.5", RunPhase::Abandoned), ("w-1", "v1.12.6", RunPhase::Succeeded)]
     {

@@ -130,15 +130,19 @@ fn a_failed_pre_hook_stops_the_run_until_a_new_retry() {
 
 #[test]
 fn a_retried_step_goes_on_only_after_its_hooks_have_run_again() {
-    let mut rig = Rig::hooked(1);
-    rig.start_first_step();
-    rig.run.in_flight[0].progress.phase = Phase::Installed;
-    rig.fail("w-1", FailureReason::TimedOut, true);
-    assert_eq!(rig.at_work(), "y");
-    rig.ask_retry("1");
-    assert_eq!(rig.pass_two_hooks(), ["z", ""]);
-    rig.start_first_step();
-    assert_eq!((rig.run.failed.len(), rig.run.in_flight[0].progress.phase), (0, Phase::Installed));
+    for (target, unwanted) in [("v1.12.6", false), ("v1.12.5", true)] {
+        let mut rig = Rig::hooked(1);
+        rig.start_first_step();
+        rig.run.in_flight[0].progress.phase = Phase::Installed;
+        rig.fail("w-1", FailureReason::TimedOut, true);
+        assert_eq!(rig.at_work(), "y");
+        rig.upgrade()["spec"]["talos"]["version"] = target.into();
+        rig.ask_retry("1");
+        assert_eq!(rig.pass_two_hooks(), ["z", ""]);
+        rig.start_first_step();
+        let progress = &rig.run.in_flight[0].progress;
+        assert_eq!((rig.run.failed.len(), progress.phase, progress.unwanted), (0, Phase::Installed, unwanted));
+    }
 }
 
 #[test]

@@ -246,9 +246,106 @@ async fn a_node_whose_config_refuses_the_image_is_handed_back_and_a_retry_only_p
         (failure.reason, failure.unbooted, world.is_marked("w-1")),
         (FailureReason::ConfigRefused, false, false)
     );
+    assert!(failure.message.starts_with("w-1: Talos refused the installer's new image"), "{failure:?}");
     let progress = world.progress().retried(true).unwrap();
     assert_eq!(progress.phase, Phase::Verifying);
     world.state().journal.push(progress);
     world.finishes(&step).await;
     assert_eq!(["install", "reboot", "patch"].map(|call| world.count(call)), [1, 1, 1]);
+}
+
+fn retry_unwanted(world: &World) {
+    let progress = world.progress().retried_unwanted().expect("the node is looked at");
+    world.state().journal.push(progress);
+}
+
+/// What somebody does with `talosctl` or the boot menu: the node runs one version, and would boot `default` next.
+fn boots(world: &World, running: &str, default: &str) {
+    world.node("w-1", |node| {
+        (node.talos, node.slot, node.boot) = (v(running), v(default), node.boot + 1);
+        node.state.boot_id = node.boot.to_string();
+    });
+}
+
+async fn failed_late(sd_boot: bool) -> (World, Job) {
+    let (world, step) = talos("1.13.0");
+    {
+        let cluster = &mut world.state().cluster;
+        (cluster.installers_fail, cluster.installers_fail_late, cluster.sd_boot) = (true, true, sd_boot);
+    }
+    let message = world.fails(&step).await.message;
+    assert!(message.contains("To stay on v1.13.0 instead, take the target back and"), "{message}");
+    (world, step)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retry_never_boots_a_version_that_was_taken_back() {
+    for (sd_boot, advice) in [(true, "v1.13.0, run `talosctl rollback`"), (false, "only if it comes up on v1.13.9")] {
+        let (world, step) = failed_late(sd_boot).await;
+        for _ in 0..2 {
+            retry_unwanted(&world);
+            let failure = world.fails(&step).await;
+            assert!(failure.reason == FailureReason::OtherBootEntry && failure.message.contains(advice), "{failure:?}");
+            assert!(world.is_marked("w-1"));
+        }
+        boots(&world, "1.13.0", "1.13.0");
+        retry_unwanted(&world);
+        assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+        assert_eq!((changes(&world), world.is_marked("w-1")), (1, false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_that_is_restored_is_booted_with_no_second_install() {
+    let (world, step) = failed_late(true).await;
+    retry_unwanted(&world);
+    world.fails(&step).await;
+    world.retry();
+    world.finishes(&step).await;
+    assert_eq!((world.count("install"), world.count("reboot")), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_came_back_is_told_to_roll_back_only_if_its_default_is_the_new_version() {
+    for (default, advice) in [("1.13.9", "default boot entry is still v1.13.9"), ("1.13.0", "nothing to roll back")] {
+        let (world, step) = failed_late(true).await;
+        boots(&world, "1.13.0", default);
+        world.retry();
+        let failure = world.fails(&step).await;
+        assert!(failure.reason == FailureReason::RolledBack && failure.message.contains(advice), "{failure:?}");
+        assert_eq!(failure.message.contains("talosctl rollback"), default == "1.13.9");
+
+        retry_unwanted(&world);
+        match world.run(&step).await {
+            Outcome::Failed(failure) => {
+                assert_eq!((failure.reason, default), (FailureReason::OtherBootEntry, "1.13.9"))
+            }
+            outcome => assert!(matches!(outcome, Outcome::Withdrawn(_)) && default == "1.13.0"),
+        }
+        assert_eq!((changes(&world), world.is_marked("w-1")), (1, false));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_rebooted_into_its_other_entry_is_verified_and_gets_its_image_recorded() {
+    for (booted, patches) in [("1.13.9", 1), ("1.13.0", 0)] {
+        let (world, step) = with_chosen_image();
+        world.state().cluster.sd_boot = true;
+        boots(&world, "1.13.0", "1.13.9");
+        assert_eq!(world.fails(&step).await.reason, FailureReason::OtherBootEntry);
+        boots(&world, booted, booted);
+        let progress = world.progress().retried(true).unwrap();
+        world.state().journal.push(progress);
+        let outcome = world.run(&step).await;
+        assert!(matches!((&outcome, patches), (Outcome::Done, 1) | (Outcome::Withdrawn(_), 0)), "{outcome:?}");
+        assert_eq!((world.count("patch"), changes(&world)), (patches, patches));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_minute_after_a_trial_does_not_use_up_a_short_timeout() {
+    let (world, mut step) = kubelet();
+    step.procedure.timeout = crate::api::Span(chrono::TimeDelta::seconds(20));
+    world.node("w-1", |node| node.pending = Pending::TrialEnded { version: 3 });
+    world.finishes(&step).await;
 }

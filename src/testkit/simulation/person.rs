@@ -103,6 +103,9 @@ impl State {
         if self.faults_left == 0 || self.random.bool() {
             self.mend(named_in(text));
         }
+        if text.contains("(OtherBootEntry)") {
+            self.roll_back(named_in(text));
+        }
         self.did("retries");
         self.run_resets.extend(run.map(|run| (run, self.wishes.retries)));
         self.edit(|wishes| {
@@ -214,6 +217,20 @@ impl State {
             self.cluster.nodes.iter().filter(|(name, it)| is_named(name) && (it.is_dead() || it.is_crashing()));
         for (name, dead) in broken.map(|(name, node)| (name.clone(), node.is_dead())).collect::<Vec<_>>() {
             self.did(if dead { "turns a machine on" } else { "mends a component" });
+            self.cluster.revive(&name);
+        }
+    }
+
+    fn roll_back(&mut self, is_named: impl Fn(&str) -> bool) {
+        let idle = self.cluster.nodes.iter().filter(|(_, node)| node.stage == "running" && !node.installing);
+        // The status may be older than a retry that has carried the step on.
+        let has_failed =
+            |name: &str| self.run().is_some_and(|run| run.failed.iter().any(|it| it.entry.step.node == name));
+        for name in idle.map(|(name, _)| name.clone()).filter(|it| is_named(it) && has_failed(it)).collect::<Vec<_>>() {
+            self.did("rolls a machine back");
+            let node = self.cluster.nodes.get_mut(&name).unwrap();
+            node.slot = node.talos.clone();
+            self.cluster.cut_power(&name);
             self.cluster.revive(&name);
         }
     }

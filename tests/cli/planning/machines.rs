@@ -42,6 +42,9 @@ fn an_image_that_is_not_rewritten_must_suit_the_platform() {
         machine("aws", "f.example/gcp-installer/ab", "ab"),
         machine("aws", "m.example/siderolabs/installer", ""),
         machine("equinixMetal", "f.example/aws-installer/ab", "ab"),
+        machine("metal", "f.example/aws-installer/ab", "ab"),
+        machine("metal", "f.example/container-installer/ab", "ab"),
+        machine("metal", "m.example/gcp-installer", ""),
     ] {
         case.is("Denied").findings(&["Deny builtin/keeps-platform w-1"]).says("without its network");
         case.policy("waivers: [{rule: builtin/keeps-platform, reason: x}]").is("Allowed");
@@ -54,6 +57,52 @@ fn an_image_that_is_not_rewritten_must_suit_the_platform() {
 fn the_stock_installer_behind_a_mirror_drops_extensions_too() {
     let case = machine("metal", "m.example/cache/siderolabs/installer", "").node("w-1", "extensions: [zfs]");
     case.is("Denied").findings(&["Deny builtin/keeps-extensions w-1"]);
+}
+
+#[test]
+fn the_stock_installer_behind_a_mirror_has_no_secure_boot_and_ends_with_1_13() {
+    let case = machine("metal", "m.example/siderolabs/installer", "");
+    case.is("Allowed").findings(&[]);
+    case.clone().node("w-1", "secureBoot: true").is("Denied").findings(&["Deny builtin/keeps-secure-boot w-1"]);
+    let late = case.node("w-1", "talos: v1.13.9").node("cp-1", "talos: v1.14.0").talos("v1.14.0");
+    late.is("Denied").findings(&["Deny builtin/usable-image w-1"]).says("not published from Talos 1.14");
+}
+
+#[test]
+fn an_image_whose_name_does_not_show_a_cloud_nodes_platform_gets_a_warning() {
+    machine("aws", "m.example/talos/installer", "").is("Allowed").findings(&["Warn builtin/recognised-image w-1"]);
+    machine("aws", "m.example/talos/aws-installer", "").is("Allowed").findings(&[]);
+    machine("metal", "m.example/talos/installer", "").is("Allowed").findings(&[]);
+}
+
+#[test]
+fn an_image_that_no_node_could_pull_is_denied() {
+    let annotated = |url: &str, schematic: &str| {
+        let annotations = json!({"talgate.dev/factory-url": url, "talgate.dev/schematic": schematic});
+        machine("metal", STOCK, "ab").node("w-1", &json!({"annotations": annotations}).to_string())
+    };
+    for (url, schematic) in [
+        ("https://f.example/installer", "ab"),
+        (" f.example/installer", "ab"),
+        ("f.example/installer", "ab "),
+        ("f.example/Installer", "ab"),
+        ("f.example/installer:v1.12.6", "ab"),
+        ("f.example", "ab"),
+        ("f.example:5000/", "ab"),
+    ] {
+        annotated(url, schematic).is("Denied").findings(&["Deny builtin/usable-image w-1"]).says("with no scheme");
+    }
+    for url in ["f.example/installer/", "F.example:5000/a__b/metal-installer", "[fd00::1]:5000/installer"] {
+        annotated(url, "ab").is("Allowed").findings(&[]);
+    }
+    machine("metal", "oci://m.example/own", "").is("Denied").says("Correct machine.install.image");
+}
+
+#[test]
+fn talos_in_a_container_is_not_upgraded_and_its_kubernetes_is() {
+    let case = machine("container", STOCK, "");
+    case.is("Denied").findings(&["Deny builtin/not-a-container w-1"]);
+    case.talos("v1.12.2").node("cp-1", "talos: v1.12.2").kubernetes("v1.34.2").is("Allowed");
 }
 
 #[test]
@@ -107,7 +156,8 @@ fn what_an_old_snapshot_lacks_is_deferred_even_when_strict() {
     let case = cluster(0, 1, "v1.13.2", "v1.34.1").node("w-1", old).talos("v1.13.9");
     let plan = Planned::of(&case.run(&["-o", "json", "--strict"]), "Allowed");
     let deferred: Vec<_> = Planned::items(&plan.0["findings"]).map(|it| it["rule"].as_str().unwrap()).collect();
-    assert_eq!(deferred, ["builtin/keeps-kernel-args", "builtin/keeps-platform", "builtin/pinned-kubernetes"]);
+    let rules = ["keeps-kernel-args", "keeps-platform", "not-a-container", "pinned-kubernetes", "recognised-image"];
+    assert_eq!(deferred, rules.map(|rule| format!("builtin/{rule}")));
 }
 
 #[test]
@@ -127,6 +177,8 @@ fn a_control_plane_leaves_a_minor_from_the_patch_that_the_catalog_names() {
         case.clone().talos("v1.11.6").document("ReleaseCatalog", "c", &entry)
     };
     catalog("v1.10.5").is("Allowed").passes(&["Talos v1.10.5 cp-1 cp-3", "Talos v1.11.6 cp-1 cp-2 cp-3 w-1"]);
+    catalog("null").is("Allowed").passes(&["Talos v1.10.9 cp-1 cp-3", "Talos v1.11.6 cp-1 cp-2 cp-3 w-1"]);
+    catalog("v1.10.0").is("Allowed").passes(&["Talos v1.11.6 cp-1 cp-2 cp-3 w-1"]);
     for patch in ["v1.11.0", "v1.10.10"] {
         catalog(patch).run(&[]).exits(2).says("is not a patch of 1.10 up to v1.10.9");
     }

@@ -59,7 +59,8 @@ fn an_installer_fails_early_and_then_late(cluster: &Cluster) {
 fn somebody_picks_the_old_boot_entry(cluster: &Cluster) {
     cluster.sandbox.fault("boot-menu", "w-1");
     upgrade(cluster, "a", "v1.13.3", false);
-    cluster.reaches(TALOS, "Failed", "RolledBack");
+    cluster.reaches(TALOS, "Failed", "default boot entry is still v1.13.3");
+    upgrade(cluster, "a", "v1.13.2", false);
     cluster.says(&["retry"]);
     cluster.reaches(TALOS, "Failed", "runs Talos v1.13.2 and would boot v1.13.3");
     let before = cluster.sandbox.machine("w-1");
@@ -67,6 +68,9 @@ fn somebody_picks_the_old_boot_entry(cluster: &Cluster) {
     cluster.sandbox.talosctl("w-1", &["rollback"]).ok();
     cluster.until("the reboot", || cluster.sandbox.machine("w-1")["boots"] != before["boots"]);
     cluster.says(&["retry"]);
+    cluster.reaches(TALOS, "UpToDate", "");
+    assert_eq!(cluster.sandbox.machine("w-1")["bootEntries"], json!(["v1.13.2", "v1.13.3"]));
+    upgrade(cluster, "a", "v1.13.3", false);
     cluster.reaches(TALOS, "UpToDate", "");
     assert_eq!(cluster.sandbox.machine("w-1")["bootEntries"], json!(["v1.13.3", "v1.13.2"]));
 }

@@ -72,9 +72,9 @@ spec:
                       description: The minor's latest patch, such as v1.11.6.
                       type: string
                     leaveFrom:
-                      description: >-
-                        A control plane on an earlier patch of this minor goes to this one, before it
-                        goes to the next minor.
+                      description: |-
+                        A control plane on an earlier patch of this minor goes to this one, before it goes to the next minor. Left
+                        out, that of the built-in catalog applies.
                       type: string
                   required:
                   - latest

@@ -53,6 +53,8 @@ impl Auditor {
     fn ends(&mut self, truth: Truth<'_>, entry: &Entry, new: &Run, sight: Sight) -> Verdict {
         let StepInFlight { node, kind, to, started_at, .. } = &entry.step;
         let edition = self.edition_at(sight.read);
+        let mut written = self.journals.iter().flat_map(|(_, entries)| entries);
+        let was_unwanted = written.any(|it| it.progress.unwanted && it.step == entry.step);
         let (history, run) = (self.history(node), truth.run.map_or(0, |run| run.number));
         history.flying.set(false);
         history.landed = Some(Instant::now());
@@ -71,7 +73,9 @@ impl Auditor {
                 return if has(failed(new), &entry.step) { Ok(()) } else { self.is_cleared(entry) };
             }
             Some(StepResult::Withdrawn) => {
-                require!(Journal, !history.changed, "the step of {node} is withdrawn after it has changed the node");
+                let is_undone = was_unwanted && truth.cluster.nodes.get(node).is_none_or(|it| it.slot == it.talos);
+                let unchanged = !history.changed || is_undone;
+                require!(Journal, unchanged, "the step of {node} is withdrawn after it has changed the node");
                 history.withdrawals = Some((withdrawals + 1, sight.read, run));
             }
             None => {
