@@ -17,7 +17,7 @@ pub fn intended(document: &Tree<'_>, old: &TalosUpgradeSpec) -> TalosUpgradeSpec
         ("drain.enabled", old.drain.enabled == Some(true)),
         ("policy.waitForVolumeDetach", old.policy.wait_for_volume_detach),
     ];
-    let is_seen = |path| !is_variable(document, path) && !(is_patch(document) && values(document, path).is_empty());
+    let is_seen = |path| !(is_variable(document, path) || (is_patch(document) && values(document, path).is_empty()));
     let is_decided =
         switches.iter().any(|&(path, is_on)| is_on && is_seen(path)) || switches.iter().all(|&(path, _)| is_seen(path));
     let stays = |path| !is_decided || is_variable(document, path);
