@@ -16,8 +16,9 @@ pub fn compile<'a>(objects: impl IntoIterator<Item = &'a Value>) -> (Option<Prog
             policy.spec.waivers.retain(|waiver| {
                 let place = policy.origin.locate(&format!("spec.waivers[{index}].rule")).position();
                 index += 1;
-                let unresolved =
-                    diagnostics.iter_mut().find(|found| found.dangling && found.position().as_ref() == Some(&place));
+                let unresolved = diagnostics.iter_mut().find(|found| {
+                    found.kind == crate::api::DiagnosticKind::DanglingId && found.position().as_ref() == Some(&place)
+                });
                 let Some(early) = unresolved.filter(|_| may_come_later(&waiver.rule, &policy.name)) else {
                     return true;
                 };

@@ -15,13 +15,30 @@ pub struct Diagnostic {
     /// The way out.
     pub help: Option<String>,
     pub location: Option<Location>,
-    /// It is about an id that no document has, which a later one may bring.
-    pub dangling: bool,
+    pub kind: DiagnosticKind,
+}
+
+/// The diagnostics that some caller treats in a way of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DiagnosticKind {
+    Other,
+    /// No document has this id. One that is applied later may bring it.
+    DanglingId,
+    /// A required field directly under `spec` is left out, as it may be in a Kustomize patch.
+    MissingSpecField,
+    /// The text is a template that has not been rendered.
+    Template,
+    /// An unknown field is passed over. With `has_hint`, the help names the field or the place that was meant.
+    IgnoredField {
+        path: Box<str>,
+        has_hint: bool,
+    },
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), help: None, location: None, dangling: false }
+        let kind = DiagnosticKind::Other;
+        Self { severity: Severity::Error, message: message.into(), help: None, location: None, kind }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
@@ -34,6 +51,10 @@ impl Diagnostic {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub fn of_kind(self, kind: DiagnosticKind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -10,12 +10,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Labels {
     /// Each key, and then its value.
     text: String,
-    entries: Vec<Entry>,
+    entries: Vec<EntryOffsets>,
 }
 
 /// Places in the text.
 #[derive(Clone, Copy)]
-struct Entry {
+struct EntryOffsets {
     key: usize,
     value: usize,
     end: usize,
@@ -26,7 +26,7 @@ impl Labels {
         /// Up to this many, a look at each key's length and last byte beats a search among long common prefixes.
         const FEW: usize = 32;
         let (text, wanted) = (self.text.as_bytes(), key.as_bytes());
-        let key_of = |entry: &Entry| &text[entry.key..entry.value];
+        let key_of = |entry: &EntryOffsets| &text[entry.key..entry.value];
         let entry = match self.entries.len() {
             ..=FEW => self.entries.iter().find(|&entry| {
                 entry.value - entry.key == wanted.len()
@@ -48,7 +48,7 @@ impl Labels {
 
     /// Of two entries with one key, the later stays.
     fn finish(mut self) -> Self {
-        let key = |entry: &Entry| &self.text[entry.key..entry.value];
+        let key = |entry: &EntryOffsets| &self.text[entry.key..entry.value];
         self.entries.sort_unstable_by(|a, b| key(a).cmp(key(b)).then((b.key, b.end).cmp(&(a.key, a.end))));
         self.entries.dedup_by(|a, b| key(a) == key(b));
         self.text.shrink_to_fit();
@@ -63,7 +63,7 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Labels {
         for (key, value) in pairs {
             let (start, key, value) = (labels.text.len(), key.as_ref(), value.as_ref());
             labels.text.extend([key, value]);
-            labels.entries.push(Entry { key: start, value: start + key.len(), end: labels.text.len() });
+            labels.entries.push(EntryOffsets { key: start, value: start + key.len(), end: labels.text.len() });
         }
         labels.finish()
     }
@@ -104,7 +104,7 @@ impl<'de> Visitor<'de> for Labels {
         let mut key = 0;
         while let Some(value) = map.next_key_seed(Append(&mut self.text))? {
             let end = map.next_value_seed(Append(&mut self.text))?;
-            self.entries.push(Entry { key, value, end });
+            self.entries.push(EntryOffsets { key, value, end });
             key = end;
         }
         let (written, labels) = (self.entries.len(), self.finish());

@@ -277,9 +277,9 @@ impl From<Span> for String {
 }
 
 impl TryFrom<String> for Span {
-    type Error = String;
+    type Error = super::time::TimeError;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Self::Error> {
         parse_duration(&text).map(Self)
     }
 }

@@ -15,24 +15,24 @@ pub struct Kind {
     /// The schema of a whole document.
     schema: fn() -> Value,
     /// None for a kind that lives only in files.
-    stored: Option<Stored>,
+    stored: Option<Storage>,
 }
 
 /// How the cluster stores a kind.
-struct Stored {
+struct Storage {
     plural: &'static str,
     /// The schema of `status`, such as `of::<Status>`. It turns on the status subresource.
     status: Option<fn() -> Value>,
     /// What `kubectl get` shows between the name and the age: heading, type and JSONPath.
-    columns: &'static [Column],
+    columns: &'static [PrinterColumn],
 }
 
-type Column = (&'static str, &'static str, &'static str);
+type PrinterColumn = (&'static str, &'static str, &'static str);
 
-const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
-const REASON: Column = ("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#);
-const NODES: Column = ("Nodes", "string", ".status.progress.nodes");
-const MESSAGE: Column = ("Message", "string", r#".status.conditions[?(@.type=="Ready")].message"#);
+const READY: PrinterColumn = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
+const REASON: PrinterColumn = ("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#);
+const NODES: PrinterColumn = ("Nodes", "string", ".status.progress.nodes");
+const MESSAGE: PrinterColumn = ("Message", "string", r#".status.conditions[?(@.type=="Ready")].message"#);
 
 fn status() -> Value {
     of::<Status>()
@@ -52,7 +52,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         name: "TalosUpgrade",
         schema: of::<Manifest<TalosUpgradeSpec>>,
-        stored: Some(Stored {
+        stored: Some(Storage {
             plural: "talosupgrades",
             status: Some(status),
             columns: &[("Target", "string", ".spec.talos.version"), READY, REASON, NODES, MESSAGE],
@@ -61,7 +61,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         name: "KubernetesUpgrade",
         schema: of::<Manifest<KubernetesUpgradeSpec>>,
-        stored: Some(Stored {
+        stored: Some(Storage {
             plural: "kubernetesupgrades",
             status: Some(status),
             columns: &[("Target", "string", ".spec.kubernetes.version"), READY, REASON, NODES, MESSAGE],
@@ -70,7 +70,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         name: "UpgradePolicy",
         schema: of::<Manifest<UpgradePolicySpec>>,
-        stored: Some(Stored {
+        stored: Some(Storage {
             plural: "upgradepolicies",
             status: Some(conditions_only),
             columns: &[("Mode", "string", ".spec.mode"), READY, REASON, MESSAGE],
@@ -79,7 +79,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         name: "ReleaseCatalog",
         schema: of::<Manifest<ReleaseCatalogSpec>>,
-        stored: Some(Stored {
+        stored: Some(Storage {
             plural: "releasecatalogs",
             status: Some(conditions_only),
             columns: &[READY, REASON, MESSAGE],
@@ -88,7 +88,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         name: "UpgradeRun",
         schema: of::<Manifest<Run>>,
-        stored: Some(Stored {
+        stored: Some(Storage {
             plural: "upgraderuns",
             status: None,
             columns: &[
@@ -176,7 +176,7 @@ impl Kind {
 
     /// The CustomResourceDefinition, for a kind that the cluster stores.
     pub fn crd(&self) -> Option<Value> {
-        let Stored { plural, status, columns } = self.stored.as_ref()?;
+        let Storage { plural, status, columns } = self.stored.as_ref()?;
         let spec = structural(&(self.schema)()["properties"]["spec"]);
         let columns = columns.iter().chain(&[("Age", "date", ".metadata.creationTimestamp")]);
         let columns: Vec<_> =

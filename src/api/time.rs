@@ -7,10 +7,18 @@ pub type Time = DateTime<Utc>;
 /// The longest duration that a document may state.
 const LONGEST: TimeDelta = TimeDelta::days(366);
 
-pub fn parse_time(text: &str) -> Result<Time, String> {
-    DateTime::parse_from_rfc3339(text)
-        .map(|time| time.to_utc())
-        .map_err(|_| format!("`{text}` is not a time with an offset, such as 2026-12-20T00:00:00+01:00"))
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum TimeError {
+    #[error("`{0}` is not a time with an offset, such as 2026-12-20T00:00:00+01:00")]
+    NotATime(String),
+    #[error("`{0}` is not a duration, such as 45s, 10m or 1h30m; the largest unit is h")]
+    NotADuration(String),
+    #[error("`{0}` is longer than the limit of {limit}", limit = format_duration(LONGEST))]
+    TooLong(String),
+}
+
+pub fn parse_time(text: &str) -> Result<Time, TimeError> {
+    DateTime::parse_from_rfc3339(text).map(|time| time.to_utc()).map_err(|_| TimeError::NotATime(text.to_owned()))
 }
 
 pub fn format_time(time: Time) -> String {
@@ -18,8 +26,8 @@ pub fn format_time(time: Time) -> String {
 }
 
 /// Parses a duration as Kubernetes writes them: `90s`, `1h30m`, `1.5h`.
-pub fn parse_duration(text: &str) -> Result<TimeDelta, String> {
-    let invalid = || format!("`{text}` is not a duration, such as 45s, 10m or 1h30m; the largest unit is h");
+pub fn parse_duration(text: &str) -> Result<TimeDelta, TimeError> {
+    let invalid = || TimeError::NotADuration(text.to_owned());
     if text == "0" {
         return Ok(TimeDelta::zero());
     }
@@ -44,7 +52,7 @@ pub fn parse_duration(text: &str) -> Result<TimeDelta, String> {
     }
     TimeDelta::try_milliseconds(milliseconds.round() as i64)
         .filter(|duration| *duration <= LONGEST)
-        .ok_or_else(|| format!("`{text}` is longer than the limit of {}", format_duration(LONGEST)))
+        .ok_or_else(|| TimeError::TooLong(text.to_owned()))
 }
 
 /// The shortest spelling that `parse_duration` reads back.

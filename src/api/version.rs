@@ -1,4 +1,6 @@
 //! Talos and Kubernetes versions, ordered as semantic versions.
+//!
+//! The `semver` crate is stricter than these: it cannot hold a pre-release with a padded number, such as `rc.01`.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -23,6 +25,14 @@ pub struct Version {
 pub struct Minor {
     pub major: u32,
     pub minor: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VersionError {
+    #[error("`{0}` is not a full version, such as v1.12.6 or v1.13.0-rc.1")]
+    NotAVersion(String),
+    #[error("`{0}` is not a minor version, such as \"1.30\"")]
+    NotAMinor(String),
 }
 
 impl Version {
@@ -56,9 +66,9 @@ fn number(text: &str) -> Option<u32> {
 }
 
 impl FromStr for Version {
-    type Err = String;
+    type Err = VersionError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, VersionError> {
         let bare = text.strip_prefix('v').unwrap_or(text);
         let (core, prerelease) = bare.split_once('-').map_or((bare, None), |(core, rest)| (core, Some(rest)));
         let is_identifier = |id: &str| !id.is_empty() && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
@@ -69,19 +79,19 @@ impl FromStr for Version {
             {
                 Ok(Self { major, minor, patch, prerelease: prerelease.map(Arc::from) })
             }
-            _ => Err(format!("`{text}` is not a full version, such as v1.12.6 or v1.13.0-rc.1")),
+            _ => Err(VersionError::NotAVersion(text.to_owned())),
         }
     }
 }
 
 impl FromStr for Minor {
-    type Err = String;
+    type Err = VersionError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, VersionError> {
         let parts = text.strip_prefix('v').unwrap_or(text).split_once('.');
         parts
             .and_then(|(major, minor)| Some(Self { major: number(major)?, minor: number(minor)? }))
-            .ok_or_else(|| format!("`{text}` is not a minor version, such as \"1.30\""))
+            .ok_or_else(|| VersionError::NotAMinor(text.to_owned()))
     }
 }
 
@@ -168,8 +178,9 @@ mod tests {
 
     #[test]
     fn keeps_the_tag_of_an_own_build() {
-        let tag = "v1.12.0-alpha.0-58-ga28e5cbd5-dirty-1";
-        assert_eq!(tag.parse::<Version>().unwrap().to_string(), tag);
+        for tag in ["v1.12.0-alpha.0-58-ga28e5cbd5-dirty-1", "v1.13.0-nightly.2026.03.07"] {
+            assert_eq!(tag.parse::<Version>().unwrap().to_string(), tag);
+        }
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::api::time::Time;
 use crate::api::{ClusterFacts, Diagnostic, Location, SourceFile};
 use crate::facts::{Cluster, Step};
 use crate::plan::{self, Options};
-use crate::policy::cel::{Bindings, Expect, Expression, Place, Problem, Scope};
+use crate::policy::cel::{Bindings, Expect, ExprSite, Expression, Problem, Scope};
 use crate::policy::{Policy, Program};
 use crate::report::words;
 
@@ -74,7 +74,7 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
 
 /// The expression, and the policy whose names it reads.
 fn compile<'p>(args: &Args, program: &'p Program) -> Result<(Expression, Option<&'p Policy>), Stop> {
-    let in_scope = |scope: &Scope| scope.compile(&args.expression, Place::Timed, Expect::Any);
+    let in_scope = |scope: &Scope| scope.compile(&args.expression, ExprSite::Unrestricted, Expect::Any);
     // The built-in rules come first, and their variables are their own.
     let policies = program.parts.policies.iter().skip(1);
     let policies: Vec<_> = policies.filter(|it| args.policy.as_ref().is_none_or(|name| *name == it.name)).collect();
@@ -88,7 +88,7 @@ fn compile<'p>(args: &Args, program: &'p Program) -> Result<(Expression, Option<
     let mut fitting = Vec::new();
     for policy in policies {
         // A policy's own complaint can suggest its names.
-        let rank = |problems: &[Problem]| (problems.len(), !problems.iter().any(suggests));
+        let rank = |problems: &[Problem]| (problems.len(), !problems.iter().any(|it| it.has_suggestion));
         match in_scope(&policy.scope) {
             Ok(expression) => fitting.push((expression, Some(policy))),
             Err(own) if rank(&own) <= rank(&problems) => problems = own,
@@ -101,10 +101,6 @@ fn compile<'p>(args: &Args, program: &'p Program) -> Result<(Expression, Option<
         return Err(error.help("choose one with --policy NAME").into());
     }
     fitting.pop().ok_or_else(|| Stop::Invalid(underlined(&args.expression, &problems, |text| Diagnostic::error(text))))
-}
-
-fn suggests(problem: &Problem) -> bool {
-    problem.help.as_ref().is_some_and(|help| help.starts_with("did you mean"))
 }
 
 fn underlined(source: &str, problems: &[Problem], level: fn(&str) -> Diagnostic) -> Vec<Diagnostic> {

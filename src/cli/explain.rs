@@ -9,7 +9,7 @@ use super::{output, subject};
 use crate::api::Diagnostic;
 use crate::facts::Cluster;
 use crate::plan::{self, Options};
-use crate::report::explain::{self, Question};
+use crate::report::explain::{self, ExplainRequest};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("subject").required(true).multiple(true).args(["node", "rule"])))]
@@ -41,7 +41,11 @@ pub fn run(args: &Args) -> Exit {
 fn answer(args: &Args) -> Result<String, Stop> {
     let program = args.inputs.compile().program()?;
     let unknown = |id, help| Diagnostic::error(format!("nothing has the id `{id}`")).help(help);
-    let clause = args.rule.as_ref().map(|id| program.find_id(id).map_err(|help| unknown(id, help))).transpose()?;
+    let clause = args
+        .rule
+        .as_ref()
+        .map(|id| program.find_id(id).map_err(|advice| unknown(id, advice.to_string())))
+        .transpose()?;
     let gathered = args.facts.gather(&program.selections())?;
     let facts = &gathered.facts;
     let cluster = Cluster::new(facts.nodes.clone());
@@ -54,11 +58,11 @@ fn answer(args: &Args) -> Result<String, Stop> {
     let node = name.as_ref().map(|name| subject::find_node(&cluster, name)).transpose()?;
     let plan = plan_for(name);
 
-    let question = Question {
+    let request = ExplainRequest {
         node: node.map(|node| &**node),
         relations: node.map_or_else(Vec::new, |node| plan::relations(&program, node)),
         clause: clause.map(|clause| (clause.id.as_str(), clause.location.position())),
         verbose: args.verbose,
     };
-    Ok(explain::render(&plan, &gathered.summary(), &question))
+    Ok(explain::render(&plan, &gathered.summary(), &request))
 }

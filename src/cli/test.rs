@@ -9,7 +9,7 @@ use super::inputs::parse_glob;
 use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::load::{Inputs, LoadedTests, load_tests};
-use crate::policy_test::{self, Coverage, Outcome};
+use crate::policy_test::{self, CaseResult, Coverage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Exit {
     diagnostics::print(&found);
 
     let never_failed = if args.run.is_some() { Vec::new() } else { coverage.never_failed() };
-    let failed = outcomes.iter().any(Outcome::failed) || args.require_coverage && !never_failed.is_empty();
+    let failed = outcomes.iter().any(CaseResult::failed) || args.require_coverage && !never_failed.is_empty();
     let exit = if failed { Exit::Denied } else { Exit::Success };
     match args.output {
         Format::Text => output::print_styled(&policy_test::text::render(&outcomes, &never_failed), exit),

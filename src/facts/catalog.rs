@@ -31,34 +31,53 @@ impl Catalog {
         serde_json::from_str(include_str!("catalog.json")).expect("the built-in catalog is valid")
     }
 
-    /// The latest patch of a minor, or else what to add to the inputs.
-    pub fn latest(&self, kind: StepKind, line: Minor) -> Result<&Version, String> {
+    /// The latest patch of a minor.
+    pub fn latest(&self, kind: StepKind, line: Minor) -> Result<&Version, MissingRelease> {
         match kind {
-            StepKind::Talos => self.talos_line(line)?.latest.as_ref().ok_or_else(|| self.missing_talos(line)),
-            _ => self.kubernetes.get(&line).ok_or_else(|| {
-                missing(&format!("Kubernetes {line}"), &format!("kubernetes: [{{latest: v{line}.<patch>}}]"))
-            }),
+            StepKind::Talos => {
+                let TalosLine { latest, min, max, .. } = self.talos_line(line)?;
+                latest.as_ref().ok_or(MissingRelease::Talos { line, supports: Some((*min, *max)) })
+            }
+            StepKind::ControlPlane | StepKind::Kubelet => {
+                self.kubernetes.get(&line).ok_or(MissingRelease::Kubernetes { line })
+            }
         }
     }
 
-    /// A Talos minor's entry, or else what to add to the inputs.
-    pub fn talos_line(&self, line: Minor) -> Result<&TalosLine, String> {
-        self.talos.get(&line).ok_or_else(|| self.missing_talos(line))
+    pub fn talos_line(&self, line: Minor) -> Result<&TalosLine, MissingRelease> {
+        self.talos.get(&line).ok_or(MissingRelease::Talos { line, supports: None })
     }
 
     /// The oldest Talos minor that supports a Kubernetes minor.
     pub fn oldest_talos_for(&self, kubernetes: Minor) -> Option<Minor> {
         self.talos.iter().find(|(_, talos)| (talos.min..=talos.max).contains(&kubernetes)).map(|(&line, _)| line)
     }
+}
 
-    fn missing_talos(&self, line: Minor) -> String {
-        let (min, max) = match self.talos.get(&line) {
-            Some(talos) => (talos.min.to_string(), talos.max.to_string()),
-            None => ("<oldest>".to_owned(), "<newest>".to_owned()),
-        };
-        let entry = format!("talos: [{{latest: v{line}.<patch>, kubernetes: {{min: \"{min}\", max: \"{max}\"}}}}]");
-        missing(&format!("Talos {line}"), &entry)
-    }
+/// A minor of which the catalog has no release. The message says what to add to the inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MissingRelease {
+    #[error("{}", missing_talos(*.line, *.supports))]
+    Talos {
+        line: Minor,
+        /// The oldest and newest Kubernetes minor, if the catalog has them.
+        supports: Option<(Minor, Minor)>,
+    },
+    #[error("{}", missing_kubernetes(*.line))]
+    Kubernetes { line: Minor },
+}
+
+fn missing_talos(line: Minor, supports: Option<(Minor, Minor)>) -> String {
+    let (min, max) = match supports {
+        Some((min, max)) => (min.to_string(), max.to_string()),
+        None => ("<oldest>".to_owned(), "<newest>".to_owned()),
+    };
+    let entry = format!("talos: [{{latest: v{line}.<patch>, kubernetes: {{min: \"{min}\", max: \"{max}\"}}}}]");
+    missing(&format!("Talos {line}"), &entry)
+}
+
+fn missing_kubernetes(line: Minor) -> String {
+    missing(&format!("Kubernetes {line}"), &format!("kubernetes: [{{latest: v{line}.<patch>}}]"))
 }
 
 fn missing(release: &str, entry: &str) -> String {

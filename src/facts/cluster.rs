@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::api::{Fact, Node, StepKind, Version};
+use crate::api::{Fact, Node, PerKind, Role, StepKind, Version};
 
 /// A node's place in `Cluster::nodes`.
 pub type NodeId = usize;
@@ -13,10 +13,10 @@ pub type NodeId = usize;
 pub struct Cluster {
     nodes: Vec<Arc<Node>>,
     control_planes: Vec<NodeId>,
-    versions: [Tally<Version>; 3],
-    readiness: Tally<bool>,
+    versions: PerKind<FactCounts<Version>>,
+    readiness: FactCounts<bool>,
     revision: u64,
-    /// The latest changes: the revision before each, which only rises, and its node.
+    /// The latest changes, oldest first: the revision before each, and the node that it changed.
     changes: Vec<(u64, NodeId)>,
 }
 
@@ -29,7 +29,7 @@ pub struct VersionSpan {
 
 /// How many nodes have each value of one fact.
 #[derive(Clone, Debug)]
-struct Tally<T> {
+struct FactCounts<T> {
     known: BTreeMap<T, usize>,
     unknown: BTreeMap<NodeId, Arc<str>>,
     absent: usize,
@@ -44,6 +44,14 @@ pub fn version_of(node: &Node, kind: StepKind) -> &Fact<Version> {
     }
 }
 
+/// Whether nodes of this role run what a step of this kind changes.
+pub fn applies_to(kind: StepKind, role: Role) -> bool {
+    match kind {
+        StepKind::Talos | StepKind::Kubelet => true,
+        StepKind::ControlPlane => role == Role::ControlPlane,
+    }
+}
+
 impl Cluster {
     /// Sorts the nodes by name, and guesses an absent API server version from the kubelet's.
     pub fn new(mut nodes: Vec<Arc<Node>>) -> Self {
@@ -54,8 +62,8 @@ impl Cluster {
         let mut cluster = Self {
             control_planes: (0..nodes.len()).filter(|&id| nodes[id].is_control_plane()).collect(),
             nodes,
-            versions: StepKind::ALL.map(|_| Tally::new()),
-            readiness: Tally::new(),
+            versions: PerKind::default(),
+            readiness: FactCounts::default(),
             revision: fresh_revision(),
             changes: Vec::new(),
         };
@@ -105,10 +113,10 @@ impl Cluster {
 
     /// The oldest and the newest version, borrowed.
     pub fn extremes(&self, kind: StepKind) -> Fact<(&Version, &Version)> {
-        let tally = &self.versions[kind as usize];
-        self.complete(tally).and_then(|&known| match (known.keys().next(), known.keys().next_back()) {
+        let counts = &self.versions[kind];
+        self.complete(counts).and_then(|&known| match (known.keys().next(), known.keys().next_back()) {
             (Some(oldest), Some(newest)) => Fact::Known((oldest, newest)),
-            _ if kind == StepKind::ControlPlane => Fact::unknown("the facts have no control plane"),
+            _ if !applies_to(kind, Role::Worker) => Fact::unknown("the facts have no control plane"),
             _ => Fact::unknown("the facts have no node"),
         })
     }
@@ -159,31 +167,33 @@ impl Cluster {
 
     fn count_version(&mut self, id: NodeId, kind: StepKind, add: bool) {
         let node = &self.nodes[id];
-        if kind != StepKind::ControlPlane || node.is_control_plane() {
-            self.versions[kind as usize].count(id, version_of(node, kind), add);
+        if applies_to(kind, node.role) {
+            self.versions[kind].count(id, version_of(node, kind), add);
         }
     }
 
-    fn complete<'a, T>(&self, tally: &'a Tally<T>) -> Fact<&'a BTreeMap<T, usize>> {
-        match tally.unknown.first_key_value() {
+    fn complete<'a, T>(&self, counts: &'a FactCounts<T>) -> Fact<&'a BTreeMap<T, usize>> {
+        match counts.unknown.first_key_value() {
             Some((&id, cause)) => Fact::unknown(format_args!("{}: {cause}", self.nodes[id].name)),
-            None if tally.absent > 0 => Fact::Absent,
-            None => Fact::Known(&tally.known),
+            None if counts.absent > 0 => Fact::Absent,
+            None => Fact::Known(&counts.known),
         }
     }
 }
 
-/// Revisions only ever decide what is computed again, so the counter cannot reach a result.
+/// Revisions only decide what is computed again, so this global counter has no effect on a plan.
 fn fresh_revision() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-impl<T: Ord + Clone> Tally<T> {
-    fn new() -> Self {
+impl<T> Default for FactCounts<T> {
+    fn default() -> Self {
         Self { known: BTreeMap::new(), unknown: BTreeMap::new(), absent: 0 }
     }
+}
 
+impl<T: Ord + Clone> FactCounts<T> {
     fn count(&mut self, id: NodeId, fact: &Fact<T>, add: bool) {
         match (fact, add) {
             (Fact::Known(value), true) => *self.known.entry(value.clone()).or_default() += 1,

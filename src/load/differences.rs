@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::tree::{Entry, Tree};
+use super::tree::{MapEntry, Tree};
 
 const NO_JOBS: &str = "This has no effect: talgate runs no talosctl Jobs. It can be removed.";
 
-pub struct Difference {
+pub struct TupprDifference {
     /// Of the key.
     pub bytes: Range<usize>,
     pub message: String,
@@ -103,7 +103,7 @@ const KUBERNETES_FIELDS: &[(&str, &str)] =
     &[("", "kubernetes talosctl healthChecks maintenance"), ("kubernetes", "version imageRepository endpoint")];
 
 /// The settings of one of tuppr's documents that talgate carries out otherwise. `schema` is that of our document.
-pub fn of_settings(document: &Tree<'_>, schema: &Value) -> Vec<Difference> {
+pub fn of_settings(document: &Tree<'_>, schema: &Value) -> Vec<TupprDifference> {
     let is_talos = document.text_at(&["kind"]) == Some("TalosUpgrade");
     let (rows, fields) =
         if is_talos { (IN_TALOS_UPGRADES, TALOS_FIELDS) } else { (IN_KUBERNETES_UPGRADES, KUBERNETES_FIELDS) };
@@ -135,11 +135,11 @@ pub fn of_settings(document: &Tree<'_>, schema: &Value) -> Vec<Difference> {
     found
 }
 
-pub fn on_moving(document: &Tree<'_>) -> impl Iterator<Item = Difference> {
+pub fn on_moving(document: &Tree<'_>) -> impl Iterator<Item = TupprDifference> {
     in_table(document, ON_MOVING)
 }
 
-fn in_table(document: &Tree<'_>, rows: &'static [Row]) -> impl Iterator<Item = Difference> {
+fn in_table(document: &Tree<'_>, rows: &'static [Row]) -> impl Iterator<Item = TupprDifference> {
     rows.iter().flat_map(|&(path, unchanged, text)| {
         let same = move |value: &Tree<'_>| value.is_null() || value.text().is_some_and(|it| unchanged.contains(&it));
         let differing = entries(document, path).into_iter().filter(move |(_, value)| !same(value));
@@ -147,9 +147,9 @@ fn in_table(document: &Tree<'_>, rows: &'static [Row]) -> impl Iterator<Item = D
     })
 }
 
-fn difference(key: &Tree<'_>, path: &str, text: &str) -> Difference {
+fn difference(key: &Tree<'_>, path: &str, text: &str) -> TupprDifference {
     let message = format!("{}: {text}", path.trim_start_matches('.').replace(".[]", "[]"));
-    Difference { bytes: key.bytes.clone(), message }
+    TupprDifference { bytes: key.bytes.clone(), message }
 }
 
 fn names(path: &str) -> impl Iterator<Item = &str> {
@@ -169,7 +169,7 @@ pub fn values<'t, 'a>(document: &'t Tree<'a>, path: &str) -> Vec<&'t Tree<'a>> {
 }
 
 /// The same, with their keys.
-pub fn entries<'t, 'a>(document: &'t Tree<'a>, path: &str) -> Vec<&'t Entry<'a>> {
+pub fn entries<'t, 'a>(document: &'t Tree<'a>, path: &str) -> Vec<&'t MapEntry<'a>> {
     let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));
     let all = values(document, parent).into_iter().flat_map(Tree::entries);
     all.filter(|(key, _)| key.text() == Some(name)).collect()

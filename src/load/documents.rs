@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::convert::Converter;
-use super::files::{self, Found, Inputs, MAX_DOCUMENTS_SIZE};
-use super::identify::{self, Candidate, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
-use super::limits::{self, Room};
+use super::files::{self, InputFile, Inputs, MAX_DOCUMENTS_SIZE};
+use super::identify::{self, Identified, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
+use super::limits::{self, SizeBudget};
 use super::tree::{self, Tree};
 use super::{Variables, at, differences, encrypted};
 use crate::api::schema::{self, Manifest};
@@ -53,14 +53,14 @@ pub(super) struct Loader<'a> {
     /// Where each kind and name was first seen.
     names: HashMap<(&'static str, String), Location>,
     schemas: HashMap<&'static str, Value>,
-    room: Room,
+    budget: SizeBudget,
     /// The upgrades that are being deleted.
     gone: usize,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        let (documents, diagnostics, names, schemas, room, gone) = Default::default();
+        let (documents, diagnostics, names, schemas, budget, gone) = Default::default();
         Self {
             variables,
             documents,
@@ -69,7 +69,7 @@ impl<'a> Loader<'a> {
             is_applied: false,
             names,
             schemas,
-            room,
+            budget,
             gone,
         }
     }
@@ -79,7 +79,7 @@ impl<'a> Loader<'a> {
         self.names.len() + self.gone
     }
 
-    pub fn path(&mut self, found: &Found) {
+    pub fn path(&mut self, found: &InputFile) {
         let bytes = files::read_bytes(&found.path, MAX_DOCUMENTS_SIZE);
         if let Some(tool) = bytes.as_deref().ok().and_then(encrypted::opaque) {
             let start = at(&files::source_file(&found.path, String::new()), &(0..0));
@@ -122,7 +122,7 @@ impl<'a> Loader<'a> {
     }
 
     pub fn object(&mut self, file: &Arc<SourceFile>, tree: &Tree<'_>) {
-        if self.room.is_exceeded() || limits::is_hopeless(&self.diagnostics) {
+        if self.budget.is_exceeded() || limits::has_too_many(&self.diagnostics) {
             return;
         }
         if let Some(second) = run_together(tree) {
@@ -138,15 +138,15 @@ impl<'a> Loader<'a> {
         let items = listed.map_or(tree, |(_, items)| items).items().iter();
         items.filter(|item| loosely(item, "spec").is_some()).for_each(|item| self.object(file, item));
         match identify(file, tree) {
-            Ok(Some(candidate)) => self.add(&candidate),
+            Ok(Some(identified)) => self.add(&identified),
             Ok(None) => {}
             Err(diagnostic) => self.report(diagnostic),
         }
     }
 
     /// A new kind needs a line here, and an entry in `api::schema::KINDS`.
-    fn add(&mut self, candidate: &Candidate<'_>) {
-        let Candidate { file, tree, kind, .. } = *candidate;
+    fn add(&mut self, identified: &Identified<'_>) {
+        let Identified { file, tree, kind, .. } = *identified;
         if let Some((value, error)) = encrypted::in_part(tree) {
             return self.report(error.at(at(file, &value.bytes)));
         }
@@ -158,17 +158,17 @@ impl<'a> Loader<'a> {
                 let warning = Diagnostic::warning(format!("this {kind} is being deleted, so it is not planned"));
                 self.report(warning.at(at(file, &time.bytes)).help("to plan it, remove `deletionTimestamp`"));
             }
-            "TalosUpgrade" => self.read(candidate, |documents| &mut documents.talos_upgrades),
-            "KubernetesUpgrade" => self.read(candidate, |documents| &mut documents.kubernetes_upgrades),
-            "UpgradePolicy" => self.read(candidate, |documents| &mut documents.policies),
-            "ReleaseCatalog" => self.read(candidate, |documents| &mut documents.catalogs),
+            "TalosUpgrade" => self.read(identified, |documents| &mut documents.talos_upgrades),
+            "KubernetesUpgrade" => self.read(identified, |documents| &mut documents.kubernetes_upgrades),
+            "UpgradePolicy" => self.read(identified, |documents| &mut documents.policies),
+            "ReleaseCatalog" => self.read(identified, |documents| &mut documents.catalogs),
             _ => {}
         }
     }
 
     fn read<Spec: DeserializeOwned + JsonSchema>(
         &mut self,
-        &Candidate { file, tree, kind, tuppr }: &Candidate<'_>,
+        &Identified { file, tree, kind, tuppr }: &Identified<'_>,
         list: fn(&mut Documents) -> &mut Vec<Document<Spec>>,
     ) {
         let disabled = ["labels", "annotations"].iter().any(|marks| {
@@ -186,9 +186,9 @@ impl<'a> Loader<'a> {
         converter.is_applied = self.is_applied;
         converter.lenient = tuppr;
         converter.positions = Some(HashMap::new());
-        converter.room = self.room;
+        converter.budget = self.budget;
         let manifest = converter.read::<Manifest<Spec>>(tree, schema);
-        self.room = converter.room;
+        self.budget = converter.budget;
         let Some(Manifest { metadata, spec, .. }) = manifest else { return };
         let origin = Origin::File { file: file.clone(), values: Arc::new(converter.positions.unwrap_or_default()) };
         let name = metadata.name;

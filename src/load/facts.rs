@@ -39,14 +39,22 @@ pub(super) fn parse_facts(file: &Arc<SourceFile>) -> Result<ClusterFacts, Vec<Di
             None => return Ok(facts),
             Some((_, problem)) => problem,
         },
-        Err(fault) => fault,
+        Err(error) => error.to_string(),
     };
     // The reader that knows positions would only say that the file is too large for it.
     if past(tree::MAX_VALUES).is_some() { Err(vec![refuse(fault, 0).help(FORMATS)]) } else { with_positions(file) }
 }
 
-/// The quick way, for JSON with no mistake in it.
-fn from_json(text: &str) -> Result<ClusterFacts, String> {
+#[derive(Debug, thiserror::Error)]
+enum JsonFactsError {
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+    #[error("this is not a whole list of Nodes")]
+    NotAllNodes,
+}
+
+/// The fast path, for JSON with no mistake in it.
+fn from_json(text: &str) -> Result<ClusterFacts, JsonFactsError> {
     #[derive(Deserialize)]
     struct List {
         kind: String,
@@ -65,13 +73,13 @@ fn from_json(text: &str) -> Result<ClusterFacts, String> {
     }
     serde_json::from_str(text).or_else(|as_facts| {
         let List { kind, metadata, items } = serde_json::from_str(text).map_err(|as_list| {
-            let as_facts = as_facts.to_string();
-            if as_facts.starts_with("unknown field `items`") { as_list.to_string() } else { as_facts }
+            // serde_json tells an unknown field only by its message.
+            if as_facts.to_string().starts_with("unknown field `items`") { as_list } else { as_facts }
         })?;
         let whole = metadata["continue"].as_str().is_none_or(str::is_empty);
         let sound = whole && is_list(&kind) && items.iter().all(|Item(object)| is_node(object, kind == "NodeList"));
         let facts = sound.then(|| facts_from_nodes(items.into_iter().map(|Item(object)| object)));
-        facts.ok_or_else(|| "this is not a whole list of Nodes".to_owned())
+        facts.ok_or(JsonFactsError::NotAllNodes)
     })
 }
 
@@ -106,10 +114,10 @@ fn with_positions(file: &Arc<SourceFile>) -> Result<ClusterFacts, Vec<Diagnostic
     let aligned = nodes.len() == facts.nodes.len();
     for (place, message) in problems(&facts) {
         let tree = match place {
-            Place::Node(index) if aligned => nodes.get(index).copied(),
-            Place::Node(_) => first.get("nodes"),
-            Place::Resource(index) => first.get("resources").and_then(|list| list.items().get(index)),
-            Place::Field(name) => first.get(name),
+            FactsLocation::Node(index) if aligned => nodes.get(index).copied(),
+            FactsLocation::Node(_) => first.get("nodes"),
+            FactsLocation::Resource(index) => first.get("resources").and_then(|list| list.items().get(index)),
+            FactsLocation::Field(name) => first.get(name),
         };
         errors.push(Diagnostic::error(message).at(at(file, &tree.unwrap_or(first).bytes)));
     }
@@ -156,20 +164,20 @@ fn from_kubectl<'a>(
     (facts_from_nodes(objects), trees)
 }
 
-pub(super) enum Place {
+pub(super) enum FactsLocation {
     Field(&'static str),
     Node(usize),
     Resource(usize),
 }
 
 /// Mistakes that the types let through.
-pub(super) fn problems(facts: &ClusterFacts) -> Vec<(Place, String)> {
+pub(super) fn problems(facts: &ClusterFacts) -> Vec<(FactsLocation, String)> {
     let mut problems = Vec::new();
     for (field, stated, right) in
         [("apiVersion", &facts.api_version, API_VERSION), ("kind", &facts.kind, "ClusterFacts")]
     {
         if let Some(stated) = stated.as_ref().filter(|stated| *stated != right) {
-            problems.push((Place::Field(field), format!("`{field}` must be {right}, not `{stated}`")));
+            problems.push((FactsLocation::Field(field), format!("`{field}` must be {right}, not `{stated}`")));
         }
     }
     let run = &facts.run;
@@ -180,29 +188,29 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(Place, String)> {
     let times = run.in_flight.iter().map(|it| it.started_at).chain(ends).map(|time| ("run", time));
     for (field, time) in times.chain(facts.observed_at.map(|time| ("observedAt", time))) {
         if !(0..=9999).contains(&time.year()) {
-            problems.push((Place::Field(field), format!("the year of {time} must be from 0 to 9999")));
+            problems.push((FactsLocation::Field(field), format!("the year of {time} must be from 0 to 9999")));
         }
     }
     let mut names = HashSet::with_capacity(facts.nodes.len());
     for (index, node) in facts.nodes.iter().enumerate() {
         if node.name.is_empty() {
-            problems.push((Place::Node(index), "a node's name cannot be empty".to_owned()));
+            problems.push((FactsLocation::Node(index), "a node's name cannot be empty".to_owned()));
         } else if !names.insert(&node.name) {
-            problems.push((Place::Node(index), format!("two nodes are named `{}`", node.name)));
+            problems.push((FactsLocation::Node(index), format!("two nodes are named `{}`", node.name)));
         }
         // Unless it came from a Node, this is meant as an unknown fact, and every rule would take it for no label.
         for (field, entries) in [("labels", &node.labels), ("annotations", &node.annotations)] {
             if entries.keys().eq(["unknown"]) && node.object.is_absent() {
                 let message =
                     format!("`{field}` cannot be unknown: list them, or leave the field out if there are none");
-                problems.push((Place::Node(index), message));
+                problems.push((FactsLocation::Node(index), message));
             }
         }
     }
     for (index, object) in facts.resources.iter().enumerate() {
         if !object["apiVersion"].is_string() || !object["kind"].is_string() {
             let message = "nothing can select this resource: it needs `apiVersion` and `kind`";
-            problems.push((Place::Resource(index), message.to_owned()));
+            problems.push((FactsLocation::Resource(index), message.to_owned()));
         }
     }
     problems

@@ -24,14 +24,14 @@ pub struct Inputs {
     pub variables: Variables,
 }
 
-pub struct Found {
+pub struct InputFile {
     pub path: PathBuf,
     /// Whether the user named this very file.
     pub named: bool,
 }
 
 /// Each file once, in the order of the arguments and then of names.
-pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<Found> {
+pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<InputFile> {
     let mut builder = GlobSetBuilder::new();
     for glob in &inputs.exclude {
         builder.add(glob.clone());
@@ -50,7 +50,7 @@ pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<Found> {
     for root in &inputs.paths {
         if is_standard_input(root) || !root.is_dir() {
             if !is_excluded(&exclude, root) && is_new(root) {
-                found.push(Found { path: root.clone(), named: true });
+                found.push(InputFile { path: root.clone(), named: true });
             }
             continue;
         }
@@ -61,7 +61,7 @@ pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<Found> {
         for entry in walk {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) => found.push(Found { path: entry.into_path(), named: false }),
+                Ok(entry) => found.push(InputFile { path: entry.into_path(), named: false }),
                 Err(error) => walk_error(&error, &exclude).into_iter().for_each(|it| limits::report(diagnostics, it)),
             }
         }
@@ -83,7 +83,7 @@ fn is_excluded(exclude: &GlobSet, path: &Path) -> bool {
     !exclude.is_empty() && (0..parts.len()).any(|start| exclude.is_match(parts[start..].iter().collect::<PathBuf>()))
 }
 
-/// What cannot be read may hold a policy, so it is an error. A loop hides nothing.
+/// What cannot be read may hold a policy, so it is an error. A loop of links hides no file, so it is none.
 fn walk_error(error: &walkdir::Error, exclude: &GlobSet) -> Option<Diagnostic> {
     let cause = error.io_error()?;
     let path = error.path().unwrap_or(Path::new("a folder"));

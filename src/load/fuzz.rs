@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::documents::Loader;
 use super::facts::parse_facts;
 use super::files::source_file;
-use super::limits::Room;
+use super::limits::SizeBudget;
 use super::migrate::migrate_file;
 use super::var_file::parse_var_file;
 use super::variables::{Unfilled, substitute};
@@ -61,7 +61,7 @@ pub fn variables(input: &[u8]) {
     let (var_file, text) = input.split_once('\0').unwrap_or((input, input));
     let mut variables = some_variables();
     assert_placed(&parse_var_file(&file(var_file), &mut variables));
-    let filled = |text: &str| substitute(text, &variables, &mut Room::default());
+    let filled = |text: &str| substitute(text, &variables, &mut SizeBudget::default());
 
     match filled(text) {
         Ok(result) => assert!(result == text || text.contains("${")),

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::tree::{self, RENDER_FIRST, Tree};
+use super::tree::{self, Tree, template_error};
 use super::{at, encrypted};
 use crate::api::{API_VERSION, Diagnostic, GROUP, SourceFile, TUPPR_GROUP, closest, schema};
 
@@ -16,7 +16,7 @@ const TUPPR_KINDS: [&str; 2] = ["TalosUpgrade", "KubernetesUpgrade"];
 const PASSED_OVER: [&str; 4] = ["ClusterFacts", "UpgradeRun", "PlanReport", "CheckReport"];
 
 /// A document whose kind is known.
-pub(super) struct Candidate<'a> {
+pub(super) struct Identified<'a> {
     pub file: &'a Arc<SourceFile>,
     pub tree: &'a Tree<'a>,
     pub kind: &'static str,
@@ -95,18 +95,21 @@ fn owner(api_version: &str) -> Owner {
 }
 
 /// The entry whose key is this one, or else was meant to be.
-pub fn loosely<'t, 'a>(tree: &'t Tree<'a>, name: &str) -> Option<&'t tree::Entry<'a>> {
+pub fn loosely<'t, 'a>(tree: &'t Tree<'a>, name: &str) -> Option<&'t tree::MapEntry<'a>> {
     let find = |fits: &dyn Fn(&str) -> bool| tree.entries().iter().find(|(key, _)| key.text().is_some_and(fits));
     find(&|key| key == name).or_else(|| find(&|key| closest(key, [name]).is_some()))
 }
 
 /// Which of our kinds a document is, if any.
 pub fn kind_of(file: &Arc<SourceFile>, tree: &Tree<'_>) -> Result<Option<&'static str>, Diagnostic> {
-    Ok(identify(file, tree)?.map(|candidate| candidate.kind))
+    Ok(identify(file, tree)?.map(|identified| identified.kind))
 }
 
 /// None for a document that is somebody else's.
-pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Result<Option<Candidate<'a>>, Diagnostic> {
+pub(super) fn identify<'a>(
+    file: &'a Arc<SourceFile>,
+    tree: &'a Tree<'a>,
+) -> Result<Option<Identified<'a>>, Diagnostic> {
     let entries = ["apiVersion", "kind"].map(|name| loosely(tree, name));
     let [api_version, written] = entries.map(|entry| {
         entry.map(|(_, value)| value).filter(|value| !value.is_null()).and_then(Tree::text).unwrap_or_default()
@@ -143,13 +146,13 @@ pub(super) fn identify<'a>(file: &'a Arc<SourceFile>, tree: &'a Tree<'a>) -> Res
         }
         // Unquoted, a template is a mapping.
         (_, Some(kind)) if api_version.contains("{{") || written_version.is_some_and(is_nested_mapping) => {
-            Diagnostic::error(format!("the `apiVersion` of this {kind} is a template")).help(RENDER_FIRST)
+            template_error(format!("the `apiVersion` of this {kind} is a template"))
         }
         (Owner::Us, _) => match api_version.split_once('/').unwrap_or((api_version, "")) {
             (group, VERSION) => {
                 let tuppr = group == TUPPR_GROUP;
                 let kind = known_kind(written, tuppr).map_err(|diagnostic| diagnostic.at(at_kind))?;
-                return Ok(Some(Candidate { file, tree, kind, tuppr }));
+                return Ok(Some(Identified { file, tree, kind, tuppr }));
             }
             (group, _) => Diagnostic::error(format!("unknown apiVersion `{api_version}`"))
                 .help(format!("this talgate reads {group}/{VERSION}")),

@@ -8,16 +8,16 @@ const MOST_MISTAKES: usize = 1000;
 
 /// The bytes that documents may still take up.
 #[derive(Clone, Copy, Debug)]
-pub struct Room(Option<usize>);
+pub struct SizeBudget(Option<usize>);
 
-impl Default for Room {
+impl Default for SizeBudget {
     fn default() -> Self {
         Self(Some(MOST_EXPANDED))
     }
 }
 
-impl Room {
-    /// False if they do not fit, and from then on.
+impl SizeBudget {
+    /// False if the bytes do not fit. Every later call is false too.
     #[must_use]
     pub fn take(&mut self, bytes: usize) -> bool {
         self.0 = self.0.and_then(|left| left.checked_sub(bytes));
@@ -36,7 +36,7 @@ impl Room {
 }
 
 /// Whether there are so many mistakes that looking for more would only cost time and memory.
-pub fn is_hopeless(diagnostics: &[Diagnostic]) -> bool {
+pub fn has_too_many(diagnostics: &[Diagnostic]) -> bool {
     diagnostics.len() > MOST_MISTAKES
 }
 
@@ -45,7 +45,7 @@ pub fn report(diagnostics: &mut Vec<Diagnostic>, diagnostic: Diagnostic) {
     if diagnostics.len() == MOST_MISTAKES {
         let error = Diagnostic::error(format!("reading stopped at the limit of {MOST_MISTAKES} mistakes"));
         diagnostics.push(error.help("mend these, and run again"));
-    } else if !is_hopeless(diagnostics) {
+    } else if !has_too_many(diagnostics) {
         diagnostics.push(diagnostic);
     }
 }

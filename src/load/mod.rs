@@ -29,7 +29,7 @@ pub use facts::load_facts;
 pub use files::Inputs;
 pub use identify::{is_worth_parsing, kind_of, may_hold_ours};
 pub use leniency::is_read_by_plan;
-pub use limits::Room;
+pub use limits::SizeBudget;
 pub use migrate::{Migration, migrate};
 pub use policy_tests::{LoadedCase, LoadedTests, load_tests};
 pub use var_file::read_var_files;

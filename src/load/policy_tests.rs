@@ -62,7 +62,7 @@ impl LoadedTests {
         let (trees, fault) = tree::parse(file);
         self.diagnostics.extend(fault.filter(|_| file.text.contains("PolicyTest")));
         for tree in &trees {
-            match identify(file, tree).map(|found| found.map(|candidate| candidate.kind)) {
+            match identify(file, tree).map(|found| found.map(|identified| identified.kind)) {
                 Ok(Some("PolicyTest")) => self.test(path.parent().unwrap_or(Path::new("")), file, tree),
                 Ok(Some("UpgradePolicy")) => self.policy(file, tree),
                 Ok(_) => {}

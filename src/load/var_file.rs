@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::files::{MAX_DOCUMENTS_SIZE, read_text};
 use super::tree::{self, Tree};
+use super::variables::NotAnAssignment;
 use super::{Variables, at, limits, parse_assignment};
 use crate::api::{Diagnostic, SourceFile};
 
@@ -51,7 +52,7 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     with_offsets.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
-fn assignment(line: &str) -> Result<(String, String), String> {
+fn assignment(line: &str) -> Result<(String, String), NotAnAssignment> {
     let (name, value) = parse_assignment(line.strip_prefix("export ").unwrap_or(line))?;
     let quoted = ['"', '\''].into_iter().find_map(|quote| {
         let (inner, after) = value.strip_prefix(quote)?.split_once(quote)?;
@@ -66,9 +67,10 @@ fn from_env(file: &Arc<SourceFile>, variables: &mut Variables) -> Vec<Diagnostic
     for (offset, line) in lines(&file.text) {
         match assignment(line) {
             Ok((name, value)) => drop(variables.insert(name, value)),
-            Err(message) => {
-                limits::report(&mut errors, Diagnostic::error(message).at(at(file, &(offset..offset + line.len()))))
-            }
+            Err(error) => limits::report(
+                &mut errors,
+                Diagnostic::error(error.to_string()).at(at(file, &(offset..offset + line.len()))),
+            ),
         }
     }
     errors

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use globset::Glob;
 
-use super::limits::Room;
+use super::limits::SizeBudget;
 
 pub type Variables = BTreeMap<String, String>;
 
 /// Defaults may hold variables of their own, to this depth.
 pub const MAX_NESTING: usize = 16;
-/// Each cut of a value is matched against the pattern.
+/// Trimming matches the pattern against every prefix or suffix of the value, so both are limited to this length.
 pub const LONGEST_TRIMMED: usize = 512;
 
 pub const KEEP_QUOTES: &str = "kustomize drops the quotes around a variable, so write ${quote}${NAME}${quote}, \
@@ -25,19 +25,23 @@ pub enum Unfilled {
     /// The variable of this name, or the pattern to trim it by.
     TooLongToTrim(String),
     TooDeep,
-    NoRoom,
+    OverBudget,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("expected NAME=VALUE, with a name of letters, digits and _")]
+pub struct NotAnAssignment;
+
 /// Reads `NAME=VALUE`.
-pub fn parse_assignment(text: &str) -> Result<(String, String), String> {
+pub fn parse_assignment(text: &str) -> Result<(String, String), NotAnAssignment> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() && name_length(name) == name.len() => Ok((name.into(), value.into())),
-        _ => Err("expected NAME=VALUE, with a name of letters, digits and _".to_owned()),
+        _ => Err(NotAnAssignment),
     }
 }
 
 /// Fills in each `${...}`. `$${...}` stands for itself with one `$`, and `$NAME` is no variable.
-pub fn substitute(text: &str, variables: &Variables, room: &mut Room) -> Result<String, Unfilled> {
+pub fn substitute(text: &str, variables: &Variables, budget: &mut SizeBudget) -> Result<String, Unfilled> {
     let mut filled = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
@@ -48,7 +52,7 @@ pub fn substitute(text: &str, variables: &Variables, room: &mut Room) -> Result<
             continue;
         }
         let end = closing_brace(after)?;
-        filled.push_str(&expand(&after[..end], variables, room)?);
+        filled.push_str(&expand(&after[..end], variables, budget)?);
         rest = &after[end + 1..];
     }
     Ok(filled + rest)
@@ -80,32 +84,33 @@ pub fn default_of(operation: &str) -> Option<&str> {
     [":=", ":-", "=", ":?", ":+"].iter().find_map(|operator| operation.strip_prefix(operator))
 }
 
-fn expand(inner: &str, variables: &Variables, room: &mut Room) -> Result<String, Unfilled> {
+fn expand(inner: &str, variables: &Variables, budget: &mut SizeBudget) -> Result<String, Unfilled> {
     let malformed = || Unfilled::Malformed(inner.to_owned());
     if let Some(name) = inner.strip_prefix('#').filter(|name| !name.is_empty() && name_length(name) == name.len()) {
-        return expand(name, variables, room).map(|value| value.len().to_string());
+        return expand(name, variables, budget).map(|value| value.len().to_string());
     }
     let (name, operation) = inner.split_at(name_length(inner));
     if name.is_empty() {
         return Err(malformed());
     }
     let value = variables.get(name);
-    if !room.take(value.map_or(0, String::len)) {
-        return Err(Unfilled::NoRoom);
+    if !budget.take(value.map_or(0, String::len)) {
+        return Err(Unfilled::OverBudget);
     }
     if let Some(default) = default_of(operation) {
         let value = value.filter(|value| !value.is_empty());
-        return value.cloned().map_or_else(|| substitute(default, variables, room), Ok);
+        return value.cloned().map_or_else(|| substitute(default, variables, budget), Ok);
     }
     let value = value.ok_or_else(|| Unfilled::Missing(name.to_owned()))?;
     if operation.starts_with(['#', '%']) && value.len().max(operation.len()) > LONGEST_TRIMMED {
         return Err(Unfilled::TooLongToTrim(name.to_owned()));
     }
-    transform(value, operation, room).ok_or_else(|| if room.is_exceeded() { Unfilled::NoRoom } else { malformed() })
+    transform(value, operation, budget)
+        .ok_or_else(|| if budget.is_exceeded() { Unfilled::OverBudget } else { malformed() })
 }
 
 /// The string functions that Flux takes from the shell.
-fn transform(value: &str, operation: &str, room: &mut Room) -> Option<String> {
+fn transform(value: &str, operation: &str, budget: &mut SizeBudget) -> Option<String> {
     let operator = ["##", "#", "%%", "%", "//", "/#", "/%", "/", ":", "^^", ",,", "^", ",", ""]
         .into_iter()
         .find(|operator| operation.starts_with(operator))?;
@@ -133,7 +138,7 @@ fn transform(value: &str, operation: &str, room: &mut Room) -> Option<String> {
         "/" | "//" if !argument.starts_with(['#', '%']) => {
             let (old, new) = argument.split_once('/')?;
             let times = if operator == "/" { 1 } else { value.matches(old).count() };
-            room.take(times.saturating_mul(new.len())).then(|| value.replacen(old, new, times))
+            budget.take(times.saturating_mul(new.len())).then(|| value.replacen(old, new, times))
         }
         ":" => {
             let (start, length) = argument.split_once(':').map_or((argument, None), |(a, b)| (a, Some(b)));
@@ -165,7 +170,7 @@ mod tests {
 
     fn filled(text: &str) -> Result<String, Unfilled> {
         let variables = Variables::from([("V".into(), "v1.12.6".into()), ("EMPTY".into(), String::new())]);
-        substitute(text, &variables, &mut Room::default())
+        substitute(text, &variables, &mut SizeBudget::default())
     }
 
     #[test]

@@ -11,8 +11,8 @@ use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Step};
-use crate::policy::cel::{Bindings, Inputs, Meter};
-use crate::policy::{ClauseId, Program, Rule, Shortlist};
+use crate::policy::cel::{Bindings, InputFingerprint, Meter};
+use crate::policy::{ClauseId, MatchIndex, Program, Rule};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
 
@@ -57,10 +57,10 @@ pub(super) struct Recheck {
 
 /// For each list of `Parts` that is matched against every node.
 pub(super) struct Shortlists<'a> {
-    pub windows: Vec<Shortlist<'a>>,
-    pub freezes: Shortlist<'a>,
-    pub stages: Shortlist<'a>,
-    pub budgets: Shortlist<'a>,
+    pub windows: Vec<MatchIndex<'a>>,
+    pub freezes: MatchIndex<'a>,
+    pub stages: MatchIndex<'a>,
+    pub budgets: MatchIndex<'a>,
 }
 
 /// One step, or for a budget one node, at one moment.
@@ -97,11 +97,11 @@ impl<'a> Context<'a> {
             windows: parts
                 .windows
                 .iter()
-                .map(|list| Shortlist::new(program, list.iter().map(|it| it.clause)))
+                .map(|list| MatchIndex::new(program, list.iter().map(|it| it.clause)))
                 .collect(),
-            freezes: Shortlist::new(program, parts.freezes.iter().map(|freeze| freeze.clause)),
-            stages: Shortlist::new(program, parts.stages.iter().map(|stage| stage.clause)),
-            budgets: Shortlist::new(program, parts.budgets.iter().map(|budget| budget.clause)),
+            freezes: MatchIndex::new(program, parts.freezes.iter().map(|freeze| freeze.clause)),
+            stages: MatchIndex::new(program, parts.stages.iter().map(|stage| stage.clause)),
+            budgets: MatchIndex::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
         let (health, resources) = (health.collect(), resources.collect());
         let tainted = cluster.nodes().iter().map(|node| is_tainted(node)).collect();
@@ -162,12 +162,12 @@ impl<'a> EvalContext<'a> {
     }
 
     /// A rule says the same of all steps for which this is equal.
-    pub fn inputs(&self, rule: &Rule) -> Inputs {
-        Inputs::of(self.cx.program.conditions(rule), &self.bindings(rule.clause))
+    pub fn inputs(&self, rule: &Rule) -> InputFingerprint {
+        InputFingerprint::of(self.cx.program.conditions(rule), &self.bindings(rule.clause))
     }
 
     /// The places in a list of the only clauses that can match.
-    pub fn candidates(&self, list: &Shortlist<'_>) -> Vec<usize> {
+    pub fn candidates(&self, list: &MatchIndex<'_>) -> Vec<usize> {
         list.candidates(|clause| self.bindings(clause))
     }
 

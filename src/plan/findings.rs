@@ -8,14 +8,14 @@ use super::{Effect, Finding};
 use crate::api::time::{Time, format_time};
 use crate::api::{Location, Seen};
 use crate::facts::{Cluster, NodeId};
-use crate::policy::cel::Inputs;
+use crate::policy::cel::InputFingerprint;
 use crate::policy::{ClauseId, Program, Rule};
 
 #[derive(Default)]
 pub(super) struct Findings {
     entries: BTreeMap<(Effect, ClauseId, String), Gathered>,
     /// The messages of rules, by the rule's place and by what the message reads. Wording one takes long.
-    worded: BTreeMap<(usize, Inputs), String>,
+    worded: BTreeMap<(usize, InputFingerprint), String>,
 }
 
 struct Gathered {
@@ -49,7 +49,8 @@ impl Findings {
             (!values.is_empty()).then(|| Seen { node, values: values.into_iter().collect() })
         };
         let settled = eval.cx.program.message_expression(rule).filter(|it| it.reads().is_settled());
-        let message = match settled.map(|expression| Inputs::read_by(expression, &eval.bindings(rule.clause))) {
+        let message = match settled.map(|expression| InputFingerprint::read_by(expression, &eval.bindings(rule.clause)))
+        {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, eval)).clone(),
             None => message(rule, eval),
         };

@@ -5,7 +5,7 @@ use super::note::{Note, one_line};
 use crate::api::{ClusterFacts, Fact};
 use crate::facts::{identity, select};
 use crate::policy::HealthCheck;
-use crate::policy::cel::{Failure, Meter};
+use crate::policy::cel::{EvalError, Meter};
 
 /// How many failing objects a message names.
 const OBJECTS_NAMED: usize = 3;
@@ -16,9 +16,9 @@ pub(super) fn ask(check: &HealthCheck, facts: &ClusterFacts, strict: bool, meter
     let objects = match select(facts, selection) {
         Fact::Known(objects) => objects,
         Fact::Absent if !strict => return Some(Note::deferred(check.clause, &selection.to_string())),
-        Fact::Absent => return Some(Note::unknown(check.clause, &Failure::Absent { fact: selection.to_string() })),
+        Fact::Absent => return Some(Note::unknown(check.clause, &EvalError::Absent { fact: selection.to_string() })),
         Fact::Unknown(cause) => {
-            let failure = Failure::Unknown { fact: selection.to_string(), cause: cause.to_string() };
+            let failure = EvalError::Unknown { fact: selection.to_string(), cause: cause.to_string() };
             return Some(Note::unknown(check.clause, &failure));
         }
     };
@@ -32,7 +32,7 @@ pub(super) fn ask(check: &HealthCheck, facts: &ClusterFacts, strict: bool, meter
         }
     });
     let (failed, failing): (Vec<_>, Vec<String>) = failing.unzip();
-    if let Some(failure) = meter.refusal(&check.expression) {
+    if let Some(failure) = check.expression.refusal(meter) {
         return Some(Note::unknown(check.clause, &failure));
     }
     let problem = if objects.is_empty() && (selection.name.is_some() || selection.label_selector.is_some()) {

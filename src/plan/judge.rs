@@ -7,7 +7,7 @@ use super::note::{Note, NoteText, cannot_tell};
 use super::passes::PendingStep;
 use super::{Effect, room};
 use crate::api::Otherwise;
-use crate::policy::cel::{Bindings, Failure};
+use crate::policy::cel::{Bindings, EvalError};
 use crate::policy::{ClauseId, Rule};
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ impl Judgement {
 }
 
 /// Whether the rule's `match` is false or its `require` is true. The cost is added to `spent`.
-pub(super) fn passes(rule: &Rule, eval: &EvalContext<'_>, spent: &mut usize) -> Result<bool, Failure> {
+pub(super) fn passes(rule: &Rule, eval: &EvalContext<'_>, spent: &mut usize) -> Result<bool, EvalError> {
     let mut test = |bindings: Bindings<'_>| {
         let matcher = eval.cx.program[rule.clause].matcher.as_ref();
         let matches = matcher.map_or(Ok(true), |matcher| matcher.test_metered(&bindings, spent))?;
@@ -61,25 +61,25 @@ pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
     Some(match passes(rule, eval, &mut 0).map_err(|failure| name_selection(failure, rule, eval)) {
         Ok(true) => return None,
         Ok(false) => Note::with(rule.clause, effect, NoteText::FailedRule(index)),
-        Err(Failure::Absent { fact }) if deferrable || cx.silent.binary_search(&eval.node).is_ok() => {
+        Err(EvalError::Absent { fact }) if deferrable || cx.silent.binary_search(&eval.node).is_ok() => {
             Note::deferred(rule.clause, &fact)
         }
-        Err(failure @ Failure::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),
+        Err(failure @ EvalError::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),
         Err(failure) if effect == Effect::Warn => {
             Note::with(rule.clause, effect, NoteText::Unevaluated(cannot_tell(&failure)))
         }
-        Err(failure @ Failure::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
+        Err(failure @ EvalError::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
         Err(failure) => Note::unknown(rule.clause, &failure),
     })
 }
 
 /// A mistyped kind or namespace is absent too, so the reader must see what was looked for.
-fn name_selection(failure: Failure, rule: &Rule, eval: &EvalContext<'_>) -> Failure {
-    let Failure::Absent { fact } = &failure else { return failure };
+fn name_selection(failure: EvalError, rule: &Rule, eval: &EvalContext<'_>) -> EvalError {
+    let EvalError::Absent { fact } = &failure else { return failure };
     let program = eval.cx.program;
     let policy = program[rule.clause].policy.map(|policy| &program.parts.policies[policy]);
     let selection = policy.zip(fact.strip_prefix("resources.")).and_then(|(policy, name)| policy.resources.get(name));
-    selection.map_or_else(|| failure.clone(), |selection| Failure::Absent { fact: format!("{fact} ({selection})") })
+    selection.map_or_else(|| failure.clone(), |selection| EvalError::Absent { fact: format!("{fact} ({selection})") })
 }
 
 /// The note, or the warning that a waiver of `clause` lifted it.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Effect;
 use crate::api::time::{Time, format_time};
 use crate::api::{Location, StringMap};
-use crate::policy::cel::Failure;
+use crate::policy::cel::EvalError;
 use crate::policy::{ClauseId, Program, Waiver};
 
 /// What one clause says of one step.
@@ -42,7 +42,7 @@ impl Note {
         Self { clause, effect, text, location: None, until: None, said_at: None, seen: None }
     }
 
-    pub fn unknown(clause: ClauseId, failure: &Failure) -> Self {
+    pub fn unknown(clause: ClauseId, failure: &EvalError) -> Self {
         Self::new(clause, Effect::Unknown, cannot_tell(failure))
     }
 
@@ -70,14 +70,14 @@ impl Note {
     }
 }
 
-pub(super) fn cannot_tell(failure: &Failure) -> String {
+pub(super) fn cannot_tell(failure: &EvalError) -> String {
     match failure {
-        Failure::Absent { .. } => {
+        EvalError::Absent { .. } => {
             format!("Cannot tell: {failure}. Add it to them, or collect them with a credential that may read it.")
         }
-        Failure::Unknown { .. } => format!("Cannot tell: {failure}"),
-        Failure::Error(cause) => format!("The expression failed: {cause}"),
-        Failure::Release(what_to_add) => what_to_add.clone(),
+        EvalError::Unknown { .. } => format!("Cannot tell: {failure}"),
+        EvalError::Error(cause) => format!("The expression failed: {cause}"),
+        EvalError::Release(what_to_add) => what_to_add.clone(),
     }
 }
 

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::note::Note;
 use super::state::State;
 use crate::api::{Fact, Minor, OpenPass, StepKind, Version};
-use crate::facts::{NodeId, Step, image, version_of};
+use crate::facts::{MissingRelease, NodeId, Step, image, version_of};
 
 /// A step that is yet to be scheduled.
 #[derive(Clone)]
@@ -74,18 +74,15 @@ impl<'a> Passes<'a> {
         for pending in members() {
             match self.hop(kind, &pending) {
                 Ok(hop) => highest = highest.max(Some(hop)),
-                Err(what_to_add) => unknown_versions.push(UnknownVersion {
+                Err(missing) => unknown_versions.push(UnknownVersion {
                     step: self.step(
                         kind,
                         pending.node,
                         pending.claim,
                         Fact::unknown("the catalog lacks the next minor"),
                     ),
-                    note: Note::new(self.cx.program.planner.known_release, Effect::Unknown, what_to_add).at(&self
-                        .cx
-                        .program
-                        .upgrades[pending.claim.upgrade]
-                        .target_location),
+                    note: Note::new(self.cx.program.planner.known_release, Effect::Unknown, missing.to_string())
+                        .at(&self.cx.program.upgrades[pending.claim.upgrade].target_location),
                 }),
             }
         }
@@ -219,7 +216,7 @@ impl<'a> Passes<'a> {
         })
     }
 
-    fn hop(&self, kind: StepKind, pending: &BehindTarget<'a>) -> Result<&'a Version, String> {
+    fn hop(&self, kind: StepKind, pending: &BehindTarget<'a>) -> Result<&'a Version, MissingRelease> {
         if let Some(patch) = pending.leave_from {
             return Ok(patch);
         }

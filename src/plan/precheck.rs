@@ -4,7 +4,7 @@ use super::context::EvalContext;
 use super::join;
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
-use crate::policy::cel::{Expression, Meter, Question, test_all};
+use crate::policy::cel::{BatchCondition, Expression, Meter, test_all};
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
@@ -34,7 +34,7 @@ fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kind: StepKind, met
 
     let matchers = (0..rules.len()).filter_map(|rule| Some((rule, program[rules[rule].clause].matcher.as_ref()?)));
     let (with_matcher, questions): (Vec<_>, Vec<_>) = matchers
-        .map(|(rule, condition)| (rule, Question { condition, wanted: vec![is_asked(rule, condition); size] }))
+        .map(|(rule, condition)| (rule, BatchCondition { condition, wanted: vec![is_asked(rule, condition); size] }))
         .unzip();
     let mut matches = vec![vec![Some(true); size]; rules.len()];
     let answers = test_all(&questions, size, |place, eval| bindings(with_matcher[place], eval));
@@ -43,7 +43,10 @@ fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kind: StepKind, met
     let question = |rule: usize| {
         let condition = &rules[rule].require;
         let is_asked = is_asked(rule, condition);
-        Question { condition, wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect() }
+        BatchCondition {
+            condition,
+            wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect(),
+        }
     };
     let holds = test_all(&(0..rules.len()).map(question).collect::<Vec<_>>(), size, bindings);
     let passes = |rule: usize, eval: usize| matches[rule][eval] == Some(false) || holds[rule][eval] == Some(true);

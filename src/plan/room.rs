@@ -6,7 +6,7 @@ use super::note::{Note, some_of};
 use super::passes::PendingStep;
 use crate::api::Fact;
 use crate::facts::NodeId;
-use crate::policy::cel::Failure;
+use crate::policy::cel::EvalError;
 
 /// The other nodes that may be able to take this one's pods. Other taints do not count, because pods may tolerate
 /// them, and ruling a node out can end in a reboot with no drain.
@@ -46,7 +46,8 @@ pub(super) fn ask(step: &PendingStep, eval: &EvalContext<'_>) -> Option<Note> {
         match read.into_iter().find(|(_, fact)| fact.known().is_none()) {
             None => return None,
             Some((name, Fact::Unknown(cause))) => {
-                unknown = Some(Failure::Unknown { fact: format!("{}'s {name}", node.name), cause: cause.to_string() });
+                unknown =
+                    Some(EvalError::Unknown { fact: format!("{}'s {name}", node.name), cause: cause.to_string() });
             }
             Some((name, _)) => absent = Some(name),
         }
@@ -59,7 +60,7 @@ pub(super) fn ask(step: &PendingStep, eval: &EvalContext<'_>) -> Option<Note> {
         return Some(if cx.is_dry_run() {
             Note::deferred(clause, &fact)
         } else {
-            Note::unknown(clause, &Failure::Absent { fact })
+            Note::unknown(clause, &EvalError::Absent { fact })
         });
     }
     closed.sort_by_key(|node| &node.name);

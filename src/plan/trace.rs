@@ -4,7 +4,7 @@ use super::Finding;
 use crate::api::Position;
 use crate::api::time::Time;
 use crate::facts::Step;
-use crate::policy::cel::Part;
+use crate::policy::cel::Subexpression;
 
 /// One moment in the planning of one of the node's steps.
 #[derive(Debug)]
@@ -47,5 +47,5 @@ pub struct Evaluated {
     pub id: String,
     pub source: Position,
     /// `match`, `require`, `by` or `groupBy`, with the value of each sub-expression.
-    pub fields: Vec<(&'static str, Vec<Part>)>,
+    pub fields: Vec<(&'static str, Vec<Subexpression>)>,
 }

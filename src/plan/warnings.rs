@@ -9,7 +9,7 @@ use super::{Effect, judge};
 use crate::api::{Fact, Otherwise, StepKind};
 use crate::facts::Cluster;
 use crate::policy::cel::Expression;
-use crate::policy::{ClauseId, Shortlist};
+use crate::policy::{ClauseId, MatchIndex};
 
 pub(super) fn add(cx: &Context<'_>, state: &State, findings: &mut Findings) {
     let cluster = &state.cluster;
@@ -41,7 +41,7 @@ fn idle_soaks(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static st
     }
     let stages = stages.iter().filter(|it| program[it.clause].matcher.as_ref().is_none_or(reads_only_node));
     let stages: Vec<_> = stages.collect();
-    let shortlist = Shortlist::new(program, stages.iter().map(|stage| stage.clause));
+    let shortlist = MatchIndex::new(program, stages.iter().map(|stage| stage.clause));
     let (mut idle, mut used) = (vec![None; stages.len()], vec![false; stages.len()]);
     for node in 0..cluster.nodes().len() {
         let eval = cx.eval(cluster, node, None, cx.options.now);
@@ -93,7 +93,7 @@ fn unmatched(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static str
         .chain(parts.stages.iter().map(|it| (it.clause, "stage")));
     let is_on_nodes = |clause: ClauseId| program[clause].matcher.as_ref().is_some_and(reads_only_node);
     let guards: Vec<_> = guards.filter(|&(clause, _)| is_on_nodes(clause) && !cluster.nodes().is_empty()).collect();
-    let shortlist = Shortlist::new(program, guards.iter().map(|&(clause, _)| clause));
+    let shortlist = MatchIndex::new(program, guards.iter().map(|&(clause, _)| clause));
     let (mut fits, mut left) = (vec![false; guards.len()], guards.len());
     for node in 0..cluster.nodes().len() {
         if left == 0 {

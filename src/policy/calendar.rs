@@ -21,11 +21,11 @@ pub enum Restriction<'a> {
     Freeze(&'a Freeze),
 }
 
-/// Something lets no step start for now.
+/// A window or a freeze lets no step start at the time that was asked.
 pub struct Closed {
     /// The next time that is worth trying, if there is one.
     until: Option<Time>,
-    /// Its end is stated, so it takes nothing from the time that the windows are given.
+    /// Its end is stated, so the search for an open window gets its whole horizon again from there.
     has_stated_end: bool,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Restriction<'a> {
 }
 
 impl Program {
-    /// Whether a waiver lifts any of these clauses, and with it those that are joined to it.
+    /// Whether a waiver lifts any of these clauses. For joined windows, that lifts them all.
     pub fn waives(&self, clauses: &[ClauseId], target: &Fact<Version>, time: Time) -> bool {
         clauses.iter().any(|&clause| self[clause].waiver(target, time).is_some())
     }

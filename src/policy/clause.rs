@@ -1,7 +1,7 @@
 //! Anything that has an id and can appear in a finding.
 
 use super::Waiver;
-use super::cel::{Bindings, Expression, Failure};
+use super::cel::{Bindings, EvalError, Expression};
 use crate::api::time::Time;
 use crate::api::{Fact, Location, Version};
 
@@ -25,7 +25,7 @@ pub struct Clause {
 }
 
 impl Clause {
-    pub fn matches(&self, bindings: &Bindings<'_>) -> Result<bool, Failure> {
+    pub fn matches(&self, bindings: &Bindings<'_>) -> Result<bool, EvalError> {
         self.matcher.as_ref().map_or(Ok(true), |matcher| matcher.test(bindings))
     }
 
@@ -33,4 +33,19 @@ impl Clause {
     pub fn waiver(&self, target: &Fact<Version>, start: Time) -> Option<&Waiver> {
         self.waivers.iter().find(|waiver| waiver.covers(target, start))
     }
+}
+
+/// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.
+#[derive(Debug)]
+pub struct PlannerClauses {
+    pub selects_nodes: ClauseId,
+    pub one_target: ClauseId,
+    pub known_facts: ClauseId,
+    pub known_release: ClauseId,
+    pub one_control_plane: ClauseId,
+    pub failed_step: ClauseId,
+    pub drain_blockers: ClauseId,
+    pub room_to_drain: ClauseId,
+    pub same_step: ClauseId,
+    pub back_off: ClauseId,
 }

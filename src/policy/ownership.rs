@@ -2,7 +2,7 @@
 
 use super::{Moves, Program, Upgrade};
 use crate::api::{Fact, Node, Role, StepKind, Version};
-use crate::facts::Desired;
+use crate::facts::{Desired, applies_to};
 
 impl Upgrade {
     pub fn selects(&self, node: &Node) -> bool {
@@ -11,15 +11,17 @@ impl Upgrade {
 
     /// Whether it makes steps of this kind on the selected nodes of this role.
     pub fn makes(&self, kind: StepKind, role: Role) -> bool {
-        let control_plane = role == Role::ControlPlane;
-        match (&self.moves, kind) {
-            (Moves::Talos, kind) => kind == StepKind::Talos,
-            (Moves::Kubernetes { .. }, StepKind::Talos) => false,
-            (Moves::Kubernetes { .. }, StepKind::ControlPlane) => control_plane,
-            (Moves::Kubernetes { control_plane_only, kubelets }, StepKind::Kubelet) => {
-                *kubelets && (control_plane || !control_plane_only)
-            }
-        }
+        let moves_it = match kind {
+            StepKind::Talos => self.is_talos(),
+            StepKind::ControlPlane => matches!(self.moves, Moves::Kubernetes { .. }),
+            StepKind::Kubelet => match self.moves {
+                Moves::Talos => false,
+                Moves::Kubernetes { control_plane_only, kubelets } => {
+                    kubelets && (role == Role::ControlPlane || !control_plane_only)
+                }
+            },
+        };
+        moves_it && applies_to(kind, role)
     }
 
     /// What it moves on this node, which is nothing unless it selects it.
@@ -35,7 +37,7 @@ impl Upgrade {
     pub fn target_of(&self, node: &Node) -> Fact<Version> {
         match node.annotation("version").filter(|_| self.is_talos()) {
             Some(text) => {
-                text.parse().map_err(|cause: String| format!("in the Node's version annotation, {cause}")).into()
+                text.parse::<Version>().map_err(|cause| format!("in the Node's version annotation, {cause}")).into()
             }
             None => Fact::Known(self.target.clone()),
         }

@@ -5,17 +5,11 @@ use std::sync::OnceLock;
 
 use chrono::TimeDelta;
 
-use super::cel::{Expect, Expression, Place, Reads, Scope};
-use super::compiler::{Compiler, Field};
-use super::{Clause, ClauseId, Window, window};
+use super::cel::{Expression, Reads, Scope};
+use super::{ClauseId, Window};
 use crate::api::time::Time;
-use crate::api::{
-    self, ClusterFacts, CountOrPercent, Document, Fact, Location, Mode, Otherwise, Selection, StepKind,
-    UpgradePolicySpec,
-};
+use crate::api::{ClusterFacts, Fact, Mode, Otherwise, PerKind, Selection};
 use crate::facts::{Objects, select};
-
-const LONGEST_ESTIMATE: TimeDelta = TimeDelta::hours(168);
 
 /// Of an Audit policy, only the rules are here.
 #[derive(Debug, Default)]
@@ -28,8 +22,7 @@ pub struct Parts {
     pub stages: Vec<Stage>,
     pub order: Vec<OrderKey>,
     pub budgets: Vec<Budget>,
-    /// By `StepKind`.
-    pub(super) estimates: [Option<TimeDelta>; 3],
+    pub(super) estimates: PerKind<Option<TimeDelta>>,
 }
 
 #[derive(Debug)]
@@ -107,210 +100,5 @@ impl Limit {
             Self::Count(count) => count,
             Self::Percent(percent) => (group_size * percent / 100).max(1),
         }
-    }
-
-    fn parse(stated: &CountOrPercent) -> Result<Self, String> {
-        let text = match stated {
-            CountOrPercent::Count(count) => count.to_string(),
-            CountOrPercent::Percent(text) => text.clone(),
-        };
-        match (text.strip_suffix('%').unwrap_or(&text).parse(), text.ends_with('%')) {
-            (Ok(0), _) => Err("a budget of 0 would hold every step for ever; use a freeze, or `suspend`".to_owned()),
-            (Ok(percent @ ..=100), true) => Ok(Self::Percent(percent)),
-            (Ok(count), false) => Ok(Self::Count(count)),
-            _ => Err(format!("`{text}` is neither a count, such as 2, nor a whole percentage up to 100%")),
-        }
-    }
-}
-
-impl Parts {
-    pub(super) fn add_policy(&mut self, compiler: &mut Compiler, document: &Document<UpgradePolicySpec>) {
-        let name = Field::new(&document.origin, "metadata.name");
-        compiler.name(&name, &document.name);
-        if document.name == super::builtin::NAME {
-            compiler.error(&name, "the name `builtin` belongs to talgate's own rules", "choose another name");
-        }
-        self.add(compiler, document, false);
-    }
-
-    pub(super) fn add(&mut self, compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, built_in: bool) {
-        let spec = &document.spec;
-        let root = Field::new(&document.origin, "spec");
-        let policy = declare(compiler, document, &root);
-        let mut builder = Builder { compiler, policy: &policy, index: self.policies.len(), names: BTreeMap::new() };
-
-        for (rule, field) in root.each("rules", &spec.rules) {
-            self.rules.extend(builder.rule(rule, &field, built_in));
-        }
-        // An Audit policy's other parts are checked all the same, so that enforcing it later brings no surprise.
-        let mut unused = Self::default();
-        let parts = if spec.mode == Mode::Audit { &mut unused } else { &mut *self };
-        let windows = root.each("windows", &spec.windows);
-        let windows: Vec<_> = windows.iter().filter_map(|(window, field)| builder.window(window, field)).collect();
-        parts.windows.extend((!windows.is_empty()).then_some(windows));
-        for (freeze, field) in root.each("freezes", &spec.freezes) {
-            parts.freezes.extend(builder.freeze(freeze, &field));
-        }
-        for (stage, field) in root.each("stages", &spec.stages) {
-            parts.stages.push(builder.stage(stage, &field));
-        }
-        for (index, (key, field)) in root.each("order", &spec.order).iter().enumerate() {
-            parts.order.extend(builder.order_key(key, field, index));
-        }
-        for (budget, field) in root.each("budgets", &spec.budgets) {
-            parts.budgets.extend(builder.budget(budget, &field));
-        }
-        for (kind, name, stated) in [
-            (StepKind::Talos, "estimates.talos", &spec.estimates.talos),
-            (StepKind::ControlPlane, "estimates.controlPlane", &spec.estimates.control_plane),
-            (StepKind::Kubelet, "estimates.kubelet", &spec.estimates.kubelet),
-        ] {
-            let estimate = compiler.positive_duration(&root.child(name), stated.as_ref(), LONGEST_ESTIMATE);
-            parts.estimates[kind as usize] = parts.estimates[kind as usize].max(estimate);
-        }
-        self.policies.push(policy);
-    }
-}
-
-/// Compiles a policy's resources and variables, which its other parts read.
-fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root: &Field<'_>) -> Policy {
-    let spec = &document.spec;
-    let mut scope = compiler.scope.sibling();
-    let mut resources = BTreeMap::new();
-    let mut taken = BTreeMap::new();
-    for (resource, field) in root.each("resources", &spec.resources) {
-        identifier(compiler, &mut taken, &field.child("as"), &resource.r#as);
-        scope.declare_resource(&resource.r#as);
-        resources.insert(resource.r#as.clone(), compiler.selection(&field, resource.selection()));
-    }
-    taken.clear();
-    for (variable, field) in root.each("variables", &spec.variables) {
-        identifier(compiler, &mut taken, &field.child("name"), &variable.name);
-        if let Err(problems) = scope.declare_variable(&variable.name, &variable.expression) {
-            compiler.problems(&field.child("expression"), &variable.expression, problems);
-        }
-    }
-    Policy { name: document.name.clone(), mode: spec.mode, waivable: spec.waivable.unwrap_or(true), resources, scope }
-}
-
-fn identifier(compiler: &mut Compiler, taken: &mut BTreeMap<String, Location>, field: &Field<'_>, name: &str) {
-    compiler.unique(taken, field, name);
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        compiler.error(
-            field,
-            format!("CEL cannot refer to `{name}`"),
-            "use letters, digits and _, such as cephClusters",
-        );
-    }
-}
-
-/// Compiles the named parts of one policy.
-struct Builder<'a> {
-    compiler: &'a mut Compiler,
-    policy: &'a Policy,
-    index: usize,
-    names: BTreeMap<String, Location>,
-}
-
-impl Builder<'_> {
-    fn expression(
-        &mut self,
-        field: &Field<'_>,
-        source: Option<&String>,
-        place: Place,
-        expect: Expect,
-    ) -> Option<Expression> {
-        self.compiler.expression(&self.policy.scope, field, source?, place, expect)
-    }
-
-    fn clause(&mut self, field: &Field<'_>, name: &str, matcher: Option<&String>, place: Place) -> Clause {
-        self.compiler.name(&field.child("name"), name);
-        self.compiler.unique(&mut self.names, &field.child("name"), name);
-        Clause {
-            id: format!("{}/{name}", self.policy.name),
-            location: field.location(),
-            policy: Some(self.index),
-            matcher: self.expression(&field.child("match"), matcher, place, Expect::Bool),
-            waivable: true,
-            waivers: Vec::new(),
-        }
-    }
-
-    fn scheduling_clause(&mut self, field: &Field<'_>, name: &str, matcher: Option<&String>) -> ClauseId {
-        let clause = self.clause(field, name, matcher, Place::Schedule);
-        self.compiler.add(clause)
-    }
-
-    fn rule(&mut self, rule: &api::Rule, field: &Field<'_>, built_in: bool) -> Option<Rule> {
-        let place = match rule.otherwise {
-            Otherwise::Deny | Otherwise::Skip => Place::Decisive,
-            Otherwise::Wait | Otherwise::Warn => Place::Timed,
-        };
-        let clause = self.clause(field, &rule.name, rule.r#match.as_ref(), place);
-        let matched = clause.matcher.as_ref().map(Expression::reads).unwrap_or_default();
-        let clause = self.compiler.add(clause);
-        let require = self.expression(&field.child("require"), Some(&rule.require), place, Expect::Bool);
-        let source = rule.message_expression.as_ref();
-        let message_expression = match built_in {
-            true => OnceLock::new(),
-            false => self.expression(&field.child("messageExpression"), source, place, Expect::Text).into(),
-        };
-        let require = require?;
-        let audit = self.policy.mode == Mode::Audit;
-        Some(Rule {
-            clause,
-            reads: matched | require.reads(),
-            require,
-            otherwise: if audit { Otherwise::Warn } else { rule.otherwise },
-            message: rule.message.clone(),
-            message_source: source.cloned(),
-            message_expression,
-            built_in,
-            always_deferred: false,
-            audit,
-        })
-    }
-
-    fn window(&mut self, stated: &api::Window, field: &Field<'_>) -> Option<Window> {
-        let clause = self.scheduling_clause(field, &stated.name, stated.r#match.as_ref());
-        window::compile(self.compiler, field, clause, &stated.start, &stated.duration, stated.timezone.as_deref())
-    }
-
-    fn freeze(&mut self, freeze: &api::Freeze, field: &Field<'_>) -> Option<Freeze> {
-        let clause = self.scheduling_clause(field, &freeze.name, freeze.r#match.as_ref());
-        let from = self.compiler.time(&field.child("from"), &freeze.from);
-        let until = self.compiler.time(&field.child("until"), &freeze.until)?;
-        if until <= from? {
-            self.compiler.error(
-                &field.child("until"),
-                "this freeze ends before it begins",
-                "make `until` later than `from`",
-            );
-        }
-        Some(Freeze { clause, from: from?, until })
-    }
-
-    fn stage(&mut self, stage: &api::Stage, field: &Field<'_>) -> Stage {
-        let clause = self.scheduling_clause(field, &stage.name, stage.r#match.as_ref());
-        let soak = self.compiler.duration(&field.child("soak"), stage.soak.as_ref());
-        Stage { clause, soak: soak.filter(|soak| !soak.is_zero()) }
-    }
-
-    fn order_key(&mut self, key: &api::OrderKey, field: &Field<'_>, index: usize) -> Option<OrderKey> {
-        let clause = self.clause(field, &format!("order[{index}]"), None, Place::Schedule);
-        let clause = self.compiler.add(Clause { waivable: false, ..clause });
-        let by = self.expression(&field.child("by"), Some(&key.by), Place::Schedule, Expect::Key)?;
-        Some(OrderKey { clause, by, descending: key.descending })
-    }
-
-    fn budget(&mut self, budget: &api::Budget, field: &Field<'_>) -> Option<Budget> {
-        let clause = self.clause(field, &budget.name, budget.r#match.as_ref(), Place::Budget);
-        let clause = self.compiler.add(Clause { waivable: false, ..clause });
-        let group_by = self.expression(&field.child("groupBy"), budget.group_by.as_ref(), Place::Budget, Expect::Key);
-        let cooldown = self.compiler.duration(&field.child("cooldown"), budget.cooldown.as_ref());
-        let limit = self.compiler.checked(&field.child("maxUnavailable"), Limit::parse(&budget.max_unavailable))?;
-        let cooldown = cooldown.filter(|cooldown| !cooldown.is_zero());
-        Some(Budget { clause, group_by, limit, one_group_at_a_time: budget.one_group_at_a_time, cooldown })
     }
 }

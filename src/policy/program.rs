@@ -3,13 +3,10 @@
 use std::ops::Index;
 
 use chrono::TimeDelta;
-use serde::Serialize;
-use sha2::{Digest, Sha256};
 
-use super::cel::{Expect, Expression, Place};
-use super::compiler::Compiler;
-use super::{Clause, ClauseId, Parts, PlannerClauses, Rule, Upgrade, builtin, catalog, upgrade, waiver};
-use crate::api::{Diagnostic, Document, Documents, Selection, StepKind, closest};
+use super::cel::{Expect, ExprSite, Expression};
+use super::{Clause, ClauseId, Parts, PlannerClauses, Rule, Upgrade};
+use crate::api::{Selection, StepKind, closest};
 use crate::facts::Catalog;
 
 #[derive(Debug)]
@@ -26,45 +23,13 @@ pub struct Program {
     pub route_hash: String,
 }
 
-/// The program, unless a document has an error, and all errors and warnings.
-pub fn compile(documents: &Documents) -> (Option<Program>, Vec<Diagnostic>) {
-    let mut compiler = Compiler::default();
-    let mut parts = Parts::default();
-    let planner = builtin::compile(&mut compiler, &mut parts);
-    let policies = by_name(&documents.policies);
-    for policy in &policies {
-        parts.add_policy(&mut compiler, policy);
-    }
-    let mut upgrades = Vec::new();
-    for document in by_name(&documents.talos_upgrades) {
-        upgrades.extend(upgrade::talos(&mut compiler, document));
-    }
-    for document in by_name(&documents.kubernetes_upgrades) {
-        upgrades.extend(upgrade::kubernetes(&mut compiler, document));
-    }
-    waiver::attach(&mut compiler, &parts.policies, &policies);
-    let catalog = catalog::compile(&mut compiler, &by_name(&documents.catalogs));
-
-    let Compiler { clauses, diagnostics, .. } = compiler;
-    let program = (!diagnostics.iter().any(Diagnostic::is_error)).then(|| {
-        let policy_hash = hash(&policies.iter().map(|policy| (&policy.name, &policy.spec)).collect::<Vec<_>>());
-        let targets: Vec<_> = upgrades.iter().map(|u| (&*u.name, &u.target, &u.selector, &u.moves)).collect();
-        let route_hash = hash(&(targets, &policy_hash, &catalog));
-        Program { clauses, upgrades, parts, planner, catalog, policy_hash, route_hash }
-    });
-    (program, diagnostics)
-}
-
-fn by_name<Spec>(documents: &[Document<Spec>]) -> Vec<&Document<Spec>> {
-    let mut sorted: Vec<_> = documents.iter().collect();
-    sorted.sort_by_key(|document| &document.name);
-    sorted
-}
-
-/// 16 hexadecimal digits that stand for a value.
-pub fn hash(value: &impl Serialize) -> String {
-    let json = serde_json::to_vec(value).expect("plain data has a JSON form");
-    Sha256::digest(json)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+/// No clause has an id. The message is advice for whoever wrote it.
+#[derive(Debug, thiserror::Error)]
+pub enum UnknownId {
+    #[error("did you mean `{0}`?")]
+    Like(String),
+    #[error("an id is <policy>/<name>, such as production/weekend or builtin/node-ready")]
+    Unlike,
 }
 
 impl Program {
@@ -88,15 +53,11 @@ impl Program {
         matchers.chain(parts.budgets.iter().filter_map(|b| b.group_by.as_ref())).any(|e| e.reads().other_nodes)
     }
 
-    /// The clause with this id, or else advice for whoever misspelt it.
-    pub fn find_id(&self, id: &str) -> Result<&Clause, String> {
+    pub fn find_id(&self, id: &str) -> Result<&Clause, UnknownId> {
         let ids = || self.clauses.iter().map(|clause| clause.id.as_str());
         self.clauses.iter().find(|clause| clause.id == id).ok_or_else(|| {
             let by_name = ids().rfind(|full| full.split_once('/').is_some_and(|(_, name)| name == id));
-            match by_name.or_else(|| closest(id, ids())) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => "an id is <policy>/<name>, such as production/weekend or builtin/node-ready".to_owned(),
-            }
+            by_name.or_else(|| closest(id, ids())).map_or(UnknownId::Unlike, |meant| UnknownId::Like(meant.to_owned()))
         })
     }
 
@@ -108,13 +69,13 @@ impl Program {
     pub fn message_expression<'a>(&self, rule: &'a Rule) -> Option<&'a Expression> {
         let compile = || {
             let scope = &self.parts.policies[self[rule.clause].policy?].scope;
-            let compiled = scope.compile(rule.message_source.as_ref()?, Place::Decisive, Expect::Text);
+            let compiled = scope.compile(rule.message_source.as_ref()?, ExprSite::DenyOrSkip, Expect::Text);
             Some(compiled.expect("the built-in messages are valid"))
         };
         rule.message_expression.get_or_init(compile).as_ref()
     }
 
-    /// Of the stage with this id.
+    /// The soak of the stage with this id.
     pub fn soak(&self, stage: &str) -> Option<TimeDelta> {
         self.parts.stages.iter().find(|it| self[it.clause].id == stage)?.soak
     }
@@ -124,7 +85,7 @@ impl Program {
     }
 
     pub fn estimate(&self, kind: StepKind) -> TimeDelta {
-        self.parts.estimates[kind as usize].unwrap_or(TimeDelta::minutes(match kind {
+        self.parts.estimates[kind].unwrap_or(TimeDelta::minutes(match kind {
             StepKind::Talos => 10,
             StepKind::ControlPlane => 3,
             StepKind::Kubelet => 2,
@@ -133,9 +94,7 @@ impl Program {
 
     /// The place in `upgrades` of the upgrade of this name that makes steps of this kind.
     pub fn find_upgrade(&self, name: &str, kind: StepKind) -> Option<usize> {
-        self.upgrades
-            .iter()
-            .position(|upgrade| *upgrade.name == *name && upgrade.is_talos() == (kind == StepKind::Talos))
+        self.upgrades.iter().position(|upgrade| *upgrade.name == *name && upgrade.kind() == kind.upgrade_kind())
     }
 }
 

@@ -1,9 +1,7 @@
-//! Waivers, and which clauses they reach.
+//! An exception to one clause, for some target or until some time.
 
-use super::Policy;
-use super::compiler::{Compiler, Field};
 use crate::api::time::Time;
-use crate::api::{Diagnostic, Document, Fact, Location, Mode, UpgradePolicySpec, Version, closest};
+use crate::api::{Fact, Location, Version};
 
 #[derive(Clone, Debug)]
 pub struct Waiver {
@@ -18,70 +16,4 @@ impl Waiver {
         self.until.is_none_or(|until| start < until)
             && (self.version.is_none() || self.version.as_ref() == target.known())
     }
-}
-
-/// Gives each clause the waivers that reach it. Every clause must have been compiled.
-pub(super) fn attach(compiler: &mut Compiler, policies: &[Policy], documents: &[&Document<UpgradePolicySpec>]) {
-    for document in documents {
-        for (stated, field) in Field::new(&document.origin, "spec").each("waivers", &document.spec.waivers) {
-            if stated.reason.trim().is_empty() {
-                compiler.error(
-                    &field.child("reason"),
-                    "a waiver needs a reason",
-                    "say why, for reviewers and the audit record",
-                );
-            }
-            let waiver = Waiver {
-                reason: stated.reason.clone(),
-                version: stated.version.as_ref().and_then(|text| compiler.parse(&field.child("version"), text)),
-                until: stated.until.as_ref().and_then(|text| compiler.time(&field.child("until"), text)),
-                location: field.location(),
-            };
-            let field = field.child("rule");
-            check_id(compiler, &field, &stated.rule);
-            if document.spec.mode == Mode::Audit {
-                continue;
-            }
-            for clause in compiler.clauses.iter_mut().filter(|clause| clause.waivable && clause.id == stated.rule) {
-                match clause.policy.map(|index| &policies[index]) {
-                    Some(owner) if !owner.waivable && owner.name != document.name => compiler.diagnostics.push(
-                        Diagnostic::warning(format!(
-                            "this waiver has no effect: `{}` has `waivable: false`",
-                            owner.name
-                        ))
-                        .at(field.location())
-                        .help(format!("only a waiver in `{}` itself can lift {}", owner.name, clause.id)),
-                    ),
-                    _ => clause.waivers.push(waiver.clone()),
-                }
-            }
-        }
-    }
-}
-
-fn check_id(compiler: &mut Compiler, field: &Field<'_>, id: &str) {
-    let waivable = || compiler.clauses.iter().filter(|clause| clause.waivable).map(|clause| clause.id.as_str());
-    let named = || compiler.clauses.iter().filter(|clause| clause.waivable && clause.id == id);
-    if let Some(own) = named().find(|it| it.policy.is_some()).filter(|_| named().any(|it| it.policy.is_none())) {
-        let help = format!("rename the one at {}", own.location.position());
-        return compiler.error(field, format!("`{id}` is both an upgrade's setting and a part of a policy"), help);
-    }
-    if named().next().is_some() {
-        return;
-    }
-    let kinds = "a waiver lifts a rule, a health check, a window, a freeze or a stage's soak";
-    if compiler.clauses.iter().any(|clause| clause.id == id) {
-        return compiler.error(
-            field,
-            format!("`{id}` cannot be waived"),
-            format!("{kinds}, but not every built-in rule"),
-        );
-    }
-    let by_name = || waivable().find(|full| full.split_once('/').is_some_and(|(_, name)| name == id));
-    let help = match by_name().or_else(|| closest(id, waivable())) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None => format!("{kinds}, by an id such as production/weekend or talos/maintenance"),
-    };
-    let error = Diagnostic::error(format!("nothing has the id `{id}`")).at(field.location()).help(help);
-    compiler.diagnostics.push(Diagnostic { dangling: true, ..error });
 }

@@ -1,20 +1,13 @@
 //! Recurring windows. Cron is matched against the wall clock, and daylight saving is resolved here.
 
-mod cron;
-
 use std::fmt;
 
 use chrono::{MappedLocalTime, NaiveDateTime, SubsecRound, TimeDelta, TimeZone};
-use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
+use chrono_tz::{GapInfo, Tz};
 use croner::Cron;
 
 use super::ClauseId;
-use super::compiler::{Compiler, Field};
 use crate::api::time::{Time, format_duration};
-use crate::api::{Diagnostic, closest};
-
-/// To tuppr, the zone of its own container.
-const LOCAL: &str = "Local";
 
 /// Open during `[start, start + duration)` for each start.
 #[derive(Debug)]
@@ -22,50 +15,8 @@ pub struct Window {
     pub clause: ClauseId,
     pub duration: TimeDelta,
     pub zone: Tz,
-    start: String,
-    cron: Cron,
-}
-
-pub(super) fn compile(
-    compiler: &mut Compiler,
-    field: &Field<'_>,
-    clause: ClauseId,
-    start: &str,
-    duration: &String,
-    zone: Option<&str>,
-) -> Option<Window> {
-    let (own_zone, fields) = cron::split_zone(start);
-    let cron = compiler.checked(&field.child("start"), cron::parse(fields));
-    let duration = compiler.positive_duration(&field.child("duration"), Some(duration), TimeDelta::days(366));
-    let stated = zone.filter(|zone| !zone.is_empty());
-    let mut zone = self::zone(compiler, &field.child("timezone"), stated.unwrap_or("UTC"));
-    // As in tuppr, the zone in `start` wins.
-    if let Some(own) = own_zone.filter(|zone| !["", LOCAL].contains(zone)) {
-        if stated.is_some_and(|stated| stated != own) {
-            let warning = Diagnostic::warning(format!("`timezone` has no effect, because `start` names {own}"));
-            compiler.diagnostics.push(warning.at(field.child("timezone").location()).help("remove one of them"));
-        }
-        zone = self::zone(compiler, &field.child("start"), own);
-    } else if own_zone == Some("") {
-        zone = Some(Tz::UTC);
-    }
-    Some(Window { clause, duration: duration?, zone: zone?, start: start.to_owned(), cron: cron? })
-}
-
-fn zone(compiler: &mut Compiler, field: &Field<'_>, text: &str) -> Option<Tz> {
-    if text != LOCAL {
-        return compiler.checked(field, parse_zone(text));
-    }
-    let warning = Diagnostic::warning("`Local` is taken for UTC, so that a pull request and the cluster agree");
-    compiler.diagnostics.push(warning.at(field.location()).help("name the zone, such as Europe/Berlin"));
-    Some(Tz::UTC)
-}
-
-fn parse_zone(text: &str) -> Result<Tz, String> {
-    text.parse().map_err(|_| match closest(text, TZ_VARIANTS.iter().map(|zone| zone.name())) {
-        Some(zone) => format!("`{text}` is not an IANA time zone; did you mean {zone}?"),
-        None => format!("`{text}` is not an IANA time zone, such as Europe/Berlin"),
-    })
+    pub(super) start: String,
+    pub(super) cron: Cron,
 }
 
 impl Window {
@@ -130,6 +81,7 @@ pub fn fit<'a>(windows: impl Iterator<Item = &'a Window> + Clone, start: Time, l
 mod tests {
     use super::*;
     use crate::api::time::{parse_duration, parse_time};
+    use crate::policy::cron;
 
     fn window(start: &str, duration: &str, zone: &str) -> Window {
         let (duration, zone, cron) =

@@ -9,9 +9,9 @@ use crate::policy::Program;
 
 /// Keyed by id and file, since two clusters' policies may share a name.
 #[derive(Default)]
-pub struct Coverage(BTreeMap<(String, PathBuf), Entry>);
+pub struct Coverage(BTreeMap<(String, PathBuf), ClauseCoverage>);
 
-struct Entry {
+struct ClauseCoverage {
     source: Position,
     failed: bool,
 }
@@ -21,7 +21,7 @@ impl Coverage {
         let source = location.position();
         // Tests reach one file by many relative paths. Standard input has only its name.
         let file = std::fs::canonicalize(&source.file).unwrap_or_else(|_| source.file.as_str().into());
-        self.0.entry((id.to_owned(), file)).or_insert(Entry { source, failed }).failed |= failed;
+        self.0.entry((id.to_owned(), file)).or_insert(ClauseCoverage { source, failed }).failed |= failed;
     }
 
     pub(super) fn record(&mut self, program: &Program, plan: &Plan) {

@@ -1,10 +1,10 @@
 //! Results as JUnit XML: a suite for each test, and in it the cases.
 
-use super::Outcome;
+use super::CaseResult;
 use crate::report::words::printable;
 
-pub fn render(outcomes: &[Outcome]) -> String {
-    let totals = |outcomes: &[Outcome]| {
+pub fn render(outcomes: &[CaseResult]) -> String {
+    let totals = |outcomes: &[CaseResult]| {
         let failures = outcomes.iter().filter(|outcome| outcome.failed()).count();
         format!(r#"tests="{}" failures="{failures}""#, outcomes.len())
     };

@@ -14,7 +14,7 @@ use crate::plan::{self, Options};
 use crate::policy::Program;
 
 /// A case with no mistake in it.
-pub struct Case {
+pub struct PreparedCase {
     test: String,
     name: String,
     source: Position,
@@ -24,7 +24,7 @@ pub struct Case {
     expect: Expectation,
 }
 
-pub struct Outcome {
+pub struct CaseResult {
     pub test: String,
     pub name: String,
     pub source: Position,
@@ -32,19 +32,19 @@ pub struct Outcome {
     pub diff: Vec<String>,
 }
 
-impl Case {
+impl PreparedCase {
     pub fn is_named(&self, part: &str) -> bool {
         format!("{}: {}", self.test, self.name).contains(part)
     }
 
-    pub fn run(self, coverage: &mut Coverage) -> Outcome {
+    pub fn run(self, coverage: &mut Coverage) -> CaseResult {
         let plan = plan::plan(&self.program, &self.facts, &self.options);
         coverage.record(&self.program, &plan);
-        Outcome { diff: compare::diff(&self.expect, &plan), test: self.test, name: self.name, source: self.source }
+        CaseResult { diff: compare::diff(&self.expect, &plan), test: self.test, name: self.name, source: self.source }
     }
 }
 
-impl Outcome {
+impl CaseResult {
     pub fn failed(&self) -> bool {
         !self.diff.is_empty()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Case;
+use super::PreparedCase;
 use crate::api::time::Time;
 use crate::api::{
     ClusterFacts, Collected, Diagnostic, Document, Documents, GROUP, Given, Location, Node, Object, Origin, closest,
@@ -15,7 +15,7 @@ use crate::plan::Options;
 use crate::policy::{self, Program};
 
 /// None comes with an error.
-pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<Case> {
+pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<PreparedCase> {
     let LoadedCase { test, shared, case, mut documents, mut facts, origin, path } = loaded;
     let mut setup = Setup { origin: &origin, layers: [(&shared, "spec"), (&case.given, &path)], errors: Vec::new() };
     setup.set_targets(&mut documents);
@@ -49,7 +49,7 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
     let sound = setup.errors.is_empty();
     diagnostics.extend(setup.errors);
     let source = origin.locate(&path).position();
-    Some(Case { test, name: case.name, source, program: program.filter(|_| sound)?, facts, options, expect })
+    Some(PreparedCase { test, name: case.name, source, program: program.filter(|_| sound)?, facts, options, expect })
 }
 
 fn depends_on_the_date(program: &Program) -> bool {
@@ -175,8 +175,8 @@ impl<'a> Setup<'a> {
     }
 
     fn check_id(&mut self, program: &Program, id: &str, path: &str) {
-        if let Err(help) = program.find_id(id) {
-            self.refuse(path, format!("nothing in this case's inputs has the id `{id}`"), help);
+        if let Err(advice) = program.find_id(id) {
+            self.refuse(path, format!("nothing in this case's inputs has the id `{id}`"), advice.to_string());
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Results for a terminal.
 
-use super::Outcome;
+use super::CaseResult;
 use crate::api::Position;
 use crate::report::style::{DIM, GREEN, PLAIN, RED, YELLOW};
 use crate::report::words::{count, printable};
 
-pub fn render(outcomes: &[Outcome], never_failed: &[(&str, &Position)]) -> String {
+pub fn render(outcomes: &[CaseResult], never_failed: &[(&str, &Position)]) -> String {
     let mut text = String::new();
     for outcome in outcomes {
         let name = printable(&format!("{}: {}", outcome.test, outcome.name));

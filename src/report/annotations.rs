@@ -10,7 +10,7 @@ const MOST_MESSAGES: usize = 5;
 const KUBERNETES_RULES: [&str; 3] = ["builtin/kubelet-skew", "builtin/kubelet-not-newer", "builtin/api-server-skew"];
 const TALOS_RULES: [&str; 3] = ["builtin/keeps-extensions", "builtin/keeps-secure-boot", "builtin/outage-approval"];
 
-pub struct Remark {
+pub struct CodeAnnotation {
     pub level: Level,
     /// A finding's rule, or one of the ids under `talgate/`.
     pub rule: String,
@@ -26,17 +26,17 @@ pub enum Level {
     Note,
 }
 
-/// The weightiest first, since GitHub shows only the first few.
-pub fn of_report(report: &Report<'_>) -> Vec<Remark> {
-    let mut remarks = report.comparison.map_or_else(Vec::new, of_comparison);
-    remarks.extend(words::by_rule(&report.plan.findings).flat_map(|findings| of_rule(report.plan, findings)));
-    remarks.extend(of_diagnostics(report.warnings));
-    remarks.sort_by_key(|remark| remark.level);
-    remarks
+/// The most severe first, since GitHub shows only the first few.
+pub fn of_report(report: &Report<'_>) -> Vec<CodeAnnotation> {
+    let mut annotations = report.comparison.map_or_else(Vec::new, of_comparison);
+    annotations.extend(words::by_rule(&report.plan.findings).flat_map(|findings| of_rule(report.plan, findings)));
+    annotations.extend(of_diagnostics(report.warnings));
+    annotations.sort_by_key(|annotation| annotation.level);
+    annotations
 }
 
-pub fn of_diagnostics(diagnostics: &[Diagnostic]) -> Vec<Remark> {
-    let remark = |diagnostic: &Diagnostic| {
+pub fn of_diagnostics(diagnostics: &[Diagnostic]) -> Vec<CodeAnnotation> {
+    let annotation = |diagnostic: &Diagnostic| {
         let (level, rule, title) = match diagnostic.is_error() {
             true => (Level::Error, "talgate/invalid-input", "Invalid input"),
             false => (Level::Warning, "talgate/doubtful-input", "Doubtful input"),
@@ -44,15 +44,15 @@ pub fn of_diagnostics(diagnostics: &[Diagnostic]) -> Vec<Remark> {
         let help = diagnostic.help.as_ref().map_or(String::new(), |help| format!("\nHelp: {}", clip(help, 1000)));
         let message = format!("{}{help}", clip(&diagnostic.message, 1000));
         let source = diagnostic.position();
-        Remark { level, rule: rule.to_owned(), title: title.to_owned(), message, source }
+        CodeAnnotation { level, rule: rule.to_owned(), title: title.to_owned(), message, source }
     };
-    let mut remarks: Vec<_> = diagnostics.iter().map(remark).collect();
-    remarks.sort_by(|a, b| (a.level, &a.source).cmp(&(b.level, &b.source)));
-    remarks
+    let mut annotations: Vec<_> = diagnostics.iter().map(annotation).collect();
+    annotations.sort_by(|a, b| (a.level, &a.source).cmp(&(b.level, &b.source)));
+    annotations
 }
 
-fn of_comparison(comparison: &Comparison) -> Vec<Remark> {
-    let remark = |rule: &str, title, message, source| Remark {
+fn of_comparison(comparison: &Comparison) -> Vec<CodeAnnotation> {
+    let annotation = |rule: &str, title, message, source| CodeAnnotation {
         level: Level::Warning,
         rule: format!("talgate/{rule}"),
         title,
@@ -60,19 +60,19 @@ fn of_comparison(comparison: &Comparison) -> Vec<Remark> {
         source,
     };
     if let Comparison::BaseInvalid { .. } = comparison {
-        return vec![remark("base-invalid", "Not compared".to_owned(), comparison::BASE_INVALID.to_owned(), None)];
+        return vec![annotation("base-invalid", "Not compared".to_owned(), comparison::BASE_INVALID.to_owned(), None)];
     }
     let changes = comparison.changes().iter().filter(|change| change.direction != Direction::Stricter);
-    let remarks = changes.map(|change| {
+    let annotations = changes.map(|change| {
         let lines = [vec![change.message.clone()], comparison::diff(change)].concat();
         let rule = if change.direction == Direction::Looser { "looser" } else { "changed" };
         let title = format!("{:?}: {}", change.direction, clip(&change.subject, 200));
-        remark(rule, title, clip(&lines.join("\n"), 2000), change.source.clone())
+        annotation(rule, title, clip(&lines.join("\n"), 2000), change.source.clone())
     });
-    remarks.collect()
+    annotations.collect()
 }
 
-fn of_rule(plan: &Plan, findings: &[Finding]) -> Vec<Remark> {
+fn of_rule(plan: &Plan, findings: &[Finding]) -> Vec<CodeAnnotation> {
     let first = &findings[0];
     let mut lines = Vec::new();
     for finding in findings.iter().take(MOST_MESSAGES) {
@@ -95,22 +95,27 @@ fn of_rule(plan: &Plan, findings: &[Finding]) -> Vec<Remark> {
     sources.truncate(if level == Level::Error { usize::MAX } else { 1 });
     sources.resize(sources.len().max(1), None);
     let title = format!("{:?}: {}", first.effect, clip(&first.rule, 200));
-    let remark =
-        |source| Remark { level, rule: first.rule.clone(), title: title.clone(), message: lines.join("\n"), source };
-    sources.into_iter().map(remark).collect()
+    let annotation = |source| CodeAnnotation {
+        level,
+        rule: first.rule.clone(),
+        title: title.clone(),
+        message: lines.join("\n"),
+        source,
+    };
+    sources.into_iter().map(annotation).collect()
 }
 
 /// Where the user's own files cause a finding. The built-in rules are not among them, so the targets stand in.
 pub fn places<'a>(plan: &'a Plan, finding: &'a Finding) -> Vec<&'a Position> {
     match finding.has_built_in_source() {
-        true => suspects(plan, finding).into_iter().map(|upgrade| &upgrade.source).collect(),
+        true => likely_upgrades(plan, finding).into_iter().map(|upgrade| &upgrade.source).collect(),
         false => vec![&finding.source],
     }
 }
 
-/// A finding does not name its upgrade, so each clue narrows them down, unless it would leave none.
-fn suspects<'a>(plan: &'a Plan, finding: &Finding) -> Vec<&'a UpgradeSummary> {
-    let clues: [&dyn Fn(&UpgradeSummary) -> bool; 3] = [
+/// A finding does not name its upgrade. Each test narrows the upgrades down, and is skipped if it would leave none.
+fn likely_upgrades<'a>(plan: &'a Plan, finding: &Finding) -> Vec<&'a UpgradeSummary> {
+    let tests: [&dyn Fn(&UpgradeSummary) -> bool; 3] = [
         &|upgrade| {
             let foreign = if upgrade.kind == "TalosUpgrade" { KUBERNETES_RULES } else { TALOS_RULES };
             !foreign.contains(&finding.rule.as_str())
@@ -118,13 +123,13 @@ fn suspects<'a>(plan: &'a Plan, finding: &Finding) -> Vec<&'a UpgradeSummary> {
         &|upgrade| upgrade.at_target < upgrade.selected,
         &|upgrade| finding.message.contains(&format!("v{}.", upgrade.target.line())),
     ];
-    clues.iter().fold(plan.upgrades.iter().collect(), |suspects: Vec<_>, clue| {
-        let fitting: Vec<_> = suspects.iter().copied().filter(|upgrade| clue(upgrade)).collect();
-        if fitting.is_empty() { suspects } else { fitting }
+    tests.iter().fold(plan.upgrades.iter().collect(), |left: Vec<_>, test| {
+        let fitting: Vec<_> = left.iter().copied().filter(|upgrade| test(upgrade)).collect();
+        if fitting.is_empty() { left } else { fitting }
     })
 }
 
-impl Remark {
+impl CodeAnnotation {
     /// Its place, if that is a line of a file.
     pub fn line(&self) -> Option<&Position> {
         self.source.as_ref().filter(|source| source.line > 0 && source.file != "<stdin>")

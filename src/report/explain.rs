@@ -12,7 +12,7 @@ use crate::plan::{Effect, Evaluated, Finding, Moment, NodeTarget, Ownership, Pla
 
 const NODES_NAMED: usize = 8;
 
-pub struct Question<'a> {
+pub struct ExplainRequest<'a> {
     /// The node that the plan traced.
     pub node: Option<&'a Node>,
     /// The node's, to each upgrade.
@@ -22,27 +22,27 @@ pub struct Question<'a> {
     pub verbose: bool,
 }
 
-pub fn render(plan: &Plan, facts: &FactsSummary, question: &Question<'_>) -> String {
-    let mut page = Page { text: String::new(), plan, question };
+pub fn render(plan: &Plan, facts: &FactsSummary, request: &ExplainRequest<'_>) -> String {
+    let mut page = Explanation { text: String::new(), plan, request };
     page.line(0, PLAIN, &format!("The plan is {:?}: {}", plan.verdict, words::headline(plan)));
     page.line(0, DIM, &format!("Facts: {}.", words::facts(facts, plan.now)));
     facts.notes.iter().for_each(|note| page.line(0, DIM, note));
-    if let Some((id, source)) = &question.clause {
+    if let Some((id, source)) = &request.clause {
         page.clause(id, source);
     }
-    if let Some(node) = question.node {
+    if let Some(node) = request.node {
         page.node(node);
     }
     page.text
 }
 
-struct Page<'a> {
+struct Explanation<'a> {
     text: String,
     plan: &'a Plan,
-    question: &'a Question<'a>,
+    request: &'a ExplainRequest<'a>,
 }
 
-impl Page<'_> {
+impl Explanation<'_> {
     fn line(&mut self, depth: usize, style: Style, text: &str) {
         self.text += &format!("{}{style}{}{style:#}\n", "  ".repeat(depth), printable(text));
     }
@@ -53,7 +53,7 @@ impl Page<'_> {
     }
 
     fn concerns(&self, id: &str) -> bool {
-        self.question.clause.as_ref().is_none_or(|(asked, _)| *asked == id)
+        self.request.clause.as_ref().is_none_or(|(asked, _)| *asked == id)
     }
 
     fn clause(&mut self, id: &str, source: &Position) {
@@ -94,7 +94,7 @@ impl Page<'_> {
         for step in plan.in_flight.iter().filter(|step| step.node == node.name) {
             self.line(1, PLAIN, &format!("Its {} step to {} is in flight.", step.kind, step.to));
         }
-        if self.question.clause.is_none() {
+        if self.request.clause.is_none() {
             self.detours(Some(node));
         }
         if plan.traces.is_empty() {
@@ -110,7 +110,7 @@ impl Page<'_> {
 
     fn without_steps(&mut self, node: &Node) {
         self.line(1, PLAIN, "The plan comes to no step for it.");
-        for Ownership { kind, name, aim } in &self.question.relations {
+        for Ownership { kind, name, aim } in &self.request.relations {
             let relation = match aim {
                 NodeTarget::Target(target) => format!("has the target {target}"),
                 NodeTarget::Overridden(Some(own)) => format!("gives way to the Node's version annotation, {own}"),
@@ -138,8 +138,8 @@ impl Page<'_> {
             Moment::Started => "Starts",
         };
         self.line(1, BOLD, &format!("{what}: {when}"));
-        let (all, started) = (self.question.verbose || self.question.clause.is_some(), trace.moment == Moment::Started);
-        if let Some(placement) = trace.placement.as_ref().filter(|_| started && self.question.clause.is_none()) {
+        let (all, started) = (self.request.verbose || self.request.clause.is_some(), trace.moment == Moment::Started);
+        if let Some(placement) = trace.placement.as_ref().filter(|_| started && self.request.clause.is_none()) {
             self.placement(placement);
         }
         if started {
@@ -175,7 +175,7 @@ impl Page<'_> {
     /// What the step's wave, and the waves before it, wait for.
     fn waits(&mut self, trace: &Trace) {
         let is_traced = |step: &PlannedStep| {
-            self.question.node.is_some_and(|node| node.name == step.node)
+            self.request.node.is_some_and(|node| node.name == step.node)
                 && (step.kind, Some(&step.to)) == (trace.step.kind, trace.step.to.known())
         };
         let waves = &self.plan.waves;

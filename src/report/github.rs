@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Report;
-use super::annotations::{self, Level, Remark};
+use super::annotations::{self, CodeAnnotation, Level};
 use super::words::{self, clip, printable};
 use crate::api::Diagnostic;
 
@@ -18,22 +18,23 @@ pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Re
 
 /// One plain line for each, since the log does not show an annotation's place.
 pub fn write_log(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
-    annotations::of_diagnostics(diagnostics).into_iter().try_for_each(|remark| {
-        let level = if remark.level == Level::Error { "error" } else { "warning" };
-        let place = remark.source.map_or(String::new(), |source| format!("{source}: "));
-        writeln!(out, "{level}: {}", printable(&format!("{place}{}", remark.message.replace('\n', " "))))
+    annotations::of_diagnostics(diagnostics).into_iter().try_for_each(|annotation| {
+        let level = if annotation.level == Level::Error { "error" } else { "warning" };
+        let place = annotation.source.map_or(String::new(), |source| format!("{source}: "));
+        writeln!(out, "{level}: {}", printable(&format!("{place}{}", annotation.message.replace('\n', " "))))
     })
 }
 
-fn annotate(out: &mut impl Write, remarks: &[Remark]) -> io::Result<()> {
-    for remark in remarks {
-        let command = match remark.level {
+fn annotate(out: &mut impl Write, annotations: &[CodeAnnotation]) -> io::Result<()> {
+    for annotation in annotations {
+        let command = match annotation.level {
             Level::Error => "error",
             Level::Warning => "warning",
             Level::Note => "notice",
         };
-        let place = remark.line().map(|at| format!("file={},line={},col={},", property(&at.file), at.line, at.column));
-        let (title, message) = (property(&remark.title), data(&remark.message));
+        let place =
+            annotation.line().map(|at| format!("file={},line={},col={},", property(&at.file), at.line, at.column));
+        let (title, message) = (property(&annotation.title), data(&annotation.message));
         writeln!(out, "::{command} {}title={title}::{message}", place.unwrap_or_default())?;
     }
     Ok(())

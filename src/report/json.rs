@@ -17,7 +17,7 @@ struct PlanReport<'a> {
     #[serde(flatten)]
     plan: &'a Plan,
     facts: &'a FactsSummary,
-    warnings: Vec<Entry<'a>>,
+    warnings: Vec<JsonDiagnostic<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     comparison: Option<&'a Comparison>,
 }
@@ -28,12 +28,12 @@ struct CheckReport<'a> {
     api_version: &'static str,
     kind: &'static str,
     documents: usize,
-    errors: Vec<Entry<'a>>,
-    warnings: Vec<Entry<'a>>,
+    errors: Vec<JsonDiagnostic<'a>>,
+    warnings: Vec<JsonDiagnostic<'a>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct JsonDiagnostic<'a> {
     message: &'a str,
     help: Option<&'a str>,
     source: Option<Position>,
@@ -64,6 +64,6 @@ pub fn of_check(documents: usize, found: &[Diagnostic]) -> impl Serialize {
     }
 }
 
-fn entry(diagnostic: &Diagnostic) -> Entry<'_> {
-    Entry { message: &diagnostic.message, help: diagnostic.help.as_deref(), source: diagnostic.position() }
+fn entry(diagnostic: &Diagnostic) -> JsonDiagnostic<'_> {
+    JsonDiagnostic { message: &diagnostic.message, help: diagnostic.help.as_deref(), source: diagnostic.position() }
 }

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::Report;
-use super::annotations::{self, Level, Remark};
+use super::annotations::{self, CodeAnnotation, Level};
 use crate::api::{Diagnostic, Position};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -16,28 +16,28 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
-    let mut remarks = annotations::of_report(report);
+    let mut annotations = annotations::of_report(report);
     // GitHub refuses a whole upload for one result with no location.
     let anchor = plan.upgrades.first().map(|upgrade| &upgrade.source);
-    for remark in remarks.iter_mut().filter(|remark| remark.source.is_none()) {
-        remark.source = anchor.cloned();
+    for annotation in annotations.iter_mut().filter(|annotation| annotation.source.is_none()) {
+        annotation.source = anchor.cloned();
     }
-    log(out, &remarks, true, json!({"verdict": plan.verdict, "planId": plan.id}))
+    log(out, &annotations, true, json!({"verdict": plan.verdict, "planId": plan.id}))
 }
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
     log(out, &annotations::of_diagnostics(diagnostics), false, json!({}))
 }
 
-fn log(out: &mut impl Write, remarks: &[Remark], planned: bool, properties: Value) -> io::Result<()> {
-    let (located, homeless): (Vec<_>, Vec<_>) = remarks.iter().partition(|remark| remark.source.is_some());
-    let ids = Vec::from_iter(located.iter().map(|remark| &remark.rule).collect::<BTreeSet<_>>());
+fn log(out: &mut impl Write, annotations: &[CodeAnnotation], planned: bool, properties: Value) -> io::Result<()> {
+    let (located, homeless): (Vec<_>, Vec<_>) = annotations.iter().partition(|annotation| annotation.source.is_some());
+    let ids = Vec::from_iter(located.iter().map(|annotation| &annotation.rule).collect::<BTreeSet<_>>());
     let rules = ids.iter().map(|id| json!({"id": id, "shortDescription": {"text": plain(id)}}));
-    let results = located.iter().map(|remark| {
-        let mut result = notification(remark);
-        result["ruleId"] = json!(remark.rule);
-        result["ruleIndex"] = json!(ids.partition_point(|id| **id < remark.rule));
-        result["locations"] = remark.source.iter().map(location).collect();
+    let results = located.iter().map(|annotation| {
+        let mut result = notification(annotation);
+        result["ruleId"] = json!(annotation.rule);
+        result["ruleIndex"] = json!(ids.partition_point(|id| **id < annotation.rule));
+        result["locations"] = annotation.source.iter().map(location).collect();
         result
     });
     let driver = json!({"name": "talgate", "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules)});
@@ -55,13 +55,13 @@ fn log(out: &mut impl Write, remarks: &[Remark], planned: bool, properties: Valu
     writeln!(out)
 }
 
-fn notification(remark: &Remark) -> Value {
-    let level = match remark.level {
+fn notification(annotation: &CodeAnnotation) -> Value {
+    let level = match annotation.level {
         Level::Error => "error",
         Level::Warning => "warning",
         Level::Note => "note",
     };
-    json!({"level": level, "message": {"text": plain(&format!("{}. {}", remark.title, remark.message))}})
+    json!({"level": level, "message": {"text": plain(&format!("{}. {}", annotation.title, annotation.message))}})
 }
 
 fn location(source: &Position) -> Value {

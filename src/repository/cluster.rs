@@ -21,7 +21,7 @@ use super::survey::{Survey, folder_of, has_blank, is_named_like_ours, wanted_gen
 use super::trace::Inputs;
 use super::variables::{Reference, Scope, Stock};
 use crate::api::{Diagnostic, Documents, Location, Severity, SourceFile};
-use crate::load::{Room, Variables, tree};
+use crate::load::{SizeBudget, Variables, tree};
 
 /// What one cluster gets from the repository.
 #[derive(Default)]
@@ -56,7 +56,7 @@ struct Found {
     ours: Vec<Object>,
     files: BTreeSet<PathBuf>,
     causes: Causes,
-    room: Room,
+    budget: SizeBudget,
     remarks: Remarks,
     /// Each is an error unless the cluster gets all of these files another way.
     detours: Vec<(Diagnostic, BTreeSet<PathBuf>)>,
@@ -376,8 +376,8 @@ impl Round<'_> {
                 filled.push(Object { node, unfilled });
                 continue;
             }
-            let Found { causes, room, remarks, .. } = &mut self.found;
-            let mut filler = Filler { scope: &scope, causes, room, warnings: Vec::new(), longest: None };
+            let Found { causes, budget, remarks, .. } = &mut self.found;
+            let mut filler = Filler { scope: &scope, causes, budget, warnings: Vec::new(), longest: None };
             filled.push(Object { node: filler.object(&text, node)?, unfilled: None });
             remarks.diagnostics.extend(filler.warnings.into_iter().filter(|_| is_ours));
         }

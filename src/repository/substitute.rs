@@ -13,7 +13,7 @@ use super::node::{Body, Node};
 use super::trace::carry_over;
 use super::variables::{Lookup, Scope};
 use crate::api::{Diagnostic, Location};
-use crate::load::{self, Room, Unfilled, Variables};
+use crate::load::{self, SizeBudget, Unfilled, Variables};
 
 /// It needs no quotes anywhere in a scalar.
 pub static MARK: LazyLock<Regex> = LazyLock::new(|| pattern(r"<unknown\.([A-Za-z0-9_]+)>"));
@@ -48,7 +48,7 @@ pub fn has_variables(text: &str) -> bool {
 pub struct Filler<'a> {
     pub scope: &'a Scope<'a>,
     pub causes: &'a mut Causes,
-    pub room: &'a mut Room,
+    pub budget: &'a mut SizeBudget,
     pub warnings: Vec<Diagnostic>,
     /// Where the longest value that was filled in is set, and its length.
     pub longest: Option<(usize, Location)>,
@@ -59,7 +59,7 @@ impl Filler<'_> {
     pub fn object(&mut self, text: &str, mut object: Node) -> Result<Node, Diagnostic> {
         let filled = self.text(text, true);
         let parsed = Node::parse(&filled, &object.at).filter(|node| matches!(node.body, Body::Map(_)));
-        let Some(mut parsed) = parsed.filter(|_| !self.room.is_exceeded()) else { return Err(self.blame(&object)) };
+        let Some(mut parsed) = parsed.filter(|_| !self.budget.is_exceeded()) else { return Err(self.blame(&object)) };
         object.each_scalar(&mut |text, at| {
             if text.contains("${") {
                 self.longest = None;
@@ -74,8 +74,8 @@ impl Filler<'_> {
     }
 
     fn blame(&mut self, object: &Node) -> Diagnostic {
-        if self.room.is_exceeded() {
-            return Room::refusal().at(object.at.clone());
+        if self.budget.is_exceeded() {
+            return SizeBudget::refusal().at(object.at.clone());
         }
         let culprit = object.descendants().find_map(|node| {
             let Body::Scalar { text, plain: true } = &node.body else { return None };
@@ -149,9 +149,9 @@ impl Filler<'_> {
         // No part of an unknown value is known.
         let is_unknown = MARK.is_match(&value);
         let written = format!("${{{}}}", if is_unknown { name } else { inner });
-        match load::substitute(&written, &Variables::from([(name.to_owned(), value)]), self.room) {
+        match load::substitute(&written, &Variables::from([(name.to_owned(), value)]), self.budget) {
             Ok(filled) => filled,
-            Err(Unfilled::NoRoom) => String::new(),
+            Err(Unfilled::OverBudget) => String::new(),
             Err(_) => self.malformed(inner),
         }
     }

@@ -65,7 +65,9 @@ impl Client {
     }
 
     async fn has_persistent(&self, node: &str) -> Result<bool, Error> {
-        let talos: Version = without_build(&self.version(node).await?.tag).parse().map_err(Error::Malformed)?;
+        let talos: Version = without_build(&self.version(node).await?.tag)
+            .parse::<Version>()
+            .map_err(|error| Error::Malformed(error.to_string()))?;
         Ok(talos.line() >= FIRST_WITH_PERSISTENT)
     }
 

@@ -60,7 +60,7 @@ pub struct Args {
 }
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text)?.to_std().ok();
+    let duration = parse_duration(text).map_err(|error| error.to_string())?.to_std().ok();
     duration.filter(|duration| duration.as_secs() > 0).ok_or_else(|| "a Lease lasts at least 1s".to_owned())
 }
 

@@ -26,7 +26,7 @@ impl LiveTalos {
 
     async fn version(&self, node: &str) -> Result<Version, Error> {
         let tag = self.client.version(node).await?.tag;
-        without_build(&tag).parse().map_err(Error::Malformed)
+        without_build(&tag).parse::<Version>().map_err(|error| Error::Malformed(error.to_string()))
     }
 }
 
@@ -85,7 +85,8 @@ impl Talos for LiveTalos {
 
     async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error> {
         let tag = self.client.default_boot_entry(node).await?;
-        tag.map(|tag| without_build(&tag).parse().map_err(Error::Malformed)).transpose()
+        tag.map(|tag| without_build(&tag).parse::<Version>().map_err(|error| Error::Malformed(error.to_string())))
+            .transpose()
     }
 
     async fn manifests(&self, node: &str) -> Result<Vec<Resource<Vec<Value>>>, Error> {

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{ANY, Converter, Outcome, is_any, unknown_fact};
-use crate::api::{Diagnostic, closest};
+use super::{ANY, Converted, Converter, is_any, unknown_fact};
+use crate::api::{Diagnostic, DiagnosticKind, closest};
 use crate::load::leniency;
 use crate::load::tree::Tree;
 
 impl Converter<'_> {
-    pub(super) fn mapping(&mut self, tree: &Tree<'_>, schema: &Value) -> Outcome {
+    pub(super) fn mapping(&mut self, tree: &Tree<'_>, schema: &Value) -> Converted {
         let fields = schema["properties"].as_object();
         let others = schema.get("additionalProperties").unwrap_or(&ANY);
         let mut values = Map::new();
@@ -19,7 +19,7 @@ impl Converter<'_> {
         let mut explained = HashSet::new();
         for (key, value) in tree.entries() {
             if self.has_stopped() {
-                return Outcome::Dropped;
+                return Converted::Dropped;
             }
             let Some(mut name) = self.key(key) else { continue };
             if !seen.insert(name.clone()) {
@@ -30,12 +30,12 @@ impl Converter<'_> {
             }
             if *others == false && !fields.is_some_and(|fields| fields.contains_key(&name)) {
                 match self.unknown_field(tree, key, &name, schema) {
-                    Unknown::Meant(meant) => name = meant,
-                    Unknown::Replaced => {
+                    UnknownField::Meant(meant) => name = meant,
+                    UnknownField::Replaced => {
                         explained.extend(["talos", "kubernetes"].map(str::to_owned));
                         continue;
                     }
-                    Unknown::Other => continue,
+                    UnknownField::Other => continue,
                 }
             }
             let field = fields.and_then(|fields| fields.get(&name));
@@ -43,11 +43,11 @@ impl Converter<'_> {
             let length = self.path.len();
             self.path = self.path_to(&name);
             match self.value(value, schema) {
-                Outcome::Value(value) => drop(values.insert(name, value)),
-                Outcome::Null if is_any(schema) || unknown_fact(schema).is_some() => {
+                Converted::Value(value) => drop(values.insert(name, value)),
+                Converted::Null if is_any(schema) || unknown_fact(schema).is_some() => {
                     values.insert(name, Value::Null);
                 }
-                Outcome::Null if field.is_some() => {
+                Converted::Null if field.is_some() => {
                     if leniency::holds_only_gates(&self.path) || leniency::holds_only_gates(&self.path[..length]) {
                         let warning =
                             Diagnostic::warning(format!("`{}` has no value, so it limits nothing", self.path));
@@ -55,11 +55,11 @@ impl Converter<'_> {
                     }
                     self.forget_positions();
                 }
-                Outcome::Null => {
+                Converted::Null => {
                     let error = Diagnostic::error(format!("`{name}` has no value"));
                     self.report(key, error.help("for an empty string, write \"\""));
                 }
-                Outcome::Dropped => drop(explained.insert(name)),
+                Converted::Dropped => drop(explained.insert(name)),
             }
             self.path.truncate(length);
         }
@@ -76,7 +76,7 @@ impl Converter<'_> {
                 None => complete = false,
             }
         }
-        if complete { Outcome::Value(values.into()) } else { Outcome::Dropped }
+        if complete { Converted::Value(values.into()) } else { Converted::Dropped }
     }
 
     fn key(&mut self, key: &Tree<'_>) -> Option<String> {
@@ -91,14 +91,18 @@ impl Converter<'_> {
         if self.path.is_empty() { name.to_owned() } else { format!("{}.{name}", self.path) }
     }
 
-    fn unknown_field(&mut self, tree: &Tree<'_>, key: &Tree<'_>, name: &str, schema: &Value) -> Unknown {
+    fn unknown_field(&mut self, tree: &Tree<'_>, key: &Tree<'_>, name: &str, schema: &Value) -> UnknownField {
         let path = self.path_to(name);
         let names = || schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str);
         let is_upgrade_spec = schema["properties"].get("healthChecks").is_some();
         if let Some(new) = leniency::replacement(&path).filter(|_| is_upgrade_spec) {
             let error = Diagnostic::error(format!("unknown field `{path}`, and ignoring it would change the plan"));
             self.report(key, error.help(format!("the field is {new}")));
-            return if matches!(name, "version" | "target" | "image") { Unknown::Replaced } else { Unknown::Other };
+            return if matches!(name, "version" | "target" | "image") {
+                UnknownField::Replaced
+            } else {
+                UnknownField::Other
+            };
         }
         let meant = closest(name, names());
         // A field that was indented too little or too much.
@@ -112,11 +116,15 @@ impl Converter<'_> {
             || leniency::is_gate(name)
             || leniency::holds_only_gates(&self.path);
         if self.lenient && !matters {
-            self.report(key, Diagnostic::warning(format!("unknown field `{path}` is ignored")).help(help));
-            return Unknown::Other;
+            let warning = Diagnostic::warning(format!("unknown field `{path}` is ignored")).help(help);
+            let has_hint = meant.or(inner).is_some();
+            self.report(key, warning.of_kind(DiagnosticKind::IgnoredField { path: path.into(), has_hint }));
+            return UnknownField::Other;
         }
         self.report(key, Diagnostic::error(format!("unknown field `{path}`")).help(help));
-        meant.filter(|meant| tree.get(meant).is_none()).map_or(Unknown::Other, |meant| Unknown::Meant(meant.into()))
+        meant
+            .filter(|meant| tree.get(meant).is_none())
+            .map_or(UnknownField::Other, |meant| UnknownField::Meant(meant.into()))
     }
 
     fn missing_field(&mut self, tree: &Tree<'_>, name: &str, schema: &Value) {
@@ -126,11 +134,13 @@ impl Converter<'_> {
             None => format!("{} needs the field `{name}`", self.subject()),
         });
         let help = schema["properties"][name]["description"].as_str().map(|text| format!("{name}: {text}"));
-        self.report(empty.unwrap_or(tree), Diagnostic { help, ..error });
+        let in_spec = empty.is_none() && self.path == "spec";
+        let kind = if in_spec { DiagnosticKind::MissingSpecField } else { DiagnosticKind::Other };
+        self.report(empty.unwrap_or(tree), Diagnostic { help, kind, ..error });
     }
 }
 
-enum Unknown {
+enum UnknownField {
     /// A misspelling of this field, as which it is checked.
     Meant(String),
     /// An old way to state the target.
@@ -142,7 +152,7 @@ fn required(schema: &Value) -> impl Iterator<Item = &str> {
     schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// Two fields may share a name and not a shape.
+/// Stand-ins go by the name of a field, and two fields of one name may have different schemas.
 fn fits(stand_in: &Value, schema: &Value) -> bool {
     required(schema).all(|name| stand_in.get(name).is_some()) && schema.get("format").is_none()
 }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::limits::{self, Room};
-use super::tree::{QUOTE_IT, RENDER_FIRST, Shape, Tree, VALUE_SIZE};
+use super::limits::{self, SizeBudget};
+use super::tree::{QUOTE_IT, Shape, Tree, VALUE_SIZE, template_error};
 use super::{Variables, at};
 use crate::api::{Diagnostic, SourceFile};
 
@@ -30,15 +30,15 @@ pub struct Converter<'a> {
     pub is_applied: bool,
     /// Where each value was written, if that is wanted.
     pub positions: Option<HashMap<String, Range<usize>>>,
-    /// Spent by positions and variables, which facts do not have.
-    pub room: Room,
+    /// Only recording positions and filling in variables draw on it, so facts files do not.
+    pub budget: SizeBudget,
     path: String,
     /// The scalar whose variable gave the structure that is being read.
     filled_from: Option<Range<usize>>,
 }
 
 /// What became of one value.
-enum Outcome {
+enum Converted {
     Value(Value),
     Null,
     /// It cannot be used. If that matters, it has been reported.
@@ -47,7 +47,7 @@ enum Outcome {
 
 impl<'a> Converter<'a> {
     pub fn new(file: &'a Arc<SourceFile>, diagnostics: &'a mut Vec<Diagnostic>) -> Self {
-        let (room, path) = Default::default();
+        let (budget, path) = Default::default();
         Self {
             file,
             diagnostics,
@@ -55,7 +55,7 @@ impl<'a> Converter<'a> {
             lenient: false,
             is_applied: false,
             positions: None,
-            room,
+            budget,
             path,
             filled_from: None,
         }
@@ -66,16 +66,16 @@ impl<'a> Converter<'a> {
         let errors = |diagnostics: &[Diagnostic]| diagnostics.iter().any(Diagnostic::is_error);
         let reported = self.diagnostics.len();
         let problem = match self.value(tree, schema) {
-            _ if self.room.is_exceeded() => {
-                limits::report(self.diagnostics, Room::refusal().at(at(self.file, &tree.bytes)));
+            _ if self.budget.is_exceeded() => {
+                limits::report(self.diagnostics, SizeBudget::refusal().at(at(self.file, &tree.bytes)));
                 return None;
             }
-            _ if limits::is_hopeless(self.diagnostics) => return None,
-            Outcome::Value(value) => match serde_json::from_value(value) {
+            _ if limits::has_too_many(self.diagnostics) => return None,
+            Converted::Value(value) => match serde_json::from_value(value) {
                 Ok(read) => return Some(read),
                 Err(error) => error.to_string(),
             },
-            Outcome::Null | Outcome::Dropped => "it is empty".to_owned(),
+            Converted::Null | Converted::Dropped => "it is empty".to_owned(),
         };
         if !errors(&self.diagnostics[reported..]) {
             self.report(tree, Diagnostic::error(format!("this document cannot be read: {problem}")));
@@ -83,10 +83,10 @@ impl<'a> Converter<'a> {
         None
     }
 
-    fn value(&mut self, tree: &Tree<'_>, schema: &Value) -> Outcome {
+    fn value(&mut self, tree: &Tree<'_>, schema: &Value) -> Converted {
         if let Some(positions) = &mut self.positions {
-            if !self.room.take(VALUE_SIZE + self.path.len() + tree.text().map_or(0, str::len)) {
-                return Outcome::Dropped;
+            if !self.budget.take(VALUE_SIZE + self.path.len() + tree.text().map_or(0, str::len)) {
+                return Converted::Dropped;
             }
             positions.insert(self.path.clone(), self.filled_from.clone().unwrap_or(tree.bytes.clone()));
         }
@@ -101,7 +101,7 @@ impl<'a> Converter<'a> {
                 None => self.mismatch(tree, schema, "a list"),
             },
             Shape::Map(_) if self.file.text.get(tree.bytes.start..).is_some_and(|raw| raw.starts_with("{{")) => {
-                self.refuse(tree, Diagnostic::error("this is a template, not YAML").help(RENDER_FIRST))
+                self.refuse(tree, template_error("this is a template, not YAML"))
             }
             Shape::Map(_) => {
                 let unknown = unknown_fact(schema).filter(|_| tree.get("unknown").is_some());
@@ -113,24 +113,24 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn list(&mut self, items: &[Tree<'_>], schema: &Value) -> Outcome {
+    fn list(&mut self, items: &[Tree<'_>], schema: &Value) -> Converted {
         let mut values = Vec::with_capacity(items.len());
         for item in items {
             if self.has_stopped() {
-                return Outcome::Dropped;
+                return Converted::Dropped;
             }
             // Positions go by the index that an item has in the result.
             let length = self.path.len();
             let _ = write!(self.path, "[{}]", values.len());
             match self.value(item, schema) {
-                Outcome::Value(value) => values.push(value),
-                Outcome::Null if is_any(schema) => values.push(Value::Null),
-                Outcome::Null => self.report(item, Diagnostic::error("this list item is empty").help("remove it")),
-                Outcome::Dropped => self.forget_positions(),
+                Converted::Value(value) => values.push(value),
+                Converted::Null if is_any(schema) => values.push(Value::Null),
+                Converted::Null => self.report(item, Diagnostic::error("this list item is empty").help("remove it")),
+                Converted::Dropped => self.forget_positions(),
             }
             self.path.truncate(length);
         }
-        Outcome::Value(values.into())
+        Converted::Value(values.into())
     }
 
     fn forget_positions(&mut self) {
@@ -139,7 +139,7 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn mismatch(&mut self, tree: &Tree<'_>, schema: &Value, found: &str) -> Outcome {
+    fn mismatch(&mut self, tree: &Tree<'_>, schema: &Value, found: &str) -> Converted {
         let names = [
             ("object", "a mapping"),
             ("array", "a list"),
@@ -166,21 +166,21 @@ impl<'a> Converter<'a> {
         if self.path.is_empty() { "the document".to_owned() } else { format!("`{}`", self.path) }
     }
 
-    fn refuse(&mut self, tree: &Tree<'_>, error: Diagnostic) -> Outcome {
+    fn refuse(&mut self, tree: &Tree<'_>, error: Diagnostic) -> Converted {
         self.report(tree, error);
-        Outcome::Dropped
+        Converted::Dropped
     }
 
     fn report(&mut self, tree: &Tree<'_>, diagnostic: Diagnostic) {
-        // Past the room, values are dropped unread, and would seem to be missing.
-        if !self.room.is_exceeded() {
+        // Once the budget is spent, values are dropped unread. They must not be reported as missing.
+        if !self.budget.is_exceeded() {
             let place = at(self.file, self.filled_from.as_ref().unwrap_or(&tree.bytes));
             limits::report(self.diagnostics, diagnostic.at(place));
         }
     }
 
     fn has_stopped(&self) -> bool {
-        self.room.is_exceeded() || limits::is_hopeless(self.diagnostics)
+        self.budget.is_exceeded() || limits::has_too_many(self.diagnostics)
     }
 }
 

@@ -4,36 +4,36 @@ use std::borrow::Cow;
 
 use serde_json::{Number, Value};
 
-use super::{Converter, Outcome, alternative, is_any};
+use super::{Converted, Converter, alternative, is_any};
 use crate::api::time::parse_time;
 use crate::api::{Diagnostic, Minor, Version, closest};
 use crate::load::leniency;
-use crate::load::tree::{RENDER_FIRST, Shape, Tree, boolean, find_template, other_type, parse_text, spells_null};
+use crate::load::tree::{Shape, Tree, boolean, find_template, other_type, parse_text, spells_null, template_error};
 use crate::load::variables::{KEEP_QUOTES, LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
 
 impl Converter<'_> {
-    pub(super) fn scalar(&mut self, tree: &Tree<'_>, written: &str, plain: bool, schema: &Value) -> Outcome {
+    pub(super) fn scalar(&mut self, tree: &Tree<'_>, written: &str, plain: bool, schema: &Value) -> Converted {
         let string = alternative(schema, "string");
         let is_free_text = string.is_some_and(|it| it.get("enum").is_none()) && !leniency::is_duration(&self.path);
-        let Some(text) = self.fill(tree, written, is_free_text) else { return Outcome::Dropped };
+        let Some(text) = self.fill(tree, written, is_free_text) else { return Converted::Dropped };
         let filled = text != written;
         if plain && spells_null(&text) {
-            return Outcome::Null;
+            return Converted::Null;
         }
         if is_any(schema) {
-            return Outcome::Value(if plain { untyped(&text) } else { text.into() });
+            return Converted::Value(if plain { untyped(&text) } else { text.into() });
         }
         // Flux fills in variables after kustomize has dropped any quotes around them.
         if plain || filled {
             if let Some(value) = boolean(&text).filter(|_| alternative(schema, "boolean").is_some()) {
-                return Outcome::Value(value.into());
+                return Converted::Value(value.into());
             }
             if let Some((value, schema)) = integer(&text).zip(alternative(schema, "integer")) {
                 return self.integer(tree, value, schema);
             }
         }
         if self.positions.is_some() && find_template(&text).is_some() && leniency::is_read_by_plan(&self.path) {
-            return self.refuse(tree, Diagnostic::error("this is a template, not a value").help(RENDER_FIRST));
+            return self.refuse(tree, template_error("this is a template, not a value"));
         }
         if let Some(found) = other_type(&text).filter(|_| self.is_applied && plain && string.is_some()) {
             let error = format!("{} is applied as {found}, `{text}`, and Kubernetes refuses that", self.subject());
@@ -53,9 +53,9 @@ impl Converter<'_> {
         let Some(variables) = self.variables.filter(|_| text.contains("${") && self.filled_from.is_none()) else {
             return Some(text.into());
         };
-        let error = match substitute(text, variables, &mut self.room) {
+        let error = match substitute(text, variables, &mut self.budget) {
             Ok(filled) => return Some(filled.into()),
-            Err(Unfilled::NoRoom) => return None,
+            Err(Unfilled::OverBudget) => return None,
             Err(_) if !leniency::is_read_by_plan(&self.path) => return is_free_text.then_some(text.into()),
             Err(Unfilled::Missing(name)) => {
                 let similar = closest(&name, variables.keys().map(String::as_str));
@@ -79,7 +79,7 @@ impl Converter<'_> {
     }
 
     /// A variable may hold a whole list or mapping.
-    fn filled_structure(&mut self, tree: &Tree<'_>, text: &str, schema: &Value) -> Option<Outcome> {
+    fn filled_structure(&mut self, tree: &Tree<'_>, text: &str, schema: &Value) -> Option<Converted> {
         let (documents, None) = parse_text(text) else { return None };
         let [structure @ Tree { shape: Shape::List(_) | Shape::Map(_), .. }] = documents.as_slice() else {
             return None;
@@ -90,35 +90,35 @@ impl Converter<'_> {
         Some(outcome)
     }
 
-    fn integer(&mut self, tree: &Tree<'_>, value: i64, schema: &Value) -> Outcome {
+    fn integer(&mut self, tree: &Tree<'_>, value: i64, schema: &Value) -> Converted {
         let least = schema["minimum"].as_i64().unwrap_or(i64::MIN);
         let most = if schema["format"] == "uint32" { i32::MAX.into() } else { i64::MAX };
         let bound = match value {
             _ if value < least => format!("at least {least}"),
             _ if value > most => format!("at most {most}"),
-            _ => return Outcome::Value(value.into()),
+            _ => return Converted::Value(value.into()),
         };
         self.refuse(tree, Diagnostic::error(format!("{} must be {bound}, not {value}", self.subject())))
     }
 
-    fn string(&mut self, tree: &Tree<'_>, text: &str, schema: &Value) -> Outcome {
+    fn string(&mut self, tree: &Tree<'_>, text: &str, schema: &Value) -> Converted {
         let choices: Vec<_> = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         if !choices.is_empty() && !choices.contains(&text) {
             let error = format!("{} must be one of {}, not `{text}`", self.subject(), choices.join(", "));
             let meant = closest(text, choices);
             let help = meant.map(|meant| format!("did you mean `{meant}`?"));
             self.report(tree, Diagnostic { help, ..Diagnostic::error(error) });
-            return meant.map_or(Outcome::Dropped, |meant| Outcome::Value(meant.into()));
+            return meant.map_or(Converted::Dropped, |meant| Converted::Value(meant.into()));
         }
         let problem = match schema["format"].as_str() {
-            Some("version") => text.parse::<Version>().err(),
-            Some("minor") => text.parse::<Minor>().err(),
-            Some("date-time") => parse_time(text).err(),
+            Some("version") => text.parse::<Version>().err().map(|error| error.to_string()),
+            Some("minor") => text.parse::<Minor>().err().map(|error| error.to_string()),
+            Some("date-time") => parse_time(text).err().map(|error| error.to_string()),
             _ => None,
         };
         match problem {
             Some(problem) => self.refuse(tree, Diagnostic::error(problem)),
-            None => Outcome::Value(text.into()),
+            None => Converted::Value(text.into()),
         }
     }
 }

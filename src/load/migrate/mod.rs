@@ -15,7 +15,8 @@ use super::tree::{self, Tree};
 use super::{Variables, at, differences};
 use crate::api::schema::KINDS;
 use crate::api::{
-    API_VERSION, Diagnostic, Document, Documents, GROUP, Location, SourceFile, TUPPR_GROUP, TalosUpgradeSpec,
+    API_VERSION, Diagnostic, DiagnosticKind, Document, Documents, GROUP, Location, SourceFile, TUPPR_GROUP,
+    TalosUpgradeSpec,
 };
 
 const BOM: &str = "\u{feff}";
@@ -115,7 +116,7 @@ fn read(file: &Arc<SourceFile>) -> (Documents, Vec<Diagnostic>) {
     loader.file(file, true);
     loader.diagnostics.retain(|diagnostic| {
         let about_a_variable = written(diagnostic).is_some_and(|(_, text)| text.contains("${"));
-        !about_a_variable && !diagnostic.message.starts_with("`spec` needs the field")
+        !about_a_variable && diagnostic.kind != DiagnosticKind::MissingSpecField
     });
     (loader.documents, loader.diagnostics)
 }
@@ -127,7 +128,7 @@ fn written(diagnostic: &Diagnostic) -> Option<(usize, &str)> {
 }
 
 fn advise(error: Diagnostic) -> Diagnostic {
-    if error.help.as_deref() != Some(tree::RENDER_FIRST) {
+    if error.kind != DiagnosticKind::Template {
         return error;
     }
     error.help(format!(
@@ -182,9 +183,14 @@ fn remove_ignored<'w>(editor: &mut Editor<'_>, tree: &Tree<'_>, warnings: &'w [D
     };
     let note = |key: &Tree<'_>| {
         let warning = warning(key)?;
-        let meant = warning.help.as_ref().filter(|help| help.starts_with("did you mean") || help.contains("belongs"));
-        let hint = meant.map(|help| format!(" ({help})")).unwrap_or_default();
-        Some((key.bytes.start, format!("the {}{hint}", warning.message.trim_end_matches(" is ignored"))))
+        let what = match (&warning.kind, &warning.help) {
+            (DiagnosticKind::IgnoredField { path, has_hint: true }, Some(help)) => {
+                format!("the unknown field `{path}` ({help})")
+            }
+            (DiagnosticKind::IgnoredField { path, .. }, _) => format!("the unknown field `{path}`"),
+            _ => format!("the {}", warning.message),
+        };
+        Some((key.bytes.start, what))
     };
     let mut notes: Vec<_> = tree.items().iter().flat_map(|item| remove_ignored(editor, item, warnings)).collect();
     for (key, value) in tree.entries() {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::lines::Lines;
 use super::queue::BranchId;
-use crate::policy::cel::Inputs;
+use crate::policy::cel::InputFingerprint;
 
 /// A line, and what holds some of its steps.
 pub type HeldGroup = (BranchId, Cause);
@@ -17,7 +17,7 @@ pub enum Cause {
     /// This step has no room to drain, which says nothing of another.
     Room(usize),
     /// A rule's place among the rules, and its inputs.
-    Rule(usize, Inputs),
+    Rule(usize, InputFingerprint),
 }
 
 #[derive(Default)]

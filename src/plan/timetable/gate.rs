@@ -6,7 +6,7 @@ use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{Fact, Version};
 use crate::plan::Effect;
 use crate::plan::note::{Note, NoteText, add_a_waiver};
-use crate::policy::cel::Inputs;
+use crate::policy::cel::InputFingerprint;
 use crate::policy::{ClauseId, Program, Restriction, Window};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -32,7 +32,7 @@ pub enum Gate {
     /// `inputs` keeps apart the steps of which the rule may say different things.
     Rule {
         index: usize,
-        inputs: Inputs,
+        inputs: InputFingerprint,
     },
 }
 

@@ -4,19 +4,20 @@
 
 use std::collections::HashMap;
 
-use super::datum::{Datum, World};
-use super::paths::Path;
-use super::{Bindings, Expression};
+use super::bindings::{Activation, Bindings};
+use super::expression::Expression;
+use super::path::Path;
+use super::value::ValueRef;
 
 /// Comparing pays only if there are so many steps for each distinct value.
 const STEPS_PER_VALUE: usize = 4;
-/// The most answers for each step that the table of one condition has room for.
-const ROOM_PER_STEP: usize = 2;
+/// A condition's table may have this many cells for each step.
+const CELLS_PER_STEP: usize = 2;
 /// Bounds the memory when thousands of rules each read something else.
 const MOST_PATHS: usize = 256;
 
 /// A condition, and the steps that it is asked of.
-pub struct Question<'a> {
+pub struct BatchCondition<'a> {
     pub condition: &'a Expression,
     pub wanted: Vec<bool>,
 }
@@ -25,7 +26,7 @@ pub struct Question<'a> {
 ///
 /// `bindings` is given the places of a question and a step. Between steps, only `node` and `step` may differ.
 pub fn test_all<'a>(
-    questions: &[Question<'_>],
+    questions: &[BatchCondition<'_>],
     size: usize,
     bindings: impl Fn(usize, usize) -> Bindings<'a>,
 ) -> Vec<Vec<Option<bool>>> {
@@ -33,7 +34,7 @@ pub fn test_all<'a>(
     let places: Vec<_> = questions.iter().map(|question| columns.add(question)).collect();
     if !columns.list.is_empty() {
         for bindings in (0..size).map(|step| bindings(0, step)) {
-            columns.list.iter_mut().for_each(|column| column.read(World::of(&bindings), size / STEPS_PER_VALUE));
+            columns.list.iter_mut().for_each(|column| column.read(Activation::of(&bindings), size / STEPS_PER_VALUE));
         }
     }
     let mut values = vec![vec![None; size]; questions.len()];
@@ -55,12 +56,12 @@ pub fn test_all<'a>(
 
 #[derive(Default)]
 struct Columns<'a> {
-    list: Vec<Column<'a>>,
+    list: Vec<PathColumn<'a>>,
     by_path: HashMap<String, usize>,
 }
 
 /// What one path leads to at each step, as a number for each distinct value.
-struct Column<'a> {
+struct PathColumn<'a> {
     path: &'a Path,
     /// None after a record, a list, a map or too many values, which cost more to compare than to ask about.
     numbers: Option<Vec<usize>>,
@@ -78,9 +79,9 @@ struct Table<'a> {
 
 impl<'a> Columns<'a> {
     /// The places of the columns that the question reads, if they are worth making.
-    fn add(&mut self, question: &Question<'a>) -> Option<Vec<usize>> {
+    fn add(&mut self, question: &BatchCondition<'a>) -> Option<Vec<usize>> {
         question.wanted.iter().filter(|&&wanted| wanted).nth(STEPS_PER_VALUE)?;
-        question.condition.paths.iter().filter(|path| path.is_own()).map(|path| self.place(path)).collect()
+        question.condition.checked.paths.iter().filter(|path| path.is_own()).map(|path| self.place(path)).collect()
     }
 
     fn place(&mut self, path: &'a Path) -> Option<usize> {
@@ -88,18 +89,18 @@ impl<'a> Columns<'a> {
         if !self.by_path.contains_key(&name) && self.list.len() < MOST_PATHS {
             self.by_path.insert(name.clone(), self.list.len());
             let (known, bytes, previous) = Default::default();
-            self.list.push(Column { path, numbers: Some(Vec::new()), known, bytes, previous });
+            self.list.push(PathColumn { path, numbers: Some(Vec::new()), known, bytes, previous });
         }
         self.by_path.get(&name).copied()
     }
 }
 
-impl Column<'_> {
+impl PathColumn<'_> {
     /// Adds the next step.
-    fn read(&mut self, world: World<'_>, most_values: usize) {
+    fn read(&mut self, activation: Activation<'_>, most_values: usize) {
         let Some(numbers) = &mut self.numbers else { return };
-        let end = self.path.follow(world);
-        if self.known.len() > most_values || !end.1.as_ref().copied().map_or(true, Datum::is_simple) {
+        let end = self.path.follow(activation);
+        if self.known.len() > most_values || !end.1.as_ref().copied().map_or(true, ValueRef::is_simple) {
             self.numbers = None;
             return;
         }
@@ -117,12 +118,12 @@ impl Column<'_> {
 }
 
 impl<'a> Table<'a> {
-    fn new(places: &[usize], columns: &'a [Column<'_>], size: usize) -> Option<Self> {
+    fn new(places: &[usize], columns: &'a [PathColumn<'_>], size: usize) -> Option<Self> {
         let digit = |&place: &usize| Some((columns[place].numbers.as_deref()?, columns[place].known.len()));
         let mut digits: Vec<_> = places.iter().map(digit).collect::<Option<_>>()?;
         digits.retain(|&(_, values)| values > 1);
-        let room = digits.iter().try_fold(1_usize, |room, &(_, values)| room.checked_mul(values))?;
-        (room <= ROOM_PER_STEP * size).then(|| Self { digits, answers: vec![None; room] })
+        let cells = digits.iter().try_fold(1_usize, |cells, &(_, values)| cells.checked_mul(values))?;
+        (cells <= CELLS_PER_STEP * size).then(|| Self { digits, answers: vec![None; cells] })
     }
 
     fn answer(&mut self, step: usize) -> &mut Option<Option<bool>> {

@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::datum::{Datum, Gap, World};
-use super::plain::{self, Program};
-use super::term::{Op, Root, Term};
-use super::{Expression, Part};
+use super::bindings::Activation;
+use super::error::EvalError;
+use super::path::Root;
+use super::plain;
+use super::term::{CheckedExpr, Op, PlainProgram, Term};
+use super::value::{NoValue, ValueRef};
 
-pub fn explain(expression: &Expression, world: World<'_>) -> Vec<Part> {
-    let mut explainer = Explainer { world, parts: Vec::new(), opened: BTreeSet::new() };
+pub fn explain(expression: &CheckedExpr, activation: Activation<'_>) -> Vec<Subexpression> {
+    let mut explainer = Explainer { activation, parts: Vec::new(), opened: BTreeSet::new() };
     explainer.add(&expression.term, &expression.source, 0);
     explainer.parts
 }
 
 struct Explainer<'a> {
-    world: World<'a>,
-    parts: Vec<Part>,
+    activation: Activation<'a>,
+    parts: Vec<Subexpression>,
     /// The variables that have been explained.
     opened: BTreeSet<usize>,
 }
@@ -23,10 +25,10 @@ struct Explainer<'a> {
 impl Explainer<'_> {
     fn add(&mut self, term: &Term, source: &str, depth: usize) {
         let written = source.get(term.bytes.clone()).unwrap_or(source);
-        self.parts.push(Part {
+        self.parts.push(Subexpression {
             depth,
             source: written.lines().map(str::trim).collect::<Vec<_>>().join(" "),
-            value: Program::new(term, source).run(self.world, plain::display),
+            value: PlainProgram::new(term, source).run(self.activation, plain::display),
         });
         self.add_operands(term, source, depth + 1);
     }
@@ -34,7 +36,7 @@ impl Explainer<'_> {
     fn add_operands(&mut self, term: &Term, source: &str, depth: usize) {
         let operands = match &term.op {
             Op::Variable(variable) if self.opened.insert(variable.number) => {
-                return variable.expression.iter().for_each(|inner| self.add(&inner.term, &inner.source, depth));
+                return variable.definition.iter().for_each(|inner| self.add(&inner.term, &inner.source, depth));
             }
             Op::Macro(..) => &term.args[..1],
             _ => &term.args,
@@ -56,45 +58,45 @@ impl Explainer<'_> {
 }
 
 /// `now` and `nodes` are left out: the one would make every message differ, and the other says nothing in a line.
-pub fn seen(expression: &Expression, world: World<'_>) -> Vec<(String, String)> {
+pub fn seen(expression: &CheckedExpr, activation: Activation<'_>) -> Vec<(String, String)> {
     let mut seen: Vec<(String, String)> = Vec::new();
     for path in expression.paths.iter().filter(|path| !matches!(path.root, Root::Now | Root::Nodes)) {
-        let path = path.shortened(path.follow(world).0);
+        let path = path.shortened(path.follow(activation).0);
         let name = path.to_string();
         if seen.iter().any(|(other, _)| *other == name) {
             continue;
         }
-        let value = match path.follow(world).1 {
-            Ok(Datum::Objects([_])) => "1 object".to_owned(),
-            Ok(Datum::Objects(objects)) => format!("{} objects", objects.len()),
-            Ok(datum) => plain::convert(datum, plain::display).unwrap_or_else(|failure| failure.to_string()),
-            Err(Gap::Missing) => "missing".to_owned(),
-            Err(Gap::Absent) => "absent".to_owned(),
-            Err(Gap::Unknown(_)) => "unknown".to_owned(),
+        let value = match path.follow(activation).1 {
+            Ok(ValueRef::Objects([_])) => "1 object".to_owned(),
+            Ok(ValueRef::Objects(objects)) => format!("{} objects", objects.len()),
+            Ok(value) => plain::convert(value, plain::display).unwrap_or_else(|failure| failure.to_string()),
+            Err(NoValue::Missing) => "missing".to_owned(),
+            Err(NoValue::Absent) => "absent".to_owned(),
+            Err(NoValue::Unknown(_)) => "unknown".to_owned(),
         };
         seen.push((name, value));
     }
-    add_loops(&expression.term, world, &mut BTreeSet::new(), &mut seen);
+    add_loops(&expression.term, activation, &mut BTreeSet::new(), &mut seen);
     seen
 }
 
 /// For `resources.ceph.all(c, c.status.health == "OK")`, the values that `status.health` has in those objects.
-fn add_loops(term: &Term, world: World<'_>, opened: &mut BTreeSet<usize>, seen: &mut Vec<(String, String)>) {
+fn add_loops(term: &Term, activation: Activation<'_>, opened: &mut BTreeSet<usize>, seen: &mut Vec<(String, String)>) {
     /// Of the distinct values.
     const SHOWN: usize = 5;
     let operands = match &term.op {
         Op::Variable(variable) if opened.insert(variable.number) => {
-            return variable.expression.iter().for_each(|inner| add_loops(&inner.term, world, opened, seen));
+            return variable.definition.iter().for_each(|inner| add_loops(&inner.term, activation, opened, seen));
         }
         Op::Macro(..) => &term.args[..1],
         _ => &term.args,
     };
-    operands.iter().for_each(|operand| add_loops(operand, world, opened, seen));
+    operands.iter().for_each(|operand| add_loops(operand, activation, opened, seen));
     let (Op::Macro(..), [Term { op: Op::Root(root @ Root::Resource(_)), .. }, body @ ..]) = (&term.op, &*term.args)
     else {
         return;
     };
-    let Ok(Datum::Objects(objects @ [_, ..])) = world.read(root) else { return };
+    let Ok(ValueRef::Objects(objects @ [_, ..])) = activation.read(root) else { return };
     let mut fields = BTreeSet::new();
     body.iter().for_each(|term| fields_of_item(term, &mut fields));
     for keys in fields {
@@ -105,7 +107,7 @@ fn add_loops(term: &Term, world: World<'_>, opened: &mut BTreeSet<usize>, seen: 
                 values.push(found);
             }
         }
-        let show = |value: Option<_>| match value.map(|value| plain::convert(Datum::json(value), plain::display)) {
+        let show = |value: Option<_>| match value.map(|value| plain::convert(ValueRef::json(value), plain::display)) {
             Some(shown) => shown.unwrap_or_else(|failure| failure.to_string()),
             None => "missing".to_owned(),
         };
@@ -129,4 +131,12 @@ fn fields_of_item<'a>(term: &'a Term, found: &mut BTreeSet<Vec<&'a str>>) {
         Some(keys) => found.extend((!keys.is_empty()).then_some(keys)),
         None => term.args.iter().for_each(|arg| fields_of_item(arg, found)),
     }
+}
+
+/// One sub-expression and its value, for people.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Subexpression {
+    pub depth: usize,
+    pub source: String,
+    pub value: Result<String, EvalError>,
 }

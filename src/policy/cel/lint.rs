@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::Problem;
-use super::term::{Op, Relation, Term};
+use super::compare_op::CompareOp;
+use super::problem::Problem;
+use super::term::{Op, Term};
 use super::types::Type;
 
 const CALENDAR: &[(&str, RangeInclusive<i64>, &str)] = &[
@@ -21,7 +22,7 @@ pub fn warnings(term: &Term) -> Vec<Problem> {
     let mut found = match (&term.op, term.args.as_slice()) {
         (Op::Compare(relation), [left, right]) => {
             // `getHours() < 24` is a fair way to end a range.
-            let ends_range = *relation == Relation::Less && left.function() == Some("getHours");
+            let ends_range = *relation == CompareOp::Less && left.function() == Some("getHours");
             let calendar = out_of_range(left, right).filter(|_| !(ends_range && right.literal_int() == Some(24)));
             let as_text = [left, right].into_iter().find_map(|side| version_as_text(side, *relation));
             let lacks_v = lacks_v(left, right).or_else(|| lacks_v(right, left));
@@ -44,7 +45,7 @@ fn out_of_range(call: &Term, number: &Term) -> Option<Problem> {
     Some(Problem::new(number.bytes.clone(), message).help(*advice))
 }
 
-fn version_as_text(term: &Term, relation: Relation) -> Option<Problem> {
+fn version_as_text(term: &Term, relation: CompareOp) -> Option<Problem> {
     (!relation.is_equality() && is_version_as_text(term)).then(|| {
         Problem::new(term.bytes.clone(), "as text, v1.9.0 comes after v1.10.0").help("compare the version itself")
     })

@@ -8,45 +8,54 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::fast::Tallies;
-use super::patterns::Recent;
-use super::term::Term;
-use super::{Expression, Failure, plain};
+use super::error::EvalError;
+use super::limits::over_cost_limit;
+use super::patterns::RecentPatterns;
+use super::scan_cache::ScanCache;
+use super::term::{CheckedExpr, Term};
 
-/// For all expressions together.
+/// What all of a plan's expressions may cost together, before the allowance for each node and object.
 const PER_PLAN: usize = 300_000_000;
 const PER_NODE: usize = 100_000;
 const PER_OBJECT: usize = 10_000;
 /// What one loop over the facts may spend on each node and object.
 const PER_ROUND: usize = 40;
-/// For what the evaluations of one expression spend beyond one such loop each.
+/// What one expression may cost in a plan, not counting one such loop in each evaluation.
 const PER_EXPRESSION: usize = 120_000_000;
-/// Most evaluations cost less than it would to note whose they are.
+/// Cheaper evaluations are not booked to their expression, which would cost more than they do.
 const WORTH_NOTING: usize = 100;
-/// Of the expression that a message names, in bytes.
+/// How many bytes of an expression a message quotes.
 const QUOTED: usize = 80;
 
 /// What it holds depends on the order of evaluation, so each thread needs its own. Expressions are known by their
 /// addresses, and must outlive it.
 pub struct Meter {
-    limits: Limits,
+    limits: CostLimits,
     spent: AtomicUsize,
     refuses_any: AtomicBool,
-    accounts: Mutex<HashMap<usize, Account>>,
-    tallies: Mutex<HashMap<usize, Tallies>>,
-    patterns: Mutex<Recent>,
-    aside: OnceLock<Box<Meter>>,
+    accounts: Mutex<HashMap<usize, ExpressionCost>>,
+    scans: Mutex<HashMap<usize, ScanCache>>,
+    patterns: Mutex<RecentPatterns>,
+    for_display: OnceLock<Box<Meter>>,
 }
 
 #[derive(Clone, Copy)]
-struct Limits {
-    plan: usize,
-    one_loop: usize,
-    expression: usize,
+pub(super) struct CostLimits {
+    pub(super) plan: usize,
+    pub(super) one_loop: usize,
+    pub(super) expression: usize,
 }
 
+impl CostLimits {
+    pub(super) fn new(nodes: usize, objects: usize) -> Self {
+        let plan = PER_PLAN + PER_NODE * nodes + PER_OBJECT * objects;
+        Self { plan, one_loop: PER_ROUND * (nodes + objects), expression: PER_EXPRESSION }
+    }
+}
+
+/// What one expression has cost.
 #[derive(Clone, Default)]
-struct Account {
+struct ExpressionCost {
     quote: String,
     spent: usize,
     beyond_one_loop: usize,
@@ -57,13 +66,12 @@ struct Account {
 impl Meter {
     /// For facts of so many nodes and Kubernetes objects.
     pub fn new(nodes: usize, objects: usize) -> Self {
-        let plan = PER_PLAN + PER_NODE * nodes + PER_OBJECT * objects;
-        Self::with(Limits { plan, one_loop: PER_ROUND * (nodes + objects), expression: PER_EXPRESSION })
+        Self::with(CostLimits::new(nodes, objects))
     }
 
-    fn with(limits: Limits) -> Self {
-        let (spent, refuses_any, accounts, tallies, patterns, aside) = Default::default();
-        Self { limits, spent, refuses_any, accounts, tallies, patterns, aside }
+    pub(super) fn with(limits: CostLimits) -> Self {
+        let (spent, refuses_any, accounts, scans, patterns, for_display) = Default::default();
+        Self { limits, spent, refuses_any, accounts, scans, patterns, for_display }
     }
 
     /// One for another thread, which may spend what this one has left.
@@ -75,7 +83,7 @@ impl Meter {
         fork
     }
 
-    /// Counts what was done with forks that were all made at one moment, since when this one has been idle.
+    /// Adds the work of forks. They must all have been made at one moment, with this meter unused since.
     pub fn join(&self, forks: impl IntoIterator<Item = Self>) {
         let mut accounts = lock(&self.accounts);
         let (before, spent_before) = (accounts.clone(), self.spent());
@@ -94,15 +102,15 @@ impl Meter {
 
     /// Why the expression is evaluated no more, if it is not.
     #[inline]
-    pub fn refusal(&self, expression: &Expression) -> Option<Failure> {
+    pub(super) fn refusal(&self, expression: &CheckedExpr) -> Option<EvalError> {
         (self.refuses_any.load(Relaxed) || self.is_used_up()).then(|| self.word_refusal(expression))?
     }
 
-    fn word_refusal(&self, expression: &Expression) -> Option<Failure> {
+    fn word_refusal(&self, expression: &CheckedExpr) -> Option<EvalError> {
         let own = lock(&self.accounts).get(&address(expression)).map(|it| (it.overran, it.beyond_one_loop));
         match own {
-            Some((true, _)) => Some(Failure::Error(plain::refusal())),
-            Some((_, beyond)) if beyond > self.limits.expression => Some(Failure::Error(format!(
+            Some((true, _)) => Some(EvalError::Error(over_cost_limit())),
+            Some((_, beyond)) if beyond > self.limits.expression => Some(EvalError::Error(format!(
                 "over all the nodes or objects that it is asked of, the expression is over the cost limit of {} \
                  operations in one plan; look for a loop within a loop or a search of a long text, or narrow what it \
                  is asked of",
@@ -113,12 +121,12 @@ impl Meter {
     }
 
     /// Why nothing is evaluated any more, if nothing is.
-    pub(super) fn exhaustion(&self) -> Option<Failure> {
+    pub(super) fn exhaustion(&self) -> Option<EvalError> {
         self.is_used_up().then(|| {
             let accounts = lock(&self.accounts);
             let costliest = accounts.values().max_by_key(|it| (it.spent, &it.quote));
             let start = costliest.map_or(String::new(), |it| format!(", beginning with `{}`", it.quote));
-            Failure::Error(format!(
+            EvalError::Error(format!(
                 "the expressions together are over the cost limit of {} operations in one plan; \
                  remove some, or make them loop less{start}",
                 self.limits.plan
@@ -141,7 +149,7 @@ impl Meter {
 
     /// Notes that the work which `evaluate` adds is this expression's.
     #[inline]
-    pub(super) fn attribute<T>(&self, expression: &Expression, evaluate: impl FnOnce() -> T) -> T {
+    pub(super) fn attribute<T>(&self, expression: &CheckedExpr, evaluate: impl FnOnce() -> T) -> T {
         let before = self.spent();
         self.add(expression.term.size);
         let outcome = evaluate();
@@ -155,40 +163,33 @@ impl Meter {
         outcome
     }
 
-    pub(super) fn note_overrun(&self, expression: &Expression) {
+    pub(super) fn note_overrun(&self, expression: &CheckedExpr) {
         self.note(expression, |account| account.overran = true);
     }
 
-    fn note(&self, expression: &Expression, change: impl FnOnce(&mut Account)) {
+    fn note(&self, expression: &CheckedExpr, change: impl FnOnce(&mut ExpressionCost)) {
         let mut accounts = lock(&self.accounts);
-        let new = || Account { quote: quote(&expression.source), ..Account::default() };
+        let new = || ExpressionCost { quote: quote(&expression.source), ..ExpressionCost::default() };
         let account = accounts.entry(address(expression)).or_insert_with(new);
         change(account);
         self.refuses_any.fetch_or(account.overran || account.beyond_one_loop > self.limits.expression, Relaxed);
     }
 
-    /// For showing values to people, which must not change a verdict.
-    pub(super) fn aside(&self) -> &Self {
-        self.aside.get_or_init(|| Box::new(Self::with(self.limits)))
+    /// A second meter for showing values to people, since that work must not change a verdict.
+    pub(super) fn for_display(&self) -> &Self {
+        self.for_display.get_or_init(|| Box::new(Self::with(self.limits)))
     }
 
     /// Lends what is kept for one macro. The lock is not held meanwhile, since its condition may have macros too.
-    pub(super) fn with_tallies<T>(&self, term: &Term, work: impl FnOnce(&mut Tallies) -> T) -> T {
-        let mut tallies = lock(&self.tallies).remove(&address(term)).unwrap_or_default();
-        let outcome = work(&mut tallies);
-        lock(&self.tallies).insert(address(term), tallies);
+    pub(super) fn with_scan_cache<T>(&self, term: &Term, work: impl FnOnce(&mut ScanCache) -> T) -> T {
+        let mut scans = lock(&self.scans).remove(&address(term)).unwrap_or_default();
+        let outcome = work(&mut scans);
+        lock(&self.scans).insert(address(term), scans);
         outcome
     }
 
-    pub(super) fn patterns(&self) -> MutexGuard<'_, Recent> {
+    pub(super) fn patterns(&self) -> MutexGuard<'_, RecentPatterns> {
         lock(&self.patterns)
-    }
-
-    /// With limits so low that a test meets them at once.
-    #[cfg(test)]
-    pub(super) fn scaled_down(nodes: usize, divisor: usize) -> Self {
-        let Limits { plan, one_loop, expression } = Self::new(nodes, 0).limits;
-        Self::with(Limits { plan: plan / divisor, one_loop, expression: expression / divisor })
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::datum::World;
-use super::plain::{self, Program};
-use super::term::{Op, Root, Term};
-use super::{Bindings, Expression, PLAIN_OVERHEAD, paths};
+use super::bindings::{Activation, Bindings};
+use super::limits::PLAIN_OVERHEAD;
+use super::term::{CheckedExpr, Op, PlainProgram, Term};
+use super::{paths, plain};
 
 /// What follows from a step's kind and a node's role.
 const SETTLED: [&str; 4] =
@@ -14,43 +14,28 @@ const SETTLED: [&str; 4] =
 /// Far below the cost limit, because every expression of every document is asked several times, only for a warning.
 const EFFORT: usize = 10_000;
 
-impl Expression {
-    /// The value, if it is the same for every step of this kind on every node of this role.
-    pub fn for_kind_and_role(&self, bindings: &Bindings<'_>) -> Option<bool> {
-        let is_settled = |term: &Term| paths::paths(term).iter().all(|path| SETTLED.contains(&&*path.to_string()));
-        Partial::value(self, World::of(bindings), is_settled)
-    }
-
-    pub fn reads_node(&self) -> bool {
-        self.paths.iter().any(|path| path.root == Root::Node)
-    }
-
-    pub fn reads_step(&self) -> bool {
-        self.paths.iter().any(|path| path.root == Root::Step)
-    }
-
-    /// Whether it reads anything but the time and the catalog.
-    pub fn reads_cluster(&self) -> bool {
-        self.paths.iter().any(|path| path.root != Root::Now)
-    }
+/// The value, if it is the same for every step of this kind on every node of this role.
+pub fn for_kind_and_role(expression: &CheckedExpr, bindings: &Bindings<'_>) -> Option<bool> {
+    let is_settled = |term: &Term| paths::paths(term).iter().all(|path| SETTLED.contains(&&*path.to_string()));
+    Partial::value(expression, Activation::of(bindings), is_settled)
 }
 
 /// The value, if it is the same bool whatever the facts.
-pub fn constant(expression: &Expression) -> Option<bool> {
-    Partial::value(expression, World::default(), |term| !term.reads_facts())
+pub fn constant(expression: &CheckedExpr) -> Option<bool> {
+    Partial::value(expression, Activation::default(), |term| !term.reads_facts())
 }
 
 /// Evaluates the operands that it can, one by one. They share the effort.
 struct Partial<'a> {
-    world: World<'a>,
+    activation: Activation<'a>,
     is_settled: fn(&Term) -> bool,
     spent: usize,
     variables: BTreeMap<usize, Option<bool>>,
 }
 
 impl<'a> Partial<'a> {
-    fn value(expression: &Expression, world: World<'a>, is_settled: fn(&Term) -> bool) -> Option<bool> {
-        Self { world, is_settled, spent: 0, variables: BTreeMap::new() }.term(&expression.term, &expression.source)
+    fn value(expression: &CheckedExpr, activation: Activation<'a>, is_settled: fn(&Term) -> bool) -> Option<bool> {
+        Self { activation, is_settled, spent: 0, variables: BTreeMap::new() }.term(&expression.term, &expression.source)
     }
 
     fn term(&mut self, term: &Term, source: &str) -> Option<bool> {
@@ -67,14 +52,16 @@ impl<'a> Partial<'a> {
             },
             Op::Variable(variable) => {
                 if !self.variables.contains_key(&variable.number) {
-                    let value = variable.expression.as_ref().and_then(|it| self.term(&it.term, &it.source));
+                    let value = variable.definition.as_ref().and_then(|it| self.term(&it.term, &it.source));
                     self.variables.insert(variable.number, value);
                 }
                 self.variables[&variable.number]
             }
             _ if self.spent >= EFFORT || !(self.is_settled)(term) => None,
             _ => {
-                let value = Program::new(term, source).run_within(EFFORT - self.spent, self.world, plain::boolean).ok();
+                let value = PlainProgram::new(term, source)
+                    .run_within(EFFORT - self.spent, self.activation, plain::boolean)
+                    .ok();
                 self.spent = self.spent.saturating_add(plain::last_cost()).saturating_add(PLAIN_OVERHEAD);
                 value
             }

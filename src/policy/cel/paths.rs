@@ -1,25 +1,11 @@
-//! The facts that an expression reads, as paths such as `node.labels["rack"]`.
+//! Finds the facts that an expression reads.
 
 use std::collections::BTreeSet;
 
-use super::Reads;
-use super::datum::{Datum, Gap, Reading, World, fingerprint};
-use super::schema::{self, Field};
-use super::term::{Access, Op, Root, Term};
+use super::path::{Path, Root, Segment};
+use super::term::{Access, Op, Term};
 use super::types::Type;
 use crate::api::StepKind;
-
-#[derive(Clone, Debug)]
-pub struct Path {
-    pub root: Root,
-    hops: Vec<Hop>,
-}
-
-#[derive(Clone, Debug)]
-enum Hop {
-    Field(&'static Field),
-    Key(String),
-}
 
 /// In the order in which they are first written, through variables too.
 pub fn paths(term: &Term) -> Vec<Path> {
@@ -33,25 +19,25 @@ pub fn paths(term: &Term) -> Vec<Path> {
 fn collect(term: &Term, found: &mut Vec<Path>) {
     match (path(term), &term.op) {
         (Some(path), _) => found.push(path),
-        (None, Op::Variable(variable)) => found.extend(variable.expression.iter().flat_map(|e| e.paths.clone())),
+        (None, Op::Variable(variable)) => found.extend(variable.definition.iter().flat_map(|e| e.paths.clone())),
         (None, _) => term.args.iter().for_each(|arg| collect(arg, found)),
     }
 }
 
 /// The path whose value decides the term's, if there is one.
 pub fn path(term: &Term) -> Option<Path> {
-    let (owner, hop) = match (&term.op, term.args.as_slice()) {
-        (Op::Root(root), _) => return Some(Path { root: root.clone(), hops: Vec::new() }),
-        (Op::Field(field, _), [owner]) => (owner, Hop::Field(field)),
-        (Op::Index(_), [owner, key]) => (owner, Hop::Key(key.literal_text()?.to_owned())),
+    let (owner, segment) = match (&term.op, term.args.as_slice()) {
+        (Op::Root(root), _) => return Some(Path { root: root.clone(), segments: Vec::new() }),
+        (Op::Field(field, _), [owner]) => (owner, Segment::Field(field)),
+        (Op::Index(_), [owner, key]) => (owner, Segment::Key(key.literal_text()?.to_owned())),
         (Op::In, [key, owner]) if matches!(owner.ty, Type::Map(..)) => {
-            (owner, Hop::Key(key.literal_text()?.to_owned()))
+            (owner, Segment::Key(key.literal_text()?.to_owned()))
         }
         _ => return None,
     };
     let is_fact = matches!(owner.op, Op::Root(_) | Op::Field(_, Access::Get) | Op::Index(Access::Get));
     let mut path = path(owner).filter(|_| is_fact && !matches!(owner.ty, Type::Optional(_)))?;
-    path.hops.push(hop);
+    path.segments.push(segment);
     Some(path)
 }
 
@@ -66,67 +52,33 @@ pub fn reads(paths: &[Path]) -> Reads {
     }
 }
 
-impl Path {
-    /// Whether it starts at `node` or `step`.
-    pub fn is_own(&self) -> bool {
-        matches!(self.root, Root::Node | Root::Step)
-    }
+/// What an expression reads, through its variables too.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reads {
+    pub now: bool,
+    /// `nodes`, or a part of `cluster` that steps change.
+    pub other_nodes: bool,
+    pub resources: bool,
+    /// Anything but `node`.
+    pub beyond_node: bool,
+}
 
-    /// Whether it leads to the same value after time has passed, and other nodes have taken steps of this kind.
-    pub fn outlasts(&self, kind: StepKind) -> bool {
-        match (&self.root, self.hops.first()) {
-            (Root::Cluster, Some(Hop::Field(field))) => match field.name {
-                "size" => true,
-                "talos" => kind != StepKind::Talos,
-                "apiServer" => kind != StepKind::ControlPlane,
-                "kubelet" => kind != StepKind::Kubelet,
-                _ => false,
-            },
-            (root, _) => !matches!(root, Root::Nodes | Root::Cluster | Root::Now),
-        }
-    }
-
-    /// Follows the path as far as it leads. Gives the number of hops taken, and what it met last.
-    pub fn follow<'a>(&self, world: World<'a>) -> (usize, Reading<'a>) {
-        let mut reading = world.read(&self.root);
-        let mut taken = 0;
-        for hop in &self.hops {
-            reading = match (hop, &reading) {
-                (Hop::Field(field), Ok(owner)) => (field.read)(*owner),
-                (Hop::Key(key), Ok(owner @ (Datum::Labels(_) | Datum::Object(_)))) => {
-                    owner.entry(key).ok_or(Gap::Missing)
-                }
-                _ => break,
-            };
-            taken += 1;
-        }
-        (taken, reading)
-    }
-
-    /// Appends bytes that stand for what it leads to.
-    pub fn fingerprint(&self, world: World<'_>, bytes: &mut Vec<u8>) {
-        Self::fingerprint_end(&self.follow(world), bytes);
-    }
-
-    /// The same for what `follow` has given.
-    pub fn fingerprint_end((hops, reading): &(usize, Reading<'_>), bytes: &mut Vec<u8>) {
-        bytes.push(*hops as u8);
-        fingerprint(reading, bytes);
-    }
-
-    /// The first hops only, and never a part of a version: people want to see the whole.
-    pub fn shortened(&self, hops: usize) -> Self {
-        let is_part = |hop: &Hop| matches!(hop, Hop::Field(field) if field.fact.starts_with(schema::VERSION.name));
-        Self { root: self.root.clone(), hops: self.hops[..hops].iter().filter(|hop| !is_part(hop)).cloned().collect() }
+impl Reads {
+    /// Whether the value stays the same for as long as a step waits.
+    pub fn is_settled(self) -> bool {
+        !self.now && !self.other_nodes
     }
 }
 
-impl std::fmt::Display for Path {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}", self.root)?;
-        self.hops.iter().try_for_each(|hop| match hop {
-            Hop::Field(field) => write!(f, ".{}", field.name),
-            Hop::Key(key) => write!(f, "[{key:?}]"),
-        })
+impl std::ops::BitOr for Reads {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self {
+            now: self.now | other.now,
+            other_nodes: self.other_nodes | other.other_nodes,
+            resources: self.resources | other.resources,
+            beyond_node: self.beyond_node | other.beyond_node,
+        }
     }
 }

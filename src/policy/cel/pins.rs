@@ -1,8 +1,10 @@
 //! Conditions that hold only while something has one of a few values, such as `node.name == "a" && step.reboots`.
 
-use super::datum::{Datum, World};
-use super::term::{Op, Relation, Term};
-use super::{Bindings, Expression, fast};
+use super::bindings::{Activation, Bindings};
+use super::compare_op::CompareOp;
+use super::fast;
+use super::term::{Op, Term};
+use super::value::ValueRef;
 
 /// The expression is false whenever `subject` is a string other than these.
 pub struct Pin<'a> {
@@ -12,26 +14,20 @@ pub struct Pin<'a> {
     term: &'a Term,
 }
 
-impl Expression {
-    pub fn pins(&self) -> Vec<Pin<'_>> {
-        pins(&self.term)
-    }
-}
-
 impl<'a> Pin<'a> {
     /// The subject's value. None if it takes a full evaluation to tell, or is no string.
     pub fn read<'b>(&self, bindings: &'b Bindings<'b>) -> Option<&'b str>
     where
         'a: 'b,
     {
-        match fast::evaluate(self.term, World::of(bindings))? {
-            Ok(Datum::Text(text)) => Some(text),
+        match fast::evaluate(self.term, Activation::of(bindings))? {
+            Ok(ValueRef::Text(text)) => Some(text),
             _ => None,
         }
     }
 }
 
-fn pins<'a>(term: &'a Term) -> Vec<Pin<'a>> {
+pub fn pins<'a>(term: &'a Term) -> Vec<Pin<'a>> {
     let pin = |term: &'a Term, literals: &'a [Term]| {
         let values = literals.iter().map(Term::literal_text).collect::<Option<_>>()?;
         Some(Pin { subject: spell(term)?, values, term })
@@ -46,7 +42,7 @@ fn pins<'a>(term: &'a Term) -> Vec<Pin<'a>> {
             });
             left
         }
-        (Op::Compare(Relation::Equal), [left, right]) => {
+        (Op::Compare(CompareOp::Equal), [left, right]) => {
             pin(left, &term.args[1..]).or_else(|| pin(right, &term.args[..1])).into_iter().collect()
         }
         (Op::In, [needle, Term { op: Op::List(optional), args, .. }]) if optional.is_empty() => {

@@ -6,19 +6,20 @@ use std::sync::LazyLock;
 use cel::common::ast::{EntryExpr, Expr, LiteralValue, SourceInfo, operators};
 use cel::{Env, IdedExpr, ParseError};
 
-use super::{MAX_DEPTH, MAX_LENGTH, Problem};
+use super::limits::{MAX_DEPTH, MAX_LENGTH};
+use super::problem::Problem;
 
 /// Knows no macros: the checker reads them as the calls that were written.
 static BARE: LazyLock<Env> = LazyLock::new(Env::default);
 
 /// The parser gives the place of one token for each sub-expression. This widens that to the whole.
-pub struct Places {
+pub struct SourceRanges {
     tokens: SourceInfo,
     /// The source, with the insides of strings and comments blanked.
     code: Vec<u8>,
 }
 
-pub fn parse(source: &str) -> Result<(IdedExpr, Places), Problem> {
+pub fn parse(source: &str) -> Result<(IdedExpr, SourceRanges), Problem> {
     if source.len() > MAX_LENGTH {
         let message = format!("this expression has {} bytes, and the limit is {MAX_LENGTH}", source.len());
         return Err(Problem::new(0..source.len(), message).help("move parts of it into `variables`"));
@@ -33,10 +34,10 @@ pub fn parse(source: &str) -> Result<(IdedExpr, Places), Problem> {
         let first = failed.errors.iter().min_by_key(|error| !error.msg.starts_with("Syntax error"));
         first.filter(|_| !too_deep).map_or_else(|| self::too_deep(source), |error| reword(source, error))
     })?;
-    let mut places = Places { tokens, code: source.into() };
-    places.blank_strings(&tree);
-    places.blank_comments();
-    Ok((tree, places))
+    let mut ranges = SourceRanges { tokens, code: source.into() };
+    ranges.blank_strings(&tree);
+    ranges.blank_comments();
+    Ok((tree, ranges))
 }
 
 pub fn too_deep(source: &str) -> Problem {
@@ -96,7 +97,7 @@ fn is_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_'
 }
 
-impl Places {
+impl SourceRanges {
     fn token(&self, tree: &IdedExpr) -> Range<usize> {
         let (start, last) = self.tokens.offset_for(tree.id).unwrap_or_default();
         (start as usize).min(self.code.len())..(last as usize + 1).min(self.code.len())

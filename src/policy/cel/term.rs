@@ -1,22 +1,49 @@
 //! A checked expression: what the checker gives, and what everything else works from.
 
-use std::cmp::Ordering;
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use cel::IdedExpr;
 use cel::common::ast::LiteralValue;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
-use super::Variable;
+use super::compare_op::CompareOp;
+use super::path::{Path, Root};
 use super::patterns::Pattern;
 use super::range::VersionRange;
-use super::schema::Field;
 use super::signatures::Signature;
-use super::types::Type;
+use super::types::{RecordField, Type};
 use crate::api::Version;
 use crate::api::time::Time;
+
+/// The whole of an expression, or of a policy's variable.
+#[derive(Debug)]
+pub struct CheckedExpr {
+    pub source: String,
+    pub term: Term,
+    pub program: PlainProgram,
+    /// The facts that it reads, through variables too.
+    pub paths: Vec<Path>,
+}
+
+/// `vars.<name>`.
+#[derive(Debug)]
+pub struct PolicyVariable {
+    pub name: String,
+    /// Its position in the scope.
+    pub number: usize,
+    /// None if it does not compile.
+    pub definition: Option<CheckedExpr>,
+}
+
+/// A term, rewritten for the `cel` crate's evaluator. `plain` makes and runs it.
+#[derive(Debug)]
+pub struct PlainProgram {
+    pub tree: IdedExpr,
+    /// What `@host[i]` stands for.
+    pub slots: Vec<Op>,
+}
 
 #[derive(Debug)]
 pub struct Term {
@@ -50,18 +77,18 @@ pub enum Op {
     Literal(Literal),
     TypeName(String),
     Root(Root),
-    Variable(Arc<Variable>),
+    Variable(Arc<PolicyVariable>),
     /// A macro's variable, by its place among those in scope.
     Local(usize),
     /// A field that the checker has resolved. Its owner is the one argument.
-    Field(&'static Field, Access),
+    Field(&'static RecordField, Access),
     /// A key, an index, or a field of a dynamic or optional value.
     Index(Access),
     And,
     Or,
     Not,
     Conditional,
-    Compare(Relation),
+    Compare(CompareOp),
     In,
     Call(&'static Signature),
     /// Which items are written with `?`.
@@ -85,18 +112,6 @@ pub enum Literal {
     Zone(Tz),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Root {
-    Node,
-    Step,
-    Nodes,
-    Cluster,
-    Now,
-    Resource(String),
-    Object,
-    Status,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     /// `a.b`
@@ -105,16 +120,6 @@ pub enum Access {
     Try,
     /// `has(a.b)`
     Has,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Relation {
-    Equal,
-    Unequal,
-    Less,
-    AtMost,
-    Greater,
-    AtLeast,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,7 +151,7 @@ impl Term {
     pub fn new(op: Op, args: Vec<Term>, ty: Type, bytes: Range<usize>) -> Self {
         // Macros and variables take several levels of the evaluator's stack.
         let own_depth = match &op {
-            Op::Variable(variable) => 2 + variable.expression.as_ref().map_or(0, |expression| expression.term.depth),
+            Op::Variable(variable) => 2 + variable.definition.as_ref().map_or(0, |expression| expression.term.depth),
             Op::Macro(..) => 3,
             _ => 1,
         };
@@ -200,7 +205,7 @@ impl Uses {
             Op::Call(signature) if signature.name.starts_with("catalog.") => fixed,
             Op::Local(_) => Self { local: true, ..none },
             Op::Variable(variable) => {
-                variable.expression.as_ref().map_or(fixed, |it| Self { local: false, ..it.term.uses })
+                variable.definition.as_ref().map_or(fixed, |it| Self { local: false, ..it.term.uses })
             }
             _ => none,
         }
@@ -219,47 +224,5 @@ impl Uses {
     /// Whether the value stays the same for as long as a step waits.
     pub fn is_settled(self) -> bool {
         !self.others && !self.now
-    }
-}
-
-impl Relation {
-    pub fn holds(self, order: Ordering) -> bool {
-        match self {
-            Self::Equal => order.is_eq(),
-            Self::Unequal => order.is_ne(),
-            Self::Less => order.is_lt(),
-            Self::AtMost => order.is_le(),
-            Self::Greater => order.is_gt(),
-            Self::AtLeast => order.is_ge(),
-        }
-    }
-
-    pub fn is_equality(self) -> bool {
-        matches!(self, Self::Equal | Self::Unequal)
-    }
-
-    pub fn symbol(self) -> &'static str {
-        ["==", "!=", "<", "<=", ">", ">="][self as usize]
-    }
-
-    pub fn parse(symbol: &str) -> Option<Self> {
-        [Self::Equal, Self::Unequal, Self::Less, Self::AtMost, Self::Greater, Self::AtLeast]
-            .into_iter()
-            .find(|relation| relation.symbol() == symbol)
-    }
-}
-
-impl fmt::Display for Root {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Node => "node",
-            Self::Step => "step",
-            Self::Nodes => "nodes",
-            Self::Cluster => "cluster",
-            Self::Now => "now",
-            Self::Object => "object",
-            Self::Status => "status",
-            Self::Resource(name) => return write!(f, "resources.{name}"),
-        })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::schema::{self, Field, Record};
+use cel::common::types::Type as RuntimeType;
+
+use super::value::{ReadResult, ValueRef};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -22,7 +24,7 @@ pub enum Type {
     Meta,
     /// A string with one of these values.
     Enum(&'static [&'static str]),
-    Record(&'static Record),
+    Record(&'static RecordType),
     List(Box<Type>),
     Map(Box<Type>, Box<Type>),
     Optional(Box<Type>),
@@ -50,14 +52,6 @@ impl Type {
 
     pub fn optional(value: Self) -> Self {
         Self::Optional(Box::new(value))
-    }
-
-    pub fn fields(&self) -> Option<&'static [Field]> {
-        match self {
-            Self::Record(record) => Some(record.fields),
-            Self::Version => Some(schema::VERSION.fields),
-            _ => None,
-        }
     }
 
     pub fn is_text(&self) -> bool {
@@ -133,5 +127,43 @@ impl fmt::Display for Type {
             Self::Map(key, value) => return write!(f, "map({key}, {value})"),
             Self::Optional(value) => return write!(f, "optional({value})"),
         })
+    }
+}
+
+pub struct RecordType {
+    pub name: &'static str,
+    pub runtime_type: RuntimeType,
+    pub fields: &'static [RecordField],
+}
+
+pub struct RecordField {
+    pub name: &'static str,
+    /// How a failure names it, such as `node.etcd`.
+    pub fact: &'static str,
+    pub ty: fn() -> Type,
+    pub read: for<'a> fn(ValueRef<'a>) -> ReadResult<'a>,
+}
+
+impl RecordType {
+    pub fn field(&self, name: &str) -> Option<&'static RecordField> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+}
+
+impl PartialEq for RecordType {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl fmt::Debug for RecordType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl fmt::Debug for RecordField {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.fact)
     }
 }

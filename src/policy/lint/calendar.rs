@@ -1,4 +1,4 @@
-//! Windows and freezes that leave a step no time. Where a `match` needs facts, the step is given the benefit.
+//! Windows and freezes that leave a step no time. A `match` that needs facts is assumed to fall in the step's favour.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;

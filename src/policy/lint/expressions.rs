@@ -3,21 +3,21 @@
 use super::Probe;
 use crate::api::{Diagnostic, Document, Documents, Origin, UpgradePolicySpec};
 use crate::policy::Program;
-use crate::policy::cel::{Expect, Expression, Place, Scope};
+use crate::policy::cel::{Expect, ExprSite, Expression, Scope};
 
 pub fn lint(documents: &Documents, program: &Program, probes: &[Probe<'_>]) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for document in &documents.policies {
         if let Some(policy) = program.parts.policies.iter().find(|policy| policy.name == document.name) {
             let (scope, origin, warnings) = (&policy.scope, &document.origin, &mut warnings);
-            Linter { scope, place: Place::Timed, origin, probes, warnings }.policy(document);
+            Linter { scope, site: ExprSite::Unrestricted, origin, probes, warnings }.policy(document);
         }
     }
     let talos = documents.talos_upgrades.iter().map(|upgrade| (&upgrade.spec.health_checks, &upgrade.origin));
     let kubernetes = documents.kubernetes_upgrades.iter().map(|upgrade| (&upgrade.spec.health_checks, &upgrade.origin));
     for (checks, origin) in talos.chain(kubernetes) {
         let (scope, warnings) = (&Scope::default(), &mut warnings);
-        let mut linter = Linter { scope, place: Place::HealthCheck, origin, probes, warnings };
+        let mut linter = Linter { scope, site: ExprSite::HealthCheck, origin, probes, warnings };
         for (index, check) in checks.iter().enumerate() {
             let path = format!("spec.healthChecks[{index}].expr");
             let always = linter.expression(&path, Some(&check.expr)).and_then(|it| it.constant()) == Some(true);
@@ -32,7 +32,7 @@ pub fn lint(documents: &Documents, program: &Program, probes: &[Probe<'_>]) -> V
 
 struct Linter<'a> {
     scope: &'a Scope,
-    place: Place,
+    site: ExprSite,
     origin: &'a Origin,
     probes: &'a [Probe<'a>],
     warnings: &'a mut Vec<Diagnostic>,
@@ -93,7 +93,7 @@ impl Linter<'_> {
 
     /// Passes on the checker's own warnings.
     fn expression(&mut self, path: &str, source: Option<&String>) -> Option<Expression> {
-        let expression = self.scope.compile(source?, self.place, Expect::Any).ok()?;
+        let expression = self.scope.compile(source?, self.site, Expect::Any).ok()?;
         self.warnings.extend(expression.warnings().iter().map(|problem| {
             let place = self.origin.locate_within(path, expression.source(), problem.bytes.clone());
             Diagnostic { help: problem.help.clone(), ..Diagnostic::warning(&problem.message).at(place) }

@@ -35,7 +35,7 @@ fn workers_first(program: &Program, probes: &[Probe<'_>]) -> Option<Diagnostic> 
         }
         None
     };
-    let stage = for_kind(StepKind::Talos).or_else(|| for_kind(StepKind::Kubelet))?;
+    let stage = StepKind::ALL.into_iter().find_map(for_kind)?;
     let warning = Diagnostic::warning(format!("the stage {} can put workers before control planes", stage.id));
     let help = r#"put {name: control-plane, match: node.role == "ControlPlane"} before it"#;
     Some(warning.at(stage.location.clone()).help(help))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::api::{Fact, Goal, Node, Role, StepKind};
-use crate::facts::{Cluster, Step};
+use crate::facts::{Cluster, Step, applies_to};
 use crate::policy::cel::{Bindings, Expression};
 use crate::policy::{ClauseId, Program};
 
@@ -21,15 +21,12 @@ pub struct Probe<'a> {
 
 impl<'a> Probe<'a> {
     /// Every real step is like one of these.
-    pub fn all(program: &'a Program) -> [Self; 5] {
-        [
-            (StepKind::Talos, Role::ControlPlane),
-            (StepKind::Talos, Role::Worker),
-            (StepKind::ControlPlane, Role::ControlPlane),
-            (StepKind::Kubelet, Role::ControlPlane),
-            (StepKind::Kubelet, Role::Worker),
-        ]
-        .map(|(kind, role)| Self::new(program, kind, role))
+    pub fn all(program: &'a Program) -> Vec<Self> {
+        let pairs = StepKind::ALL.into_iter().flat_map(|kind| [(kind, Role::ControlPlane), (kind, Role::Worker)]);
+        pairs
+            .filter(|&(kind, role)| applies_to(kind, role))
+            .map(|(kind, role)| Self::new(program, kind, role))
+            .collect()
     }
 
     fn new(program: &'a Program, kind: StepKind, role: Role) -> Self {

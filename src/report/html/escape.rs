@@ -1,32 +1,22 @@
-//! Users' text in HTML.
+//! Users' text in HTML. maud escapes the markup in it, and `printable` the control characters.
 
-use std::fmt::{self, Display};
+use maud::{Markup, html};
 
 use crate::report::words::printable;
 
-/// Safe in an element or a quoted attribute.
-pub struct Text<'a>(pub &'a str);
-
-/// For an element, with what is in backticks as code.
-pub struct Prose<'a>(pub &'a str);
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines: Vec<_> = self.0.split('\n').map(printable).collect();
-        f.write_str(
-            &lines.join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
-        )
-    }
+pub fn text(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-impl Display for Prose<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.matches('`').count() % 2 == 1 {
-            return Text(self.0).fmt(f);
+/// With what is in backticks as code.
+pub fn prose(source: &str) -> Markup {
+    html! {
+        @if source.matches('`').count() % 2 == 1 {
+            (text(source))
+        } @else {
+            @for (index, part) in source.split('`').enumerate() {
+                @if index % 2 == 0 { (text(part)) } @else { code { (text(part)) } }
+            }
         }
-        self.0.split('`').enumerate().try_for_each(|(index, part)| match index % 2 {
-            0 => Text(part).fmt(f),
-            _ => write!(f, "<code>{}</code>", Text(part)),
-        })
     }
 }

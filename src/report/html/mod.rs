@@ -6,10 +6,11 @@ mod lane;
 mod timeline;
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 
-use self::escape::{Prose, Text};
+use maud::{Markup, PreEscaped, html};
+
+use self::escape::{prose, text};
 use super::words::{self, count, fold};
 use super::{Report, annotations, comparison};
 use crate::api::{Diagnostic, Position};
@@ -22,83 +23,71 @@ const UNFOLDED: usize = 6;
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
-    page(out, &format!("{:?}", plan.verdict), &words::capitalised(&words::headline(plan)), |out| {
-        figures(out, plan)?;
-        if !plan.waves.is_empty() {
-            section(out, "", "Timeline", |out| timeline::write(out, report))?;
+    let body = html! {
+        (figures(plan))
+        @if !plan.waves.is_empty() {
+            (section("", "Timeline", timeline::render(report)))
         }
-        if let Some(comparison) = report.comparison {
-            section(out, "", comparison::TITLE, |out| compared(out, comparison, plan))?;
+        @if let Some(comparison) = report.comparison {
+            (section("", comparison::TITLE, compared(comparison, plan)))
         }
-        if !plan.passes.is_empty() {
-            section(out, "", "Passes", |out| passes(out, plan))?;
+        @if !plan.passes.is_empty() {
+            (section("", "Passes", passes(plan)))
         }
-        for findings in words::by_effect(&plan.findings) {
-            let effect = findings[0].effect;
-            section(out, &format!("{effect:?}"), words::heading(effect), |out| {
-                words::by_rule(findings).try_for_each(|findings| rule(out, plan, findings))
-            })?;
+        @for findings in words::by_effect(&plan.findings) {
+            @let effect = findings[0].effect;
+            (section(&format!("{effect:?}"), words::heading(effect), rules(plan, findings)))
         }
-        if !report.warnings.is_empty() {
-            section(out, "Warn", "Warnings about the documents", |out| diagnostics(out, report.warnings))?;
+        @if !report.warnings.is_empty() {
+            (section("Warn", "Warnings about the documents", diagnostics(report.warnings)))
         }
-        if !plan.waves.is_empty() {
-            section(out, "", "Waves", |out| waves(out, plan))?;
+        @if !plan.waves.is_empty() {
+            (section("", "Waves", waves(plan)))
         }
-        let (now, facts) = (words::instant(plan.now, plan.timezone), words::facts(&report.facts, plan.now));
-        write!(out, "<footer>Plan <code>{}</code> as at {now}. Facts: {}.", plan.id, Text(&facts))?;
-        report.facts.notes.iter().try_for_each(|note| write!(out, "<br>{}", Prose(note)))?;
-        writeln!(out, "</footer>")
-    })
+        footer {
+            "Plan " code { (plan.id) } " as at " (words::instant(plan.now, plan.timezone)) ". "
+            "Facts: " (text(&words::facts(&report.facts, plan.now))) "."
+            @for note in &report.facts.notes { br; (prose(note)) }
+        } "\n"
+    };
+    write_page(out, &format!("{:?}", plan.verdict), &words::capitalised(&words::headline(plan)), body)
 }
 
 pub fn write_invalid(out: &mut impl Write, found: &[Diagnostic]) -> io::Result<()> {
-    page(out, "Invalid", "The inputs have errors, so there is no plan.", |out| {
-        section(out, "Deny", "Errors", |out| diagnostics(out, found))
-    })
+    let body = section("Deny", "Errors", diagnostics(found));
+    write_page(out, "Invalid", "The inputs have errors, so there is no plan.", body)
 }
 
-fn page(
-    out: &mut impl Write,
-    verdict: &str,
-    headline: &str,
-    content: impl FnOnce(&mut String) -> fmt::Result,
-) -> io::Result<()> {
-    let mut body = String::new();
-    content(&mut body).map_err(io::Error::other)?;
-    write!(
-        out,
-        r#"<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{verdict} · talgate plan</title>
-<style>
-{STYLE}</style>
-</head>
-<body><main>
-<header class="{verdict}"><p class="brand">talgate plan</p><h1><span>{verdict}</span> {}</h1></header>
-{body}</main></body>
-</html>
-"#,
-        Text(headline)
-    )
+fn write_page(out: &mut impl Write, verdict: &str, headline: &str, body: Markup) -> io::Result<()> {
+    let page = html! {
+        (PreEscaped("<!doctype html>\n"))
+        html lang="en" { "\n"
+            head { "\n"
+                meta charset="utf-8"; "\n"
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'"; "\n"
+                meta name="viewport" content="width=device-width, initial-scale=1"; "\n"
+                title { (verdict) " · talgate plan" } "\n"
+                style { "\n" (PreEscaped(STYLE)) } "\n"
+            } "\n"
+            body {
+                main { "\n"
+                    header class=(verdict) {
+                        p class="brand" { "talgate plan" }
+                        h1 { span { (verdict) } " " (text(headline)) }
+                    } "\n"
+                    (body)
+                }
+            } "\n"
+        } "\n"
+    };
+    out.write_all(page.into_string().as_bytes())
 }
 
-fn section(
-    out: &mut String,
-    class: &str,
-    title: &str,
-    content: impl FnOnce(&mut String) -> fmt::Result,
-) -> fmt::Result {
-    writeln!(out, r#"<section class="{class}"><h2>{title}</h2>"#)?;
-    content(out)?;
-    writeln!(out, "</section>")
+fn section(class: &str, title: &str, content: Markup) -> Markup {
+    html! { section class=(class) { h2 { (title) } "\n" (content) } "\n" }
 }
 
-fn figures(out: &mut String, plan: &Plan) -> fmt::Result {
+fn figures(plan: &Plan) -> Markup {
     let mut figures = Vec::new();
     for upgrade in &plan.upgrades {
         let kind = upgrade.kind.trim_end_matches("Upgrade");
@@ -133,109 +122,127 @@ fn figures(out: &mut String, plan: &Plan) -> fmt::Result {
             fold(plan.in_flight.iter().map(|it| &it.node), 3),
         ));
     }
-    write!(out, r#"<dl class="figures">"#)?;
-    for (name, value, detail) in figures {
-        write!(out, "<div><dt>{name}</dt><dd><b>{value}</b> {}</dd></div>", Text(&detail))?;
+    html! {
+        dl class="figures" {
+            @for (name, value, detail) in figures {
+                div { dt { (name) } dd { b { (value) } " " (text(&detail)) } }
+            }
+        } "\n"
+        @if let Some(reach) = words::reach(plan) { p { (reach) } "\n" }
     }
-    writeln!(out, "</dl>")?;
-    words::reach(plan).iter().try_for_each(|reach| writeln!(out, "<p>{reach}</p>"))
 }
 
-fn title(out: &mut String, name: &str, source: Option<&Position>) -> fmt::Result {
+fn title(name: &str, source: Option<&Position>) -> Markup {
     let source = source.map(ToString::to_string).unwrap_or_default();
-    write!(out, r#"<h3>{} <small>{}</small></h3>"#, Text(name), Text(&source))
+    html! { h3 { (text(name)) " " small { (text(&source)) } } }
 }
 
-fn diff(out: &mut String, lines: &[String]) -> fmt::Result {
-    lines.iter().try_for_each(|line| {
-        let tag = if line.starts_with('+') { "ins" } else { "del" };
-        writeln!(out, "<{tag}>{}</{tag}>", Text(line))
-    })
-}
-
-fn compared(out: &mut String, comparison: &Comparison, plan: &Plan) -> fmt::Result {
-    let difference = match comparison {
-        Comparison::Compared(difference) => difference,
-        Comparison::BaseInvalid { errors } => {
-            writeln!(out, "<p><b>{}</b></p>", comparison::BASE_INVALID)?;
-            return errors
-                .iter()
-                .try_for_each(|error| writeln!(out, "<p>{}</p>", Prose(&comparison::base_error(error))));
+fn diff(lines: &[String]) -> Markup {
+    html! {
+        @for line in lines {
+            @if line.starts_with('+') { ins { (text(line)) } } @else { del { (text(line)) } } "\n"
         }
-    };
-    writeln!(out, "<p>{}</p>", comparison::summary(difference, plan))?;
-    diff(out, &comparison::steps(difference, plan, UNFOLDED))?;
-    for change in &difference.changes {
-        write!(out, r#"<article class="{:?}">"#, change.direction)?;
-        title(out, &format!("{:?}: {}", change.direction, change.subject), change.source.as_ref())?;
-        write!(out, "<p>{}</p>", Prose(&change.message))?;
-        diff(out, &comparison::diff(change))?;
-        writeln!(out, "</article>")?;
     }
-    Ok(())
 }
 
-fn passes(out: &mut String, plan: &Plan) -> fmt::Result {
-    for (index, pass) in plan.passes.iter().enumerate() {
-        let (title, impact) = words::pass_title(pass.kind, words::waves_of(plan, index));
-        let (kind, number, reason) = (pass.kind, index + 1, words::reason(pass));
-        writeln!(
-            out,
-            r#"<article class="{kind}"><h3>{number}. {title} <small>{impact}</small></h3><p>{}</p></article>"#,
-            Prose(&reason)
-        )?;
+fn compared(comparison: &Comparison, plan: &Plan) -> Markup {
+    match comparison {
+        Comparison::BaseInvalid { errors } => html! {
+            p { b { (comparison::BASE_INVALID) } } "\n"
+            @for error in errors { p { (prose(&comparison::base_error(error))) } "\n" }
+        },
+        Comparison::Compared(difference) => html! {
+            p { (comparison::summary(difference, plan)) } "\n"
+            (diff(&comparison::steps(difference, plan, UNFOLDED)))
+            @for change in &difference.changes {
+                @let direction = format!("{:?}", change.direction);
+                article class=(direction) {
+                    (title(&format!("{direction}: {}", change.subject), change.source.as_ref()))
+                    p { (prose(&change.message)) }
+                    (diff(&comparison::diff(change)))
+                } "\n"
+            }
+        },
     }
-    Ok(())
 }
 
-fn rule(out: &mut String, plan: &Plan, findings: &[Finding]) -> fmt::Result {
-    write!(out, "<article>")?;
-    title(out, &findings[0].rule, annotations::places(plan, &findings[0]).first().copied())?;
-    for (index, finding) in findings.iter().enumerate() {
-        if index == UNFOLDED {
-            write!(out, "<details><summary>{}</summary>", count(findings.len() - UNFOLDED, "more message"))?;
+fn passes(plan: &Plan) -> Markup {
+    html! {
+        @for (index, pass) in plan.passes.iter().enumerate() {
+            @let (title, impact) = words::pass_title(pass.kind, words::waves_of(plan, index));
+            article class=(pass.kind) {
+                h3 { (index + 1) ". " (title) " " small { (impact) } }
+                p { (prose(&words::reason(pass))) }
+            } "\n"
         }
-        write!(out, "<p>{}</p>", Prose(&finding.message))?;
-        let until = finding.until.map(|until| format!("Until {}", words::instant(until, plan.timezone)));
-        for detail in until.into_iter().chain(words::seen(finding)) {
-            write!(out, r#"<p class="detail">{}</p>"#, Text(&detail))?;
+    }
+}
+
+fn rules(plan: &Plan, findings: &[Finding]) -> Markup {
+    html! {
+        @for findings in words::by_rule(findings) {
+            @let (shown, folded) = findings.split_at(findings.len().min(UNFOLDED));
+            article {
+                (title(&findings[0].rule, annotations::places(plan, &findings[0]).first().copied()))
+                (messages(plan, shown))
+                @if !folded.is_empty() {
+                    details { summary { (count(folded.len(), "more message")) } (messages(plan, folded)) }
+                }
+            } "\n"
         }
-        write!(out, r#"<div class="detail">"#)?;
-        nodes(out, &finding.nodes)?;
-        write!(out, "</div>")?;
-    }
-    writeln!(out, "{}</article>", if findings.len() > UNFOLDED { "</details>" } else { "" })
-}
-
-fn nodes(out: &mut String, names: &[impl AsRef<str>]) -> fmt::Result {
-    let (some, all) = (fold(names, UNFOLDED), fold(names, usize::MAX));
-    match names.len() > UNFOLDED {
-        true => write!(out, "<details><summary>{}</summary>{}</details>", Text(&some), Text(&all)),
-        false => write!(out, "{}", Text(&all)),
     }
 }
 
-fn diagnostics(out: &mut String, diagnostics: &[Diagnostic]) -> fmt::Result {
-    annotations::of_diagnostics(diagnostics).iter().try_for_each(|remark| {
-        write!(out, "<article>")?;
-        title(out, &remark.title, remark.source.as_ref())?;
-        writeln!(out, "<p>{}</p></article>", Prose(&remark.message))
-    })
+fn messages(plan: &Plan, findings: &[Finding]) -> Markup {
+    html! {
+        @for finding in findings {
+            p { (prose(&finding.message)) }
+            @if let Some(until) = finding.until {
+                p class="detail" { "Until " (words::instant(until, plan.timezone)) }
+            }
+            @if let Some(seen) = words::seen(finding) { p class="detail" { (text(&seen)) } }
+            div class="detail" { (nodes(&finding.nodes)) }
+        }
+    }
 }
 
-fn waves(out: &mut String, plan: &Plan) -> fmt::Result {
-    write!(out, "<details><summary>{}, as a table</summary><table><thead><tr>", count(plan.waves.len(), "wave"))?;
-    for name in ["Wave", "Starts", "Step", "Stage", "Nodes", "Waits for"] {
-        write!(out, r#"<th scope="col">{name}</th>"#)?;
+fn nodes(names: &[impl AsRef<str>]) -> Markup {
+    let all = text(&fold(names, usize::MAX));
+    html! {
+        @if names.len() > UNFOLDED { details { summary { (text(&fold(names, UNFOLDED))) } (all) } } @else { (all) }
     }
-    writeln!(out, "</tr></thead><tbody>")?;
-    for (index, wave) in plan.waves.iter().enumerate() {
-        let start = wave.start.map_or("not known".to_owned(), |start| words::instant(start, plan.timezone));
-        let (step, _) = words::pass_title(plan.passes[wave.pass].kind, std::slice::from_ref(wave));
-        let stage = Text(wave.stage.as_deref().unwrap_or_default());
-        write!(out, "<tr><td>{}</td><td>{start}</td><td>{step}</td><td>{stage}</td><td>", index + 1)?;
-        nodes(out, &wave.steps.iter().map(|step| &step.node).collect::<Vec<_>>())?;
-        writeln!(out, "</td><td>{}</td></tr>", Text(&wave.after.join(", ")))?;
+}
+
+fn diagnostics(diagnostics: &[Diagnostic]) -> Markup {
+    html! {
+        @for found in annotations::of_diagnostics(diagnostics) {
+            article { (title(&found.title, found.source.as_ref())) p { (prose(&found.message)) } } "\n"
+        }
     }
-    writeln!(out, "</tbody></table></details>")
+}
+
+fn waves(plan: &Plan) -> Markup {
+    let headings = ["Wave", "Starts", "Step", "Stage", "Nodes", "Waits for"];
+    html! {
+        details {
+            summary { (count(plan.waves.len(), "wave")) ", as a table" }
+            table {
+                thead { tr { @for name in headings { th scope="col" { (name) } } } }
+                tbody { "\n"
+                    @for (index, wave) in plan.waves.iter().enumerate() {
+                        @let start = wave.start.map(|start| words::instant(start, plan.timezone));
+                        @let (step, _) = words::pass_title(plan.passes[wave.pass].kind, std::slice::from_ref(wave));
+                        tr {
+                            td { (index + 1) }
+                            td { (start.as_deref().unwrap_or("not known")) }
+                            td { (step) }
+                            td { (text(wave.stage.as_deref().unwrap_or_default())) }
+                            td { (nodes(&wave.steps.iter().map(|step| &step.node).collect::<Vec<_>>())) }
+                            td { (text(&wave.after.join(", "))) }
+                        } "\n"
+                    }
+                }
+            }
+        } "\n"
+    }
 }

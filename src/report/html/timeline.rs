@@ -1,14 +1,15 @@
 //! Nodes against time, as SVG.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt::{self, Write};
 use std::ops::Range;
 
+use maud::{Markup, PreEscaped, html};
+
 use super::axis::Axis;
-use super::escape::{Prose, Text};
+use super::escape::{prose, text};
 use super::lane::Lane;
 use crate::api::time::Time;
-use crate::plan::{Plan, Wave};
+use crate::plan::{Plan, PlannedStep, Wave};
 use crate::report::Report;
 use crate::report::words::{self, clip, count, fold};
 
@@ -16,6 +17,8 @@ const WIDTH: f64 = 1120.0;
 /// Where the plot starts and ends.
 const LEFT: f64 = 176.0;
 const RIGHT: f64 = WIDTH - 16.0;
+/// Where the labels left of the plot end.
+const LABELS: f64 = LEFT - 12.0;
 const AXIS_HEIGHT: f64 = 44.0;
 const LANE: f64 = 20.0;
 const MOST_LANES: usize = 6;
@@ -35,7 +38,7 @@ struct Timeline<'a> {
     plot: Range<f64>,
 }
 
-pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
+pub fn render(report: &Report<'_>) -> Markup {
     let plan = report.plan;
     let busy: Vec<_> = plan.waves.iter().map_while(|wave| Some(wave.start?..wave.end?)).collect();
     let untimed = plan.waves.len() - busy.len();
@@ -61,30 +64,37 @@ pub fn write(out: &mut String, report: &Report<'_>) -> fmt::Result {
     let plot = top..top + row_height * nodes.len() as f64;
     let timeline = Timeline { plan, axis, columns, nodes, rows, row_height, plot };
 
-    let height = timeline.plot.end + 26.0;
-    writeln!(out, r#"<div class="scroll" tabindex="0" role="group" aria-label="Timeline">"#)?;
-    writeln!(
-        out,
-        r#"<svg viewBox="0 0 {WIDTH} {height:.0}" role="img" aria-label="Nodes against time. The table of waves below says the same.">"#
-    )?;
-    timeline.names(out)?;
-    timeline.axis(out)?;
-    lanes.iter().take(MOST_LANES).enumerate().try_for_each(|(index, lane)| timeline.lane(out, index, lane))?;
-    if untimed > 0 {
-        let (x, width, height) = (divide + 8.0, RIGHT - divide - 8.0, timeline.plot.end - AXIS_HEIGHT + 4.0);
-        writeln!(
-            out,
-            r#"<rect class="open" x="{x:.1}" y="{AXIS_HEIGHT}" width="{width:.1}" height="{height:.1}" rx="6"/>"#
-        )?;
-        writeln!(out, r#"<text class="day" x="{x:.1}" y="16">Once the holds clear</text>"#)?;
-        writeln!(out, r#"<text x="{x:.1}" y="34">The order is known, the times are not.</text>"#)?;
+    let view_box = format!("0 0 {WIDTH} {:.0}", timeline.plot.end + 26.0);
+    let label = "Nodes against time. The table of waves below says the same.";
+    html! {
+        div class="scroll" tabindex="0" role="group" aria-label="Timeline" { "\n"
+            svg viewBox=(view_box) role="img" aria-label=(label) { "\n"
+                (timeline.names())
+                (timeline.ticks())
+                (timeline.waits())
+                @for (index, lane) in lanes.iter().take(MOST_LANES).enumerate() { (timeline.lane(index, lane)) }
+                @if untimed > 0 { (timeline.untimed_area(divide)) }
+                @if held { (timeline.holds()) }
+                @for (wave, x) in plan.waves.iter().zip(&timeline.columns) { (timeline.wave(wave, x)) }
+            }
+        } "\n"
+        (timeline.legend(&lanes))
     }
-    if held {
-        timeline.holds(out)?;
-    }
-    plan.waves.iter().zip(&timeline.columns).try_for_each(|(wave, x)| timeline.wave(out, wave, x))?;
-    writeln!(out, "</svg></div>")?;
-    timeline.legend(out, &lanes)
+}
+
+/// A coordinate, to a tenth of a pixel.
+fn px(value: f64) -> String {
+    format!("{value:.1}")
+}
+
+/// maud ends an element that has no content with `>`, as in HTML. In SVG, that would leave it open.
+fn self_closing(PreEscaped(mut element): Markup) -> Markup {
+    element.insert(element.len() - 1, '/');
+    PreEscaped(element)
+}
+
+fn line(class: &str, path: &str) -> Markup {
+    self_closing(html! { path class=(class) d=(path); })
 }
 
 impl Timeline<'_> {
@@ -92,153 +102,166 @@ impl Timeline<'_> {
         self.plot.start + self.row_height * row as f64
     }
 
-    /// Where rows are too thin for every name, some stand for the rest.
-    fn names(&self, out: &mut String) -> fmt::Result {
-        let every = if self.row_height >= LINE { 1 } else { (1.75 * LINE / self.row_height).ceil() as usize };
-        for (row, (name, _)) in self.nodes.iter().enumerate().step_by(every) {
-            let (x, y) = (LEFT - 12.0, self.y(row) + self.row_height / 2.0);
-            writeln!(out, r#"<path class="row" d="M{LEFT} {y:.1}H{RIGHT}"/>"#)?;
-            writeln!(out, r#"<text class="node" x="{x}" y="{:.1}">{}</text>"#, y + 4.0, Text(&tail(name, 21)))?;
-        }
-        let mut row = 0;
-        for stage in self.nodes.chunk_by(|a, b| a.1.stage == b.1.stage) {
-            if row > 0 {
-                writeln!(out, r#"<path class="stage" d="M0 {:.1}H{RIGHT}"/>"#, self.y(row))?;
+    fn has_tall_rows(&self) -> bool {
+        self.row_height >= LINE
+    }
+
+    /// Where rows are too thin for every name, only some are named. A line divides the stages.
+    fn names(&self) -> Markup {
+        let every = if self.has_tall_rows() { 1 } else { (1.75 * LINE / self.row_height).ceil() as usize };
+        let new_stages = (1..self.nodes.len()).filter(|&row| self.nodes[row - 1].1.stage != self.nodes[row].1.stage);
+        html! {
+            @for (row, (name, _)) in self.nodes.iter().enumerate().step_by(every) {
+                @let y = self.y(row) + self.row_height / 2.0;
+                (line("row", &format!("M{LEFT} {y:.1}H{RIGHT}"))) "\n"
+                text class="node" x=(LABELS) y=(px(y + 4.0)) { (text(&tail(name, 21))) } "\n"
             }
-            row += stage.len();
+            @for row in new_stages { (line("stage", &format!("M0 {:.1}H{RIGHT}", self.y(row)))) "\n" }
         }
-        Ok(())
     }
 
-    fn lane(&self, out: &mut String, index: usize, lane: &Lane<'_>) -> fmt::Result {
-        let (kind, y) = (lane.kind, AXIS_HEIGHT + LANE * index as f64);
-        writeln!(out, r#"<g class="{kind}"><title>{}: {}</title>"#, Text(lane.id), Text(&lane.description))?;
-        writeln!(
-            out,
-            r#"<text class="lane" x="{}" y="{}">{}</text>"#,
-            LEFT - 12.0,
-            y + 13.0,
-            Text(&tail(lane.id, 26))
-        )?;
-        for span in &lane.spans {
-            let x = self.axis.x(span.start);
-            let (width, height) = ((self.axis.x(span.end) - x).max(0.6), self.plot.end - y - 6.0);
-            let place = format!(r#"x="{x:.1}" y="{}" width="{width:.1}""#, y + 6.0);
-            writeln!(out, r#"<rect class="shade" {place} height="{height:.1}"/><rect {place} height="6"/>"#)?;
+    fn lane(&self, index: usize, lane: &Lane<'_>) -> Markup {
+        let y = AXIS_HEIGHT + LANE * index as f64;
+        let (top, height) = (y + 6.0, px(self.plot.end - y - 6.0));
+        html! {
+            g class=(lane.kind) {
+                title { (text(lane.id)) ": " (text(&lane.description)) } "\n"
+                text class="lane" x=(LABELS) y=(y + 13.0) { (text(&tail(lane.id, 26))) } "\n"
+                @for span in &lane.spans {
+                    @let x = self.axis.x(span.start);
+                    @let width = px((self.axis.x(span.end) - x).max(0.6));
+                    (self_closing(html! { rect class="shade" x=(px(x)) y=(top) width=(width) height=(height); }))
+                    (self_closing(html! { rect x=(px(x)) y=(top) width=(width) height="6"; })) "\n"
+                }
+            } "\n"
         }
-        writeln!(out, "</g>")
     }
 
-    fn axis(&self, out: &mut String) -> fmt::Result {
+    fn ticks(&self) -> Markup {
         let local = |time: Time, format| time.with_timezone(&self.plan.timezone).format(format).to_string();
-        let (bottom, mut day, mut free) = (self.plot.end, String::new(), 0.0);
         let end = self.axis.0.last().map_or(RIGHT, |stretch| stretch.x.end);
-        for tick in self.axis.ticks(self.plan.timezone) {
-            let x = self.axis.x(tick);
-            writeln!(out, r#"<path class="tick" d="M{x:.1} {}V{bottom:.1}"/>"#, AXIS_HEIGHT - 4.0)?;
-            writeln!(out, r#"<text class="middle" x="{x:.1}" y="34">{}</text>"#, local(tick, "%H:%M"))?;
-            if local(tick, "%a %-d %b") != day && x >= free && x < end - 48.0 {
-                (day, free) = (local(tick, "%a %-d %b"), x + 72.0);
-                writeln!(out, r#"<text class="day" x="{:.1}" y="16">{day}</text>"#, x - 16.0)?;
+        // A day is named at its first tick that has space for the name.
+        let (mut named, mut free_from) = (String::new(), 0.0);
+        let ticks = self.axis.ticks(self.plan.timezone).into_iter().map(|tick| {
+            let (x, day) = (self.axis.x(tick), local(tick, "%a %-d %b"));
+            let day = Some(day).filter(|day| *day != named && x >= free_from && x < end - 48.0);
+            if let Some(day) = &day {
+                (named, free_from) = (day.clone(), x + 72.0);
+            }
+            (x, local(tick, "%H:%M"), day)
+        });
+        html! {
+            @for (x, time, day) in ticks {
+                (line("tick", &format!("M{x:.1} {}V{:.1}", AXIS_HEIGHT - 4.0, self.plot.end))) "\n"
+                text class="middle" x=(px(x)) y="34" { (time) } "\n"
+                @if let Some(day) = day { text class="day" x=(px(x - 16.0)) y="16" { (day) } "\n" }
             }
         }
-        for (x, wait) in self.axis.0.iter().filter_map(|stretch| Some((&stretch.x, stretch.wait?))) {
-            let (width, wait, height) = (x.end - x.start, words::roughly(wait), bottom - AXIS_HEIGHT);
-            let place = format!(r#"x="{:.1}" y="{AXIS_HEIGHT}" width="{width:.1}" height="{height:.1}""#, x.start);
-            writeln!(out, r#"<rect class="wait" {place}><title>Nothing runs for {wait}</title></rect>"#)?;
-            if width >= 44.0 {
-                writeln!(
-                    out,
-                    r#"<text class="middle" x="{:.1}" y="{:.1}">{wait}</text>"#,
-                    x.start + width / 2.0,
-                    bottom + 18.0
-                )?;
-            }
-        }
-        Ok(())
     }
 
-    /// A mark at the start of each wave that waited, with the rule where there is room.
-    fn holds(&self, out: &mut String) -> fmt::Result {
+    /// The stretches in which nothing runs, which are not to scale.
+    fn waits(&self) -> Markup {
+        let waits = self.axis.0.iter().filter_map(|stretch| Some((&stretch.x, words::roughly(stretch.wait?))));
+        let (top, height) = (AXIS_HEIGHT, px(self.plot.end - AXIS_HEIGHT));
+        html! {
+            @for (x, wait) in waits {
+                @let width = x.end - x.start;
+                rect class="wait" x=(px(x.start)) y=(top) width=(px(width)) height=(height) {
+                    title { "Nothing runs for " (wait) }
+                } "\n"
+                @if width >= 44.0 {
+                    text class="middle" x=(px(x.start + width / 2.0)) y=(px(self.plot.end + 18.0)) { (wait) } "\n"
+                }
+            }
+        }
+    }
+
+    /// The frame around the waves whose times are not known, right of `divide`.
+    fn untimed_area(&self, divide: f64) -> Markup {
+        let (x, y) = (px(divide + 8.0), AXIS_HEIGHT);
+        let (width, height) = (px(RIGHT - divide - 8.0), px(self.plot.end - AXIS_HEIGHT + 4.0));
+        html! {
+            (self_closing(html! { rect class="open" x=(x) y=(y) width=(width) height=(height) rx="6"; })) "\n"
+            text class="day" x=(x) y="16" { "Once the holds clear" } "\n"
+            text x=(x) y="34" { "The order is known, the times are not." } "\n"
+        }
+    }
+
+    /// A mark at the start of each wave that waited, with the rule if there is space for it.
+    fn holds(&self) -> Markup {
         let y = self.plot.start - 16.0;
-        writeln!(out, r#"<text class="lane" x="{}" y="{:.1}">waits for</text>"#, LEFT - 12.0, y + 4.0)?;
         let held: Vec<_> =
             self.plan.waves.iter().zip(&self.columns).filter(|(wave, _)| !wave.after.is_empty()).collect();
-        for (index, (wave, x)) in held.iter().enumerate() {
+        let marks = held.iter().enumerate().map(|(index, (wave, x))| {
             let (x, rules) = (x.start, wave.after.join(", "));
-            writeln!(
-                out,
-                r#"<path class="hold" d="M{x:.1} {:.1}l5 5-5 5-5-5z"><title>{}</title></path>"#,
-                y - 5.0,
-                Text(&rules)
-            )?;
-            let room = (held.get(index + 1).map_or(WIDTH, |(_, next)| next.start) - x - 16.0) / 6.0;
-            let short = || fold(wave.after.iter().filter_map(|id| id.rsplit('/').next()), 2);
-            if let Some(label) = [rules.clone(), short()].iter().find(|label| label.chars().count() as f64 <= room) {
-                writeln!(out, r#"<text class="held" x="{:.1}" y="{:.1}">{}</text>"#, x + 9.0, y + 4.0, Text(label))?;
+            let space = (held.get(index + 1).map_or(WIDTH, |(_, next)| next.start) - x - 16.0) / 6.0;
+            let short = fold(wave.after.iter().filter_map(|id| id.rsplit('/').next()), 2);
+            let label = [rules.clone(), short].into_iter().find(|label| label.chars().count() as f64 <= space);
+            (x, rules, label)
+        });
+        html! {
+            text class="lane" x=(LABELS) y=(px(y + 4.0)) { "waits for" } "\n"
+            @for (x, rules, label) in marks {
+                path class="hold" d=(format!("M{x:.1} {:.1}l5 5-5 5-5-5z", y - 5.0)) { title { (text(&rules)) } } "\n"
+                @if let Some(label) = label {
+                    text class="held" x=(px(x + 9.0)) y=(px(y + 4.0)) { (text(&label)) } "\n"
+                }
             }
         }
-        Ok(())
     }
 
     /// Thin rows that touch are drawn as one block, which keeps the page small at thousands of nodes.
-    fn wave(&self, out: &mut String, wave: &Wave, x: &Range<f64>) -> fmt::Result {
-        let roomy = self.row_height >= LINE;
+    fn wave(&self, wave: &Wave, x: &Range<f64>) -> Markup {
         let mut steps: Vec<_> = wave.steps.iter().map(|step| (self.rows[step.node.as_str()], step)).collect();
         steps.sort_by_key(|(row, _)| *row);
-        let when = wave.start.map_or("time not known".to_owned(), |start| words::instant(start, self.plan.timezone));
-        for block in steps.chunk_by(|a, b| !roomy && a.0 + 1 == b.0 && a.1.to == b.1.to) {
-            let (row, step) = block[0];
-            let inset = if roomy { self.row_height * 0.14 } else { 0.0 };
-            let (y, height) = (self.y(row) + inset, (self.row_height * block.len() as f64 - 2.0 * inset).max(3.0));
-            let (width, radius) = ((x.end - x.start - 1.0).max(2.0), if roomy { 4 } else { 1 });
-            let class = format!("{}{}", step.kind, if wave.start.is_none() { " untimed" } else { "" });
-            let nodes = fold(block.iter().map(|(_, step)| clip(&step.node, 64)), 4);
-            let from = words::span(block.iter().map(|(_, step)| &step.from));
-            let title = format!("{nodes}: {} {from} → {}, {when}", words::component(step.kind), step.to);
-            let place =
-                format!(r#"x="{:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" rx="{radius}""#, x.start);
-            write!(out, r#"<g class="step {class}"><title>{}</title><rect {place}/>"#, Text(&title))?;
-            // Colour alone must not tell the kinds apart.
-            let name = words::component(step.kind);
-            let labels = [format!("{name} {}", step.to), name.to_owned(), name[..1].to_owned()];
-            if let Some(label) = labels.iter().find(|it| height >= 14.0 && it.len() as f64 * 6.0 + 4.0 <= width) {
-                write!(
-                    out,
-                    r#"<text x="{:.1}" y="{:.1}">{label}</text>"#,
-                    x.start + width / 2.0,
-                    y + height / 2.0 + 4.0
-                )?;
-            }
-            writeln!(out, "</g>")?;
-        }
-        Ok(())
+        let when = wave.start.map(|start| words::instant(start, self.plan.timezone));
+        let blocks = steps.chunk_by(|a, b| !self.has_tall_rows() && a.0 + 1 == b.0 && a.1.to == b.1.to);
+        html! { @for block in blocks { (self.block(block, x, when.as_deref())) } }
     }
 
-    fn legend(&self, out: &mut String, lanes: &[Lane<'_>]) -> fmt::Result {
-        write!(out, r#"<ul class="legend">"#)?;
-        for kind in self.plan.passes.iter().map(|pass| pass.kind).collect::<BTreeSet<_>>() {
-            write!(out, r#"<li><i class="{kind}"></i>{}</li>"#, words::component(kind))?;
+    /// Steps of one wave with their rows, which follow each other.
+    fn block(&self, block: &[(usize, &PlannedStep)], x: &Range<f64>, when: Option<&str>) -> Markup {
+        let (row, step) = block[0];
+        let (inset, radius) = if self.has_tall_rows() { (self.row_height * 0.14, 4) } else { (0.0, 1) };
+        let (y, height) = (self.y(row) + inset, (self.row_height * block.len() as f64 - 2.0 * inset).max(3.0));
+        let (x, width) = (x.start, (x.end - x.start - 1.0).max(2.0));
+        let nodes = fold(block.iter().map(|(_, step)| clip(&step.node, 64)), 4);
+        let (name, from) = (words::component(step.kind), words::span(block.iter().map(|(_, step)| &step.from)));
+        let title = format!("{nodes}: {name} {from} → {}, {}", step.to, when.unwrap_or("time not known"));
+        // Colour alone must not tell the kinds apart.
+        let labels = [format!("{name} {}", step.to), name.to_owned(), name[..1].to_owned()];
+        let label = labels.iter().find(|it| height >= 14.0 && it.len() as f64 * 6.0 + 4.0 <= width);
+        html! {
+            g class={ "step " (step.kind) @if when.is_none() { " untimed" } } {
+                title { (text(&title)) }
+                (self_closing(html! { rect x=(px(x)) y=(px(y)) width=(px(width)) height=(px(height)) rx=(radius); }))
+                @if let Some(label) = label {
+                    text x=(px(x + width / 2.0)) y=(px(y + height / 2.0 + 4.0)) { (label) }
+                }
+            } "\n"
         }
-        if self.axis.0.iter().any(|stretch| stretch.wait.is_some()) {
-            write!(out, r#"<li><i class="wait"></i>A wait, not to scale</li>"#)?;
+    }
+
+    fn legend(&self, lanes: &[Lane<'_>]) -> Markup {
+        let kinds: BTreeSet<_> = self.plan.passes.iter().map(|pass| pass.kind).collect();
+        html! {
+            ul class="legend" {
+                @for kind in kinds { li { i class=(kind) {} (words::component(kind)) } }
+                @if self.axis.0.iter().any(|stretch| stretch.wait.is_some()) {
+                    li { i class="wait" {} "A wait, not to scale" }
+                }
+                @if !self.has_tall_rows() {
+                    li { (count(self.nodes.len(), "row")) ", in the order of their first step" }
+                }
+                @if !self.axis.0.is_empty() { li { "Times are estimates, in " (self.plan.timezone.name()) } }
+                @for (index, lane) in lanes.iter().enumerate() {
+                    li class="wide" {
+                        i class=(lane.kind) {} b { (text(lane.id)) } " " (prose(&lane.description))
+                        @if index >= MOST_LANES { " (not drawn)" }
+                    }
+                }
+            } "\n"
         }
-        if self.row_height < LINE {
-            write!(out, "<li>{}, in the order of their first step</li>", count(self.nodes.len(), "row"))?;
-        }
-        if !self.axis.0.is_empty() {
-            write!(out, "<li>Times are estimates, in {}</li>", self.plan.timezone.name())?;
-        }
-        for (index, Lane { id, kind, description, .. }) in lanes.iter().enumerate() {
-            let drawn = if index < MOST_LANES { "" } else { " (not drawn)" };
-            write!(
-                out,
-                r#"<li class="wide"><i class="{kind}"></i><b>{}</b> {}{drawn}</li>"#,
-                Text(id),
-                Prose(description)
-            )?;
-        }
-        writeln!(out, "</ul>")
     }
 }
 

@@ -21,11 +21,11 @@ const SMALL: usize = 3_000;
 const LARGE: usize = 14_000;
 
 #[derive(Default)]
-struct Page(String);
+struct MarkdownPage(String);
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
-    let mut page = Page::default();
+    let mut page = MarkdownPage::default();
     page.verdict(plan);
     if let Some(comparison) = report.comparison {
         page.comparison(comparison, plan);
@@ -47,14 +47,14 @@ pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
-    let mut page = Page::default();
+    let mut page = MarkdownPage::default();
     page.paragraph("## ❌ talgate: Invalid");
     page.paragraph(&format!("The inputs have {}, so there is no plan.", count(errors, "error")));
     page.diagnostics(diagnostics, ROOM);
     out.write_all(page.0.as_bytes())
 }
 
-impl Page {
+impl MarkdownPage {
     fn paragraph(&mut self, text: &str) {
         self.0 += text.trim_end();
         self.0 += "\n\n";
@@ -170,12 +170,12 @@ impl Page {
     }
 
     fn diagnostics(&mut self, diagnostics: &[Diagnostic], bytes: usize) {
-        let items = annotations::of_diagnostics(diagnostics).into_iter().map(|remark| {
+        let items = annotations::of_diagnostics(diagnostics).into_iter().map(|annotation| {
             format!(
                 "- **{:?}**{}: {}\n",
-                remark.level,
-                place(remark.source.as_ref()),
-                prose(&remark.message.replace('\n', " — "))
+                annotation.level,
+                place(annotation.source.as_ref()),
+                prose(&annotation.message.replace('\n', " — "))
             )
         });
         self.list(bytes, items);

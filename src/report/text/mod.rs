@@ -133,17 +133,17 @@ impl<W: Write> Printer<'_, W> {
         };
         let stage = wave.stage.as_ref().filter(|_| previous.is_none_or(|previous| previous.stage != wave.stage));
         let after = (!wave.after.is_empty()).then(|| format!("after {}", fold(&wave.after, 2)));
-        let remarks: Vec<_> = stage.map(|stage| format!("stage {stage}")).into_iter().chain(after).collect();
-        let remarks = if remarks.is_empty() {
+        let details: Vec<_> = stage.map(|stage| format!("stage {stage}")).into_iter().chain(after).collect();
+        let details = if details.is_empty() {
             String::new()
         } else {
-            format!("  {DIM}({}){DIM:#}", printable(&remarks.join(", ")))
+            format!("  {DIM}({}){DIM:#}", printable(&details.join(", ")))
         };
         if !self.verbose {
             let nodes = self.names(wave.steps.iter().map(|step| &step.node).collect(), 4);
-            return writeln!(self.out, "   {when:<31}  {nodes}{remarks}");
+            return writeln!(self.out, "   {when:<31}  {nodes}{details}");
         }
-        writeln!(self.out, "   {}{remarks}", when.trim_start())?;
+        writeln!(self.out, "   {}{details}", when.trim_start())?;
         for step in &wave.steps {
             let detail = step
                 .image

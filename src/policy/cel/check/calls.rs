@@ -5,18 +5,22 @@ use std::ops::Range;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, operators};
 
-use super::{Checker, common_type, macros};
+use super::checker::{Checker, common_type};
+use super::macros;
 use crate::api::closest;
+use crate::policy::cel::compare_op::CompareOp;
+use crate::policy::cel::problem::Problem;
+use crate::policy::cel::schema;
+use crate::policy::cel::scope::ExprSite;
 use crate::policy::cel::signatures::{SIGNATURES, Signature, overloads, spell};
-use crate::policy::cel::term::{Access, Op, Relation, Term};
+use crate::policy::cel::term::{Access, Op, Term};
 use crate::policy::cel::types::Type;
-use crate::policy::cel::{Place, Problem, schema};
 
 const NAMESPACES: &[&str] = &["catalog", "cel", "lists", "math", "optional", "sets", "strings"];
 
 impl Checker<'_> {
     pub(super) fn call(&mut self, tree: &IdedExpr, call: &CallExpr, bytes: Range<usize>) -> Term {
-        let at = self.places.name(tree);
+        let at = self.ranges.name(tree);
         let name = call.func_name.trim_start_matches('.');
         let Some(target) = call.target.as_deref() else {
             if name == "has" {
@@ -26,7 +30,7 @@ impl Checker<'_> {
             return self.function(name, false, args, at, bytes);
         };
         let namespace = self.global(target).filter(|namespace| NAMESPACES.contains(namespace));
-        match namespace.filter(|&namespace| namespace != "catalog" || self.place != Place::HealthCheck) {
+        match namespace.filter(|&namespace| namespace != "catalog" || self.site != ExprSite::HealthCheck) {
             Some("cel") if name == "bind" => self.bind(&call.args, bytes),
             Some(namespace) => {
                 let mut args = self.terms(&call.args);
@@ -48,7 +52,7 @@ impl Checker<'_> {
     fn has(&mut self, args: &[IdedExpr], bytes: Range<usize>) -> Term {
         match args {
             [tree @ IdedExpr { expr: Expr::Select(select), .. }] => {
-                self.select(&select.operand, &select.field, self.places.name(tree), Access::Has, bytes)
+                self.select(&select.operand, &select.field, self.ranges.name(tree), Access::Has, bytes)
             }
             _ => self.refuse(
                 Problem::new(bytes, "has() takes one field, as in `has(node.etcd)`")
@@ -103,8 +107,8 @@ impl Checker<'_> {
     fn simplify(&mut self, signature: &'static Signature, args: Vec<Term>, ty: Type, bytes: Range<usize>) -> Term {
         let on_version = args.first().is_some_and(|arg| arg.ty == Type::Version);
         match (signature.name, schema::VERSION.field(signature.name)) {
-            ("isLessThan", _) if on_version => self.comparison(Relation::Less, args, bytes),
-            ("isGreaterThan", _) if on_version => self.comparison(Relation::Greater, args, bytes),
+            ("isLessThan", _) if on_version => self.comparison(CompareOp::Less, args, bytes),
+            ("isGreaterThan", _) if on_version => self.comparison(CompareOp::Greater, args, bytes),
             (_, Some(field)) if on_version => Term::new(Op::Field(field, Access::Get), args, ty, bytes),
             _ => self.fold(Term::new(Op::Call(signature), args, ty, bytes)),
         }
@@ -123,9 +127,9 @@ fn no_overload(name: &str, is_method: bool, args: &[&Type], at: Range<usize>, by
         let functions = SIGNATURES.iter().map(|signature| signature.name).chain(macros::names()).chain(["has"]);
         return match (name, closest(name, functions)) {
             _ if is_field => problem.help(format!("`{name}` is a field; leave out the parentheses")),
-            ("len" | "length" | "count", _) => problem.help("did you mean `size`?"),
-            ("any" | "some", _) => problem.help("did you mean `exists`?"),
-            (_, Some(function)) => problem.help(format!("did you mean `{function}`?")),
+            ("len" | "length" | "count", _) => problem.suggest("size"),
+            ("any" | "some", _) => problem.suggest("exists"),
+            (_, Some(function)) => problem.suggest(function),
             _ => problem,
         };
     }

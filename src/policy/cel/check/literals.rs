@@ -4,13 +4,30 @@ use std::sync::Arc;
 
 use chrono::FixedOffset;
 
-use super::{Checker, common_type};
-use crate::api::closest;
-use crate::policy::cel::datum::World;
-use crate::policy::cel::plain::{self, Program};
-use crate::policy::cel::term::{Literal, Op, Term};
+use super::checker::{Checker, common_type};
+use crate::api::{Minor, VersionError, closest};
+use crate::policy::cel::bindings::Activation;
+use crate::policy::cel::key::Key;
+use crate::policy::cel::patterns::PatternError;
+use crate::policy::cel::plain;
+use crate::policy::cel::problem::Problem;
+use crate::policy::cel::range::RangeError;
+use crate::policy::cel::term::{Literal, Op, PlainProgram, Term};
 use crate::policy::cel::types::{Notation, Type};
-use crate::policy::cel::{Key, Problem};
+
+#[derive(Debug, thiserror::Error)]
+enum LiteralError {
+    #[error(transparent)]
+    Version(VersionError),
+    #[error(transparent)]
+    Pattern(PatternError),
+    #[error(transparent)]
+    Range(RangeError),
+    #[error("`{0}` is not a time zone, such as Europe/Berlin, UTC or +01:00")]
+    Zone(String),
+    #[error("the value is never `{0}`")]
+    NotInEnum(String),
+}
 
 impl Checker<'_> {
     /// Adapts each of two terms to the other's type.
@@ -31,21 +48,24 @@ impl Checker<'_> {
         }
         let Some(text) = term.literal_text() else { return };
         let parsed = match wanted {
-            Type::Version => text.parse().map(Literal::Version),
-            Type::Written(Notation::Regex) => self.scope.patterns.get(text).map(Literal::Regex),
-            Type::Written(Notation::Range) => text.parse().map(|range| Literal::Range(Arc::new(range))),
+            Type::Version => text.parse().map(Literal::Version).map_err(LiteralError::Version),
+            Type::Written(Notation::Regex) => {
+                self.scope.patterns.get(text).map(Literal::Regex).map_err(LiteralError::Pattern)
+            }
+            Type::Written(Notation::Range) => {
+                text.parse().map(Arc::new).map(Literal::Range).map_err(LiteralError::Range)
+            }
             Type::Written(Notation::Zone) if is_offset(text) => return,
-            Type::Written(Notation::Zone) => text
-                .parse()
-                .map(Literal::Zone)
-                .map_err(|_| format!("`{text}` is not a time zone, such as Europe/Berlin, UTC or +01:00")),
-            Type::Enum(values) if !values.contains(&text) => Err(format!("the value is never `{text}`")),
+            Type::Written(Notation::Zone) => {
+                text.parse().map(Literal::Zone).map_err(|_| LiteralError::Zone(text.to_owned()))
+            }
+            Type::Enum(values) if !values.contains(&text) => Err(LiteralError::NotInEnum(text.to_owned())),
             _ => return,
         };
         match parsed {
             Ok(literal) => term.op = Op::Literal(literal),
-            Err(message) => {
-                self.problems.push(Problem { bytes: term.bytes.clone(), message, help: advice(text, wanted) });
+            Err(error) => {
+                self.problems.push(with_advice(Problem::new(term.bytes.clone(), error.to_string()), text, wanted));
                 term.op = Op::Invalid;
             }
         }
@@ -60,7 +80,7 @@ impl Checker<'_> {
         if !parses || !term.args.iter().all(|arg| matches!(arg.op, Op::Literal(_))) {
             return term;
         }
-        let literal = match Program::new(&term, self.source).run(World::default(), plain::key) {
+        let literal = match PlainProgram::new(&term, self.source).run(Activation::default(), plain::key) {
             Ok(Key::Duration(duration)) => Literal::Duration(duration),
             Ok(Key::Time(time)) => Literal::Time(time),
             Ok(Key::Version(version)) => Literal::Version(version),
@@ -79,19 +99,19 @@ fn is_offset(text: &str) -> bool {
     signed.len() == "+01:00".len() && text.contains(':') && signed.parse::<FixedOffset>().is_ok()
 }
 
-fn advice(text: &str, wanted: &Type) -> Option<String> {
-    let suggestion = |choice| format!("did you mean \"{choice}\"?");
+fn with_advice(problem: Problem, text: &str, wanted: &Type) -> Problem {
     match wanted {
-        Type::Enum(values) => Some(
-            closest(text, values.iter().copied())
-                .map_or_else(|| format!("it is one of \"{}\"", values.join("\", \"")), suggestion),
-        ),
-        Type::Written(Notation::Zone) => {
-            closest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())).map(suggestion)
-        }
-        Type::Version if text.parse::<crate::api::Minor>().is_ok() => Some(format!(
+        Type::Enum(values) => match closest(text, values.iter().copied()) {
+            Some(meant) => problem.suggest_string(meant),
+            None => problem.help(format!("it is one of \"{}\"", values.join("\", \""))),
+        },
+        Type::Written(Notation::Zone) => match closest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
+            Some(meant) => problem.suggest_string(meant),
+            None => problem,
+        },
+        Type::Version if text.parse::<Minor>().is_ok() => problem.help(format!(
             "for every patch of a minor, use satisfies(), as in `satisfies(\"<{text}\")` or `satisfies(\"={text}\")`"
         )),
-        _ => None,
+        _ => problem,
     }
 }

@@ -1,11 +1,12 @@
 //! Checks the calls that bind variables, such as `all()` and `cel.bind()`.
 
-use cel::IdedExpr;
-use cel::common::ast::Expr;
 use std::ops::{Range, RangeInclusive};
 
-use super::Checker;
-use crate::policy::cel::Problem;
+use cel::IdedExpr;
+use cel::common::ast::Expr;
+
+use super::checker::Checker;
+use crate::policy::cel::problem::Problem;
 use crate::policy::cel::term::{Macro, MacroKind, Op, Term};
 use crate::policy::cel::types::Type;
 

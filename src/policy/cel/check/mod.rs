@@ -1,6 +1,7 @@
 //! The static type checker. It turns a parsed expression into a `Term`, and finds every mistake in one pass.
 
 mod calls;
+mod checker;
 mod literals;
 mod macros;
 mod names;
@@ -8,26 +9,20 @@ mod names;
 use std::ops::Range;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, LiteralValue, MapExpr, operators};
+use cel::common::ast::{CallExpr, EntryExpr, Expr, ListExpr, MapExpr, operators};
 
-use super::syntax::{self, Places};
-use super::term::{Access, Literal, Op, Relation, Term};
+use self::checker::{Checker, common_type, literal};
+use super::compare_op::CompareOp;
+use super::limits::MAX_DEPTH;
+use super::problem::Problem;
+use super::scope::{Expect, ExprSite, Scope};
+use super::syntax;
+use super::term::{Access, Op, Term};
 use super::types::Type;
-use super::{Expect, MAX_DEPTH, Place, Problem, Scope};
 
-struct Checker<'a> {
-    source: &'a str,
-    places: Places,
-    scope: &'a Scope,
-    place: Place,
-    /// The variables of the macros around the present term, outermost first.
-    locals: Vec<(String, Type)>,
-    problems: Vec<Problem>,
-}
-
-pub fn check(source: &str, scope: &Scope, place: Place, expect: Expect) -> Result<Term, Vec<Problem>> {
-    let (tree, places) = syntax::parse(source).map_err(|problem| vec![problem])?;
-    let mut checker = Checker { source, places, scope, place, locals: Vec::new(), problems: Vec::new() };
+pub fn check(source: &str, scope: &Scope, site: ExprSite, expect: Expect) -> Result<Term, Vec<Problem>> {
+    let (tree, ranges) = syntax::parse(source).map_err(|problem| vec![problem])?;
+    let mut checker = Checker { source, ranges, scope, site, locals: Vec::new(), problems: Vec::new() };
     let term = checker.term(&tree);
     match expect {
         Expect::Bool => checker.require(&term, &Type::Bool),
@@ -44,19 +39,14 @@ pub fn check(source: &str, scope: &Scope, place: Place, expect: Expect) -> Resul
     if checker.problems.is_empty() { Ok(term) } else { Err(checker.problems) }
 }
 
-/// The type that all of them have, or else `dyn`.
-fn common_type(types: impl IntoIterator<Item = Type>) -> Type {
-    types.into_iter().reduce(|a, b| a.common(&b).unwrap_or(Type::Dyn)).unwrap_or(Type::Dyn)
-}
-
 impl Checker<'_> {
     fn term(&mut self, tree: &IdedExpr) -> Term {
-        let bytes = self.places.whole(tree);
+        let bytes = self.ranges.whole(tree);
         match &tree.expr {
             Expr::Literal(value) => literal(value.clone(), bytes),
             Expr::Ident(name) => self.identifier(name, bytes),
             Expr::Select(select) => {
-                self.select(&select.operand, &select.field, self.places.name(tree), Access::Get, bytes)
+                self.select(&select.operand, &select.field, self.ranges.name(tree), Access::Get, bytes)
             }
             Expr::List(list) => self.list(list, bytes),
             Expr::Map(map) => self.map(map, bytes),
@@ -81,9 +71,9 @@ impl Checker<'_> {
             operators::OPT_INDEX => self.index(&call.args[0], &call.args[1], Access::Try, bytes),
             operators::OPT_SELECT => {
                 let field = names::text_of(&call.args[1]).unwrap_or_default();
-                self.select(&call.args[0], field, self.places.name(tree), Access::Try, bytes)
+                self.select(&call.args[0], field, self.ranges.name(tree), Access::Try, bytes)
             }
-            _ => match Relation::parse(name.trim_matches('_')) {
+            _ => match CompareOp::parse(name.trim_matches('_')) {
                 Some(relation) => {
                     let args = self.terms(&call.args);
                     self.comparison(relation, args, bytes)
@@ -114,7 +104,7 @@ impl Checker<'_> {
         Term::new(Op::Conditional, args, ty, bytes)
     }
 
-    fn comparison(&mut self, relation: Relation, mut args: Vec<Term>, bytes: Range<usize>) -> Term {
+    fn comparison(&mut self, relation: CompareOp, mut args: Vec<Term>, bytes: Range<usize>) -> Term {
         self.align(&mut args);
         let (left, right) = (&args[0].ty, &args[1].ty);
         if !left.compares_with(right) {
@@ -185,80 +175,4 @@ impl Checker<'_> {
     fn element(&mut self, term: &Term, optional: bool) -> Type {
         if optional { self.optional_value(term) } else { term.ty.clone() }
     }
-
-    fn optional_value(&mut self, term: &Term) -> Type {
-        match &term.ty {
-            Type::Optional(value) => return (**value).clone(),
-            Type::Dyn => {}
-            _ => self.mismatch(term, "an optional"),
-        }
-        Type::Dyn
-    }
-
-    fn require(&mut self, term: &Term, wanted: &Type) {
-        if term.ty.common(wanted).is_none() {
-            self.mismatch(term, &wanted.to_string());
-        }
-    }
-
-    fn require_key(&mut self, term: &Term, key: &Type) {
-        if term.ty == Type::Version || !term.ty.compares_with(key) {
-            self.mismatch(term, &format!("a key of type {key}"));
-        }
-    }
-
-    fn mismatch(&mut self, term: &Term, wanted: &str) {
-        let message = format!("expected {wanted}, but {} has type {}", self.quote(term), term.ty);
-        let problem = Problem::new(term.bytes.clone(), message);
-        self.problems.push(match term.ty {
-            Type::Optional(_) => problem.help("take its value with `orValue(...)`, or test it with `hasValue()`"),
-            Type::Version | Type::Int if wanted.contains("string") => problem.help("convert it with `string(...)`"),
-            _ => problem,
-        });
-    }
-
-    fn incomparable(&mut self, left: &Type, right: &Type, bytes: Range<usize>) {
-        let problem = Problem::new(bytes, format!("cannot compare {left} with {right}"));
-        let either = |wanted: fn(&Type) -> bool| wanted(left) || wanted(right);
-        self.problems.push(if either(|ty| matches!(ty, Type::Optional(_))) {
-            problem.help("take the optional's value with `orValue(...)`")
-        } else if either(|ty| *ty == Type::Null) {
-            problem.help("test for a field with `has()`, and for a key with `in`")
-        } else if either(|ty| *ty == Type::Version) {
-            problem.help("compare with a full version in quotes, such as \"v1.30.0\", or compare `.minor` with an int")
-        } else if either(|ty| *ty == Type::Duration) {
-            problem.help("write a duration as duration(\"10m\")")
-        } else if either(|ty| *ty == Type::Time) {
-            problem.help("write a time as timestamp(\"2026-12-20T00:00:00Z\")")
-        } else if either(Type::is_text) {
-            problem.help("add or remove the quotes, or convert the string, as with `int(...)`")
-        } else {
-            problem
-        });
-    }
-
-    /// A term's source for a message, unless that is long.
-    fn quote(&self, term: &Term) -> String {
-        let source = self.source.get(term.bytes.clone()).filter(|text| text.len() <= 60 && !text.contains('\n'));
-        source.map_or_else(|| "this".to_owned(), |text| format!("`{text}`"))
-    }
-
-    fn refuse(&mut self, problem: Problem) -> Term {
-        let term = Term::invalid(problem.bytes.clone());
-        self.problems.push(problem);
-        term
-    }
-}
-
-fn literal(value: LiteralValue, bytes: Range<usize>) -> Term {
-    let ty = match value {
-        LiteralValue::Boolean(_) => Type::Bool,
-        LiteralValue::Bytes(_) => Type::Bytes,
-        LiteralValue::Double(_) => Type::Double,
-        LiteralValue::Int(_) => Type::Int,
-        LiteralValue::Null => Type::Null,
-        LiteralValue::String(_) => Type::Text,
-        LiteralValue::UInt(_) => Type::Uint,
-    };
-    Term::new(Op::Literal(Literal::Plain(value)), Vec::new(), ty, bytes)
 }

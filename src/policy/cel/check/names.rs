@@ -5,12 +5,14 @@ use std::ops::Range;
 use cel::IdedExpr;
 use cel::common::ast::{Expr, LiteralValue};
 
-use super::{Checker, literal};
+use super::checker::{Checker, literal};
 use crate::api::closest;
+use crate::policy::cel::path::Root;
+use crate::policy::cel::problem::Problem;
 use crate::policy::cel::schema;
-use crate::policy::cel::term::{Access, Op, Root, Term};
+use crate::policy::cel::scope::ExprSite;
+use crate::policy::cel::term::{Access, Op, Term};
 use crate::policy::cel::types::Type;
-use crate::policy::cel::{Place, Problem};
 
 const VARIABLES: &[&str] = &["step", "node", "nodes", "cluster", "now", "resources", "vars", "catalog"];
 const TYPE_NAMES: &[&str] =
@@ -23,12 +25,12 @@ pub fn text_of(tree: &IdedExpr) -> Option<&str> {
     }
 }
 
-/// "Did you mean", or else the choices.
-pub fn suggest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>, intro: &str) -> String {
+/// Suggests the closest choice, or else lists them all after `intro`.
+fn suggest<'a>(problem: Problem, word: &str, choices: impl IntoIterator<Item = &'a str>, intro: &str) -> Problem {
     let choices: Vec<_> = choices.into_iter().collect();
     match closest(word, choices.iter().copied()) {
-        Some(choice) => format!("did you mean `{choice}`?"),
-        None => format!("{intro} {}", choices.join(", ")),
+        Some(choice) => problem.suggest(choice),
+        None => problem.help(format!("{intro} {}", choices.join(", "))),
     }
 }
 
@@ -48,7 +50,7 @@ impl Checker<'_> {
             return Term::new(Op::Local(local), Vec::new(), self.locals[local].1.clone(), bytes);
         }
         let name = name.trim_start_matches('.');
-        let (root, ty) = match (name, self.place == Place::HealthCheck) {
+        let (root, ty) = match (name, self.site == ExprSite::HealthCheck) {
             _ if TYPE_NAMES.contains(&name) => {
                 return Term::new(Op::TypeName(name.to_owned()), Vec::new(), Type::Meta, bytes);
             }
@@ -68,38 +70,38 @@ impl Checker<'_> {
     fn unknown_variable(&self, name: &str, bytes: Range<usize>) -> Problem {
         let problem = Problem::new(bytes.clone(), format!("there is no variable `{name}` here"));
         let locals = self.locals.iter().map(|(local, _)| local.as_str());
-        if self.place == Place::HealthCheck {
-            return problem.help(match name {
-                "spec" | "metadata" | "data" | "kind" | "apiVersion" => format!("did you mean `object.{name}`?"),
-                "self" => "did you mean `object`?".to_owned(),
-                _ => suggest(name, locals.chain(["object", "status"]), "a health check can read"),
-            });
+        if self.site == ExprSite::HealthCheck {
+            return match name {
+                "spec" | "metadata" | "data" | "kind" | "apiVersion" => problem.suggest(format!("object.{name}")),
+                "self" => problem.suggest("object"),
+                _ => suggest(problem, name, locals.chain(["object", "status"]), "a health check can read"),
+            };
         }
         let owner = [&schema::NODE, &schema::STEP].into_iter().find_map(|record| record.field(name));
         match (name, owner) {
             ("vars" | "resources", _) => Problem::new(bytes, format!("`{name}` needs a name, as in `{name}.example`")),
             ("catalog", _) => Problem::new(bytes, "`catalog` has only the functions kubernetesFor() and talosFor()"),
-            _ if self.scope.variable(name).is_some() => problem.help(format!("did you mean `vars.{name}`?")),
-            _ if self.scope.resources.contains(name) => problem.help(format!("did you mean `resources.{name}`?")),
-            (_, Some(field)) => problem.help(format!("did you mean `{}`?", field.fact)),
-            ("variables", _) => problem.help("did you mean `vars`?"),
-            ("True" | "False", _) => problem.help(format!("did you mean `{}`?", name.to_lowercase())),
+            _ if self.scope.variable(name).is_some() => problem.suggest(format!("vars.{name}")),
+            _ if self.scope.resources.contains(name) => problem.suggest(format!("resources.{name}")),
+            (_, Some(field)) => problem.suggest(field.fact),
+            ("variables", _) => problem.suggest("vars"),
+            ("True" | "False", _) => problem.suggest(name.to_lowercase()),
             _ => {
                 let names = locals.chain(VARIABLES.iter().copied());
-                problem.help(suggest(name, names, "a string needs quotes; the variables are"))
+                suggest(problem, name, names, "a string needs quotes; the variables are")
             }
         }
     }
 
     fn permit(&mut self, root: &Root, through: Option<&str>, bytes: &Range<usize>) {
-        let (who, help) = match (root, self.place) {
-            (Root::Now, Place::Decisive) => {
+        let (who, help) = match (root, self.site) {
+            (Root::Now, ExprSite::DenyOrSkip) => {
                 ("a Deny or Skip rule", "time passes, so use `otherwise: Wait`, a window or a freeze")
             }
-            (Root::Now, Place::Schedule | Place::Budget) => {
+            (Root::Now, ExprSite::Schedule | ExprSite::Budget) => {
                 ("this field", "only a Wait or Warn rule can; use a rule with `otherwise: Wait`")
             }
-            (Root::Step, Place::Budget) => ("a budget", "a budget also counts nodes that have no step; use `node`"),
+            (Root::Step, ExprSite::Budget) => ("a budget", "a budget also counts nodes that have no step; use `node`"),
             _ => return,
         };
         let route = through.map(|name| format!(", which `vars.{name}` reads")).unwrap_or_default();
@@ -108,7 +110,7 @@ impl Checker<'_> {
 
     /// `vars.<name>` or `resources.<name>`, if the owner is one of the two.
     fn declared(&mut self, owner: &IdedExpr, name: &str, at: &Range<usize>, bytes: &Range<usize>) -> Option<Term> {
-        let owner = self.global(owner).filter(|_| self.place != Place::HealthCheck)?;
+        let owner = self.global(owner).filter(|_| self.site != ExprSite::HealthCheck)?;
         let scope = self.scope;
         let (section, names): (_, Vec<_>) = match owner {
             "resources" if scope.resources.contains(name) => {
@@ -118,7 +120,7 @@ impl Checker<'_> {
             "resources" => ("resources", scope.resources.iter().map(String::as_str).collect()),
             "vars" => match scope.variable(name) {
                 Some(variable) => {
-                    let expression = variable.expression.as_ref();
+                    let expression = variable.definition.as_ref();
                     for root in [Root::Now, Root::Step] {
                         if expression.is_some_and(|expression| expression.paths.iter().any(|path| path.root == root)) {
                             self.permit(&root, Some(name), bytes);
@@ -131,13 +133,17 @@ impl Checker<'_> {
             },
             _ => return None,
         };
-        let advice = format!("declare it under the policy's `{section}`, before any variable that reads it");
-        let help = closest(name, names).map_or(advice, |choice| format!("did you mean `{owner}.{choice}`?"));
-        self.problems.push(Problem::new(at.clone(), format!("`{owner}.{name}` is not declared")).help(help));
+        let problem = Problem::new(at.clone(), format!("`{owner}.{name}` is not declared"));
+        self.problems.push(match closest(name, names) {
+            Some(choice) => problem.suggest(format!("{owner}.{choice}")),
+            None => {
+                problem.help(format!("declare it under the policy's `{section}`, before any variable that reads it"))
+            }
+        });
         Some(Term::invalid(bytes.clone()))
     }
 
-    /// What is declared is always there, but a test for it still has to read it.
+    /// A declared name always exists. `has()` and `.?` still read it, so that they fail if its value does.
     fn access_declared(&mut self, term: Term, access: Access) -> Term {
         let bytes = term.bytes.clone();
         if access == Access::Get {
@@ -174,7 +180,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn index(&mut self, owner: &IdedExpr, key: &IdedExpr, access: Access, bytes: Range<usize>) -> Term {
-        let at = self.places.whole(key);
+        let at = self.ranges.whole(key);
         if let Some(term) = text_of(key).and_then(|name| self.declared(owner, name, &at, &bytes)) {
             return self.access_declared(term, access);
         }
@@ -199,8 +205,7 @@ impl Checker<'_> {
                 None => {
                     let problem =
                         Problem::new(key.bytes.clone(), format!("{} has no field `{name}`", self.quote(&owner)));
-                    let help = suggest(name, fields.iter().map(|field| field.name), "its fields are");
-                    self.problems.push(problem.help(help));
+                    self.problems.push(suggest(problem, name, fields.iter().map(|field| field.name), "its fields are"));
                     return Term::invalid(bytes);
                 }
             },
@@ -217,7 +222,7 @@ impl Checker<'_> {
                 let what = name.map_or("cannot be indexed".to_owned(), |name| format!("has no field `{name}`"));
                 let problem = Problem::new(key.bytes.clone(), format!("{}, of type {ty}, {what}", self.quote(&owner)));
                 self.problems.push(match (ty, name) {
-                    (_, Some("size" | "length")) => problem.help("did you mean `size()`?"),
+                    (_, Some("size" | "length")) => problem.suggest("size()"),
                     (Type::List(_), _) => problem.help("ask about its items with `all()` or `exists()`"),
                     _ => problem,
                 });

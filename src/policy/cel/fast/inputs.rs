@@ -1,26 +1,29 @@
-//! What an expression can tell of one node and its step, so that the planner may ask it once for all that look alike.
+//! What an expression reads of one node and its step, so that the planner evaluates it once for all that look alike.
 
-use super::{Evaluator, Stop};
-use crate::policy::cel::BYTES_PER_UNIT;
-use crate::policy::cel::datum::{Gap, World, fingerprint};
+use super::evaluator::FastEvaluator;
+use super::result::FastError;
+use crate::policy::cel::bindings::Activation;
+use crate::policy::cel::fingerprint::fingerprint;
+use crate::policy::cel::limits::BYTES_PER_UNIT;
 use crate::policy::cel::paths::path;
 use crate::policy::cel::term::{Macro, MacroKind, Op, Term};
+use crate::policy::cel::value::NoValue;
 
 /// Two steps with equal bytes get the same value, in any one cluster at any one time. None if the term is too costly.
-pub fn inputs(term: &Term, world: World<'_>) -> Option<Vec<u8>> {
+pub fn inputs(term: &Term, activation: Activation<'_>) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    Evaluator::new(world).distinguish(term, &mut bytes).map(|()| bytes)
+    FastEvaluator::new(activation).distinguish(term, &mut bytes).map(|()| bytes)
 }
 
-impl<'a> Evaluator<'a> {
+impl<'a> FastEvaluator<'a> {
     fn distinguish(&self, term: &'a Term, bytes: &mut Vec<u8>) -> Option<()> {
         if !term.uses.own {
             return Some(());
         }
         // The value of `node.name.startsWith("db")` tells fewer nodes apart than the name does.
         match term.uses.is_settled().then(|| self.probe(term)) {
-            Some(Ok(datum)) if datum.is_simple() => fingerprint(&Ok(self.scanned(datum).ok()?), bytes),
-            Some(Err(Stop::Absent(_))) => fingerprint(&Err(Gap::Absent), bytes),
+            Some(Ok(value)) if value.is_simple() => fingerprint(&Ok(self.scanned(value).ok()?), bytes),
+            Some(Err(FastError::Absent(_))) => fingerprint(&Err(NoValue::Absent), bytes),
             _ => return self.distinguish_parts(term, bytes),
         }
         Some(())
@@ -36,7 +39,7 @@ impl<'a> Evaluator<'a> {
             bytes.extend(part);
         } else if let Some(path) = path(term) {
             let before = bytes.len();
-            path.fingerprint(self.world, bytes);
+            path.fingerprint(self.activation, bytes);
             self.charge((bytes.len() - before) / BYTES_PER_UNIT).ok()?;
         } else {
             term.args.iter().try_for_each(|arg| self.distinguish(arg, bytes))?;

@@ -5,40 +5,19 @@
 //! `n.name != node.name` would make a set for each node, so the answers are kept as if no node were `node`, and that
 //! one is asked afresh.
 
-use std::collections::HashMap;
-
-use super::{Evaluator, Local, Locals, Quick, Stop};
+use super::evaluator::{FastEvaluator, Local, Locals, tests_identity};
+use super::result::{FastError, FastResult};
 use crate::api::Node;
 use crate::facts::Cluster;
-use crate::policy::cel::BYTES_PER_UNIT;
-use crate::policy::cel::datum::{Datum, Gap, fingerprint};
-use crate::policy::cel::term::{Access, Macro, MacroKind, Op, Root, Term};
+use crate::policy::cel::fingerprint::fingerprint;
+use crate::policy::cel::limits::BYTES_PER_UNIT;
+use crate::policy::cel::path::Root;
+use crate::policy::cel::scan_cache::{AnswerCounts, NodeAnswer, ScanAnswers, ScanCache};
+use crate::policy::cel::term::{Macro, MacroKind, Op, Term};
+use crate::policy::cel::value::{NoValue, ValueRef};
 
 /// The memory that one loop may keep, in bytes.
 const KEPT: usize = 16 << 20;
-
-#[derive(Default)]
-pub struct Tallies(HashMap<Vec<u8>, Tally>);
-
-struct Tally {
-    revision: u64,
-    answers: Vec<Answer>,
-    counts: Counts,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Answer {
-    False,
-    True,
-    Absent,
-    Failed,
-    /// An earlier `filter()` leaves the node out.
-    Dropped,
-    /// An earlier `filter()` fails, which nothing makes up for.
-    Broken,
-}
-
-type Counts = [usize; Answer::Broken as usize + 1];
 
 /// A macro over `nodes`, or over what some filters leave of them.
 struct Scan<'a> {
@@ -47,9 +26,9 @@ struct Scan<'a> {
 }
 
 pub(super) struct Scanned<'a> {
-    counts: Counts,
+    counts: AnswerCounts,
     /// Why a node has no answer, if one has none.
-    stop: Option<Stop<'a>>,
+    stop: Option<FastError<'a>>,
 }
 
 impl Scan<'_> {
@@ -60,64 +39,49 @@ impl Scan<'_> {
 }
 
 impl<'a> Scanned<'a> {
-    pub(super) fn quantify(&self, decisive: bool) -> Quick<'a, bool> {
-        let is_decided = self.counts[usize::from(decisive)] > 0 && self.counts[Answer::Broken as usize] == 0;
+    pub(super) fn quantify(&self, decisive: bool) -> FastResult<'a, bool> {
+        let is_decided = self.counts[usize::from(decisive)] > 0 && self.counts[NodeAnswer::Broken as usize] == 0;
         if is_decided { Ok(decisive) } else { self.stop.map_or(Ok(!decisive), Err) }
     }
 
-    pub(super) fn count(&self) -> Quick<'a, usize> {
-        self.stop.map_or(Ok(self.counts[Answer::True as usize]), Err)
+    pub(super) fn count(&self) -> FastResult<'a, usize> {
+        self.stop.map_or(Ok(self.counts[NodeAnswer::True as usize]), Err)
     }
 }
 
-/// Whether the term is `n == node` or `n.name == node.name`, or the same with `!=`.
-pub fn tests_identity(term: &Term) -> bool {
-    fn named(term: &Term) -> &Op {
-        match &term.op {
-            Op::Field(field, Access::Get) if field.fact == "node.name" => &term.args[0].op,
-            other => other,
-        }
-    }
-    matches!(term.op, Op::Compare(relation) if relation.is_equality())
-        && matches!(
-            (named(&term.args[0]), named(&term.args[1])),
-            (Op::Local(0), Op::Root(Root::Node)) | (Op::Root(Root::Node), Op::Local(0))
-        )
-}
-
-impl<'a> Evaluator<'a> {
+impl<'a> FastEvaluator<'a> {
     /// None if this macro's answers cannot be kept.
     pub(super) fn scan(&self, term: &'a Term, locals: Locals<'_, 'a>) -> Option<Scanned<'a>> {
-        let (meter, None) = (self.world.meter?, locals) else { return None };
+        let (meter, None) = (self.activation.meter?, locals) else { return None };
         let scan = self.stages(term)?;
         let key = self.key(&scan, |_| true)?;
-        meter.with_tallies(term, |tallies| self.tally(&scan, key, tallies))
+        meter.with_scan_cache(term, |scans| self.scan_cached(&scan, key, scans))
     }
 
-    fn tally(&self, scan: &Scan<'a>, key: Vec<u8>, Tallies(tallies): &mut Tallies) -> Option<Scanned<'a>> {
-        let bindings = self.world.bindings?;
+    fn scan_cached(&self, scan: &Scan<'a>, key: Vec<u8>, ScanCache(scans): &mut ScanCache) -> Option<Scanned<'a>> {
+        let bindings = self.activation.bindings?;
         let cluster = bindings.cluster;
-        if tallies.len() * (cluster.nodes().len() + key.len() + size_of::<Tally>()) > KEPT {
-            tallies.clear();
+        if scans.len() * (cluster.nodes().len() + key.len() + size_of::<ScanAnswers>()) > KEPT {
+            scans.clear();
         }
         self.charge(cluster.nodes().len().saturating_mul(scan.cost())).ok()?;
-        let tally = self.refresh(tallies.remove(&key), scan, cluster);
+        let cached = self.refresh(scans.remove(&key), scan, cluster);
         // Answers that the cost limit has cut short are not kept.
         self.charge(0).ok()?;
-        let tally = tallies.entry(key).or_insert(tally);
+        let cached = scans.entry(key).or_insert(cached);
 
         let own = bindings.node.and_then(|node| cluster.find(&node.name));
         let own = own.map(|id| (id, self.answer(scan, cluster.node(id), false)));
-        let mut counts = tally.counts;
+        let mut counts = cached.counts;
         if let Some((id, answer)) = own {
-            counts[tally.answers[id] as usize] -= 1;
+            counts[cached.answers[id] as usize] -= 1;
             counts[answer as usize] += 1;
         }
-        let answer = |id: usize| own.filter(|own| own.0 == id).map_or(tally.answers[id], |own| own.1);
-        let stop = if counts[Answer::Failed as usize] + counts[Answer::Broken as usize] > 0 {
-            Some(Stop::GiveUp)
-        } else if counts[Answer::Absent as usize] > 0 {
-            let first = (0..tally.answers.len()).find(|&id| answer(id) == Answer::Absent)?;
+        let answer = |id: usize| own.filter(|own| own.0 == id).map_or(cached.answers[id], |own| own.1);
+        let stop = if counts[NodeAnswer::Failed as usize] + counts[NodeAnswer::Broken as usize] > 0 {
+            Some(FastError::GiveUp)
+        } else if counts[NodeAnswer::Absent as usize] > 0 {
+            let first = (0..cached.answers.len()).find(|&id| answer(id) == NodeAnswer::Absent)?;
             self.charge(first / BYTES_PER_UNIT).ok()?;
             Some(self.ask(scan.condition, cluster.node(first), false).err()?)
         } else {
@@ -129,11 +93,11 @@ impl<'a> Evaluator<'a> {
     /// All that `node` and `step` add to a macro's counts: the parameters, and the answers for `node` itself.
     pub(super) fn part_in_scan(&self, term: &'a Term) -> Option<Vec<u8>> {
         let part = || {
-            let (scan, node) = (self.stages(term)?, self.world.bindings?.node?);
+            let (scan, node) = (self.stages(term)?, self.activation.bindings?.node?);
             let mut part = self.key(&scan, |parameter| parameter.uses.is_settled())?;
-            let answers = [true, false].map(|is_stranger| self.answer(&scan, node, is_stranger));
+            let answers = [true, false].map(|is_other_node| self.answer(&scan, node, is_other_node));
             part.extend(answers.map(|answer| answer as u8));
-            let failed = answers.iter().any(|answer| matches!(answer, Answer::Failed | Answer::Broken));
+            let failed = answers.iter().any(|answer| matches!(answer, NodeAnswer::Failed | NodeAnswer::Broken));
             Some(part).filter(|_| !failed && self.charge(0).is_ok())
         };
         let part = part();
@@ -167,7 +131,7 @@ impl<'a> Evaluator<'a> {
 
     fn parameters(&self, term: &'a Term, allowed: fn(&Term) -> bool, key: &mut Vec<u8>) -> Option<()> {
         if tests_identity(term) {
-            return self.world.bindings?.node.map(drop);
+            return self.activation.bindings?.node.map(drop);
         }
         if term.uses.local {
             let reads_catalog = term.function().is_some_and(|name| name.starts_with("catalog."));
@@ -175,8 +139,8 @@ impl<'a> Evaluator<'a> {
         }
         if term.reads_facts() {
             let reading = match allowed(term).then(|| self.value(term, None))? {
-                Ok(datum) if datum.is_simple() => Ok(self.scanned(datum).ok()?),
-                Err(Stop::Absent(_)) => Err(Gap::Absent),
+                Ok(value) if value.is_simple() => Ok(self.scanned(value).ok()?),
+                Err(FastError::Absent(_)) => Err(NoValue::Absent),
                 _ => return None,
             };
             fingerprint(&reading, key);
@@ -184,44 +148,44 @@ impl<'a> Evaluator<'a> {
         Some(())
     }
 
-    fn refresh(&self, kept: Option<Tally>, scan: &Scan<'a>, cluster: &'a Cluster) -> Tally {
+    fn refresh(&self, kept: Option<ScanAnswers>, scan: &Scan<'a>, cluster: &'a Cluster) -> ScanAnswers {
         let revision = cluster.revision();
-        if let Some(mut tally) = kept
-            && let Some(changed) = cluster.changed_since(tally.revision)
+        if let Some(mut cached) = kept
+            && let Some(changed) = cluster.changed_since(cached.revision)
         {
             let mut asked = 0;
             for id in changed {
                 asked += 1;
-                tally.counts[tally.answers[id] as usize] -= 1;
-                tally.answers[id] = self.answer(scan, cluster.node(id), true);
-                tally.counts[tally.answers[id] as usize] += 1;
+                cached.counts[cached.answers[id] as usize] -= 1;
+                cached.answers[id] = self.answer(scan, cluster.node(id), true);
+                cached.counts[cached.answers[id] as usize] += 1;
             }
             self.saved.set(self.saved.get() + cluster.nodes().len().saturating_sub(asked) * scan.cost());
-            return Tally { revision, ..tally };
+            return ScanAnswers { revision, ..cached };
         }
         let answers: Vec<_> = cluster.nodes().iter().map(|node| self.answer(scan, node, true)).collect();
-        let mut counts = Counts::default();
+        let mut counts = AnswerCounts::default();
         answers.iter().for_each(|&answer| counts[answer as usize] += 1);
-        Tally { revision, answers, counts }
+        ScanAnswers { revision, answers, counts }
     }
 
-    fn answer(&self, scan: &Scan<'a>, node: &'a Node, is_stranger: bool) -> Answer {
+    fn answer(&self, scan: &Scan<'a>, node: &'a Node, is_other_node: bool) -> NodeAnswer {
         for filter in &scan.filters {
-            match self.ask(filter, node, is_stranger) {
+            match self.ask(filter, node, is_other_node) {
                 Ok(true) => {}
-                Ok(false) => return Answer::Dropped,
-                Err(_) => return Answer::Broken,
+                Ok(false) => return NodeAnswer::Dropped,
+                Err(_) => return NodeAnswer::Broken,
             }
         }
-        match self.ask(scan.condition, node, is_stranger) {
-            Ok(false) => Answer::False,
-            Ok(true) => Answer::True,
-            Err(Stop::Absent(_)) => Answer::Absent,
-            Err(Stop::GiveUp) => Answer::Failed,
+        match self.ask(scan.condition, node, is_other_node) {
+            Ok(false) => NodeAnswer::False,
+            Ok(true) => NodeAnswer::True,
+            Err(FastError::Absent(_)) => NodeAnswer::Absent,
+            Err(FastError::GiveUp) => NodeAnswer::Failed,
         }
     }
 
-    fn ask(&self, condition: &'a Term, node: &'a Node, is_stranger: bool) -> Quick<'a, bool> {
-        self.test(condition, Some(&Local { number: 0, value: Datum::Node(node), is_stranger, outer: None }))
+    fn ask(&self, condition: &'a Term, node: &'a Node, is_other_node: bool) -> FastResult<'a, bool> {
+        self.test(condition, Some(&Local { number: 0, value: ValueRef::Node(node), is_other_node, outer: None }))
     }
 }

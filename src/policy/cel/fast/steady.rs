@@ -1,27 +1,29 @@
-//! How long an expression keeps its value while only `now` moves, so that a search for a time can leap.
+//! How long an expression keeps its value while only `now` moves, so that a search for a time can skip ahead.
 
 use chrono::{DurationRound, NaiveTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
-use super::Evaluator;
+use super::evaluator::FastEvaluator;
 use crate::api::time::Time;
-use crate::policy::cel::COST_LIMIT;
-use crate::policy::cel::datum::{Datum, World};
-use crate::policy::cel::term::{Literal, Op, Root, Term};
+use crate::policy::cel::bindings::Activation;
+use crate::policy::cel::limits::COST_LIMIT;
+use crate::policy::cel::path::Root;
+use crate::policy::cel::term::{Literal, Op, Term};
+use crate::policy::cel::value::ValueRef;
 
 /// Every zone's hours begin on a quarter of an hour in UTC.
 const QUARTER: TimeDelta = TimeDelta::minutes(15);
 const DATE_PARTS: [&str; 6] = ["getDayOfWeek", "getDate", "getDayOfMonth", "getDayOfYear", "getMonth", "getFullYear"];
 
 /// The term has the same value from `now` until just before this much later. `TimeDelta::MAX` is for ever.
-pub fn steady_for(term: &Term, world: World<'_>, spent: &mut usize) -> TimeDelta {
-    let evaluator = Evaluator::new(world);
+pub fn steady_for(term: &Term, activation: Activation<'_>, spent: &mut usize) -> TimeDelta {
+    let evaluator = FastEvaluator::new(activation);
     let steady = evaluator.steady(term);
     *spent += evaluator.spent.get().min(COST_LIMIT);
     steady
 }
 
-impl<'a> Evaluator<'a> {
+impl<'a> FastEvaluator<'a> {
     fn steady(&self, term: &'a Term) -> TimeDelta {
         if !term.uses.now {
             return TimeDelta::MAX;
@@ -31,11 +33,12 @@ impl<'a> Evaluator<'a> {
             Op::Variable(_) => Some(self.definition(term).map_or(TimeDelta::zero(), |term| self.steady(term))),
             Op::And | Op::Or => {
                 let decisive = matches!(term.op, Op::Or);
-                let decides = |arg: &&'a Term| matches!(self.probe(arg), Ok(Datum::Bool(holds)) if holds == decisive);
+                let decides =
+                    |arg: &&'a Term| matches!(self.probe(arg), Ok(ValueRef::Bool(holds)) if holds == decisive);
                 term.args.iter().filter(decides).map(|arg| self.steady(arg)).max()
             }
             Op::Conditional => match self.probe(&term.args[0]) {
-                Ok(Datum::Bool(holds)) => {
+                Ok(ValueRef::Bool(holds)) => {
                     Some(self.steady(&term.args[0]).min(self.steady(&term.args[2 - holds as usize])))
                 }
                 _ => None,
@@ -51,8 +54,8 @@ impl<'a> Evaluator<'a> {
     fn until_crossing(&self, left: &'a Term, right: &'a Term) -> Option<TimeDelta> {
         let left_gains = self.difference_rises(left, right)?;
         let gap = match (self.probe(left).ok()?, self.probe(right).ok()?) {
-            (Datum::Time(left), Datum::Time(right)) => right - left,
-            (Datum::Duration(left), Datum::Duration(right)) => right.checked_sub(&left)?,
+            (ValueRef::Time(left), ValueRef::Time(right)) => right - left,
+            (ValueRef::Duration(left), ValueRef::Duration(right)) => right.checked_sub(&left)?,
             _ => return None,
         };
         let wait = if left_gains { gap } else { -gap };
@@ -67,7 +70,7 @@ impl<'a> Evaluator<'a> {
         };
         let reads_date = DATE_PARTS.contains(&name);
         self.rises(time).filter(|&rises| rises && (reads_date || name == "getHours"))?;
-        let Datum::Time(time) = self.probe(time).ok()? else { return None };
+        let ValueRef::Time(time) = self.probe(time).ok()? else { return None };
         let quarter = time.duration_trunc(QUARTER).ok()? + QUARTER - time;
         Some(until_midnight(time, zone).filter(|_| reads_date).unwrap_or(quarter))
     }

@@ -10,9 +10,15 @@ use super::writer;
 use crate::api::time::parse_time;
 use crate::api::{Fact, Goal, StepKind, Version};
 use crate::facts::{Catalog, Cluster, Step};
-use crate::policy::cel::datum::World;
+use crate::policy::cel::bindings::{Activation, Bindings};
+use crate::policy::cel::error::EvalError;
+use crate::policy::cel::expression::Expression;
+use crate::policy::cel::inputs::InputFingerprint;
+use crate::policy::cel::meter::Meter;
+use crate::policy::cel::plain;
+use crate::policy::cel::problem::Problem;
+use crate::policy::cel::scope::{Expect, ExprSite, Scope};
 use crate::policy::cel::types::Type;
-use crate::policy::cel::{Bindings, Expect, Expression, Failure, Inputs, Meter, Place, Problem, Scope, plain};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
 
@@ -28,7 +34,7 @@ static SCOPE: LazyLock<Scope> = LazyLock::new(|| {
 pub fn expression(input: &[u8]) {
     let source = str::from_utf8(input).map_or_else(|_| writer::write(input), str::to_owned);
     let placed = |problem: &Problem| assert!(source.get(problem.bytes.clone()).is_some(), "{source}: {problem:?}");
-    match SCOPE.compile(&source, Place::Timed, Expect::Any) {
+    match SCOPE.compile(&source, ExprSite::Unrestricted, Expect::Any) {
         Ok(expression) => {
             expression.warnings().iter().for_each(placed);
             evaluate(&expression);
@@ -78,9 +84,11 @@ fn evaluate(expression: &Expression) {
             let bindings =
                 Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now, meter: Some(&meter) };
             let Some(value) = agreed_value(expression, &bindings) else { return };
-            let earlier = by_inputs.entry(Inputs::read_by(expression, &bindings)).or_insert_with(|| value.clone());
+            let earlier =
+                by_inputs.entry(InputFingerprint::read_by(expression, &bindings)).or_insert_with(|| value.clone());
             assert_eq!(*earlier, value, "equal inputs, different values: {}", expression.source());
-            let alike = by_likeness.entry(Inputs::of([expression], &bindings)).or_insert_with(|| value.clone().ok());
+            let alike =
+                by_likeness.entry(InputFingerprint::of([expression], &bindings)).or_insert_with(|| value.clone().ok());
             assert_eq!(*alike, value.ok(), "nodes that look alike differ: {}", expression.source());
             if changed && by_inputs.len() == 1 {
                 assert!(!expression.explain(&bindings).is_empty());
@@ -93,22 +101,22 @@ fn evaluate(expression: &Expression) {
 }
 
 /// None at the cost limit, which the fast path meets later than plain evaluation.
-fn agreed_value(expression: &Expression, bindings: &Bindings<'_>) -> Option<Result<Value, Failure>> {
+fn agreed_value(expression: &Expression, bindings: &Bindings<'_>) -> Option<Result<Value, EvalError>> {
     let source = expression.source();
-    let value = expression.program.run(World::of(bindings), plain::json);
-    if matches!(&value, Err(Failure::Error(message)) if message.contains("cost limit")) {
+    let value = expression.checked.program.run(Activation::of(bindings), plain::json);
+    if matches!(&value, Err(EvalError::Error(message)) if message.contains("cost limit")) {
         return None;
     }
     assert_eq!(expression.json(bindings), value, "the fast path differs: {source}");
     if let Ok(value) = &value {
-        let is_as_checked = match expression.term.ty {
+        let is_as_checked = match expression.checked.term.ty {
             Type::Bool => value.is_boolean() && expression.test(bindings).ok() == value.as_bool(),
             Type::Int => value.is_i64(),
             Type::Text | Type::Version => value.is_string(),
             Type::List(_) => value.is_array(),
             _ => true,
         };
-        assert!(is_as_checked, "{value} is no {}: {source}", expression.term.ty);
+        assert!(is_as_checked, "{value} is no {}: {source}", expression.checked.term.ty);
         assert!(expression.constant().is_none_or(|constant| *value == constant), "not constant: {source}");
     }
     Some(value)
@@ -119,6 +127,6 @@ fn most_written_expressions_compile_and_all_pass() {
     let mut random = fastrand::Rng::with_seed(1);
     let inputs: Vec<Vec<_>> = (0..200).map(|_| (0..12).map(|_| random.u8(..)).collect()).collect();
     inputs.iter().for_each(|input| expression(input));
-    let compiles = |input: &&Vec<u8>| SCOPE.compile(&writer::write(input), Place::Timed, Expect::Any).is_ok();
+    let compiles = |input: &&Vec<u8>| SCOPE.compile(&writer::write(input), ExprSite::Unrestricted, Expect::Any).is_ok();
     assert!(inputs.iter().filter(compiles).count() > 120);
 }

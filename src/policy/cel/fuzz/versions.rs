@@ -4,7 +4,7 @@ use chrono::SubsecRound;
 
 use crate::api::time::{format_duration, format_time, parse_duration, parse_time};
 use crate::api::{Minor, Version};
-use crate::policy::cel::range::VersionRange;
+use crate::policy::cel::range::{RangeError, VersionRange};
 
 /// Each line of the input, such as "2026-12-20T00:00:00.5+01:00" or "1.13.0-rc.1", is tried as each kind of value.
 pub fn versions(input: &[u8]) {
@@ -34,7 +34,7 @@ fn prints_and_parses_back(text: &str) {
     }
 }
 
-fn contains(range: &str, version: &Version) -> Option<Result<bool, String>> {
+fn contains(range: &str, version: &Version) -> Option<Result<bool, RangeError>> {
     Some(range.parse::<VersionRange>().ok()?.contains(version))
 }
 

@@ -10,15 +10,15 @@ use regex_syntax::ast::parse::ParserBuilder;
 use regex_syntax::ast::{self, Ast, ClassSetBinaryOp, ClassSetItem, Flag, Flags, Visitor};
 use regex_syntax::hir::translate::Translator;
 
-use super::{Outcome, Pattern};
-use crate::policy::cel::COST_LIMIT;
+use super::search::Pattern;
+use crate::policy::cel::limits::COST_LIMIT;
 
 /// The crate does not tell a pattern's size, so each of these is tried in turn as its limit.
 const SIZES: [usize; 6] = [SMALLEST, 32 << 10, 128 << 10, 512 << 10, 2 << 20, LARGEST];
 pub const SMALLEST: usize = 8 << 10;
 const LARGEST: usize = 8 << 20;
 const MAX_NESTING: u32 = 32;
-pub const WAY_OUT: &str = r"repeat less, or write [a-z0-9] for \w, which matches all of Unicode";
+const WAY_OUT: &str = r"repeat less, or write [a-z0-9] for \w, which matches all of Unicode";
 
 /// The cost of copying one of Unicode's tables.
 const TABLE: usize = 300;
@@ -27,28 +27,47 @@ const ALL_CHARACTERS: usize = 0x11_0000;
 const WORD_CHARACTERS: usize = 160_000;
 const FOLDED_PER_UNIT: usize = 8;
 
-pub struct Compiled {
-    pub outcome: Outcome,
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PatternError {
+    /// `reason` is in the words of the regex crates.
+    #[error("`{pattern}` is not a regular expression: {reason}")]
+    Malformed { pattern: String, reason: String },
+    #[error(
+        "compiling `{0}` is over the cost limit of {COST_LIMIT} operations; \
+         use fewer classes, or leave out (?i), which looks at every character of each"
+    )]
+    TooCostly(String),
+    #[error("`{0}` compiles to more than the limit of {limit} MiB; {WAY_OUT}", limit = LARGEST >> 20)]
+    TooLarge(String),
+    #[error("the patterns before this one fill the limit of {} MiB; {WAY_OUT}", .limit >> 20)]
+    TotalTooLarge { limit: usize },
+    #[error(
+        "compiling the patterns before this one, in all documents, is over the limit of {limit} operations; {WAY_OUT}"
+    )]
+    TotalTooCostly { limit: usize },
+}
+
+pub type PatternResult = Result<Arc<Pattern>, PatternError>;
+
+pub struct CompiledPattern {
+    pub outcome: PatternResult,
     /// About how many bytes it takes, or took before it failed.
     pub size: usize,
     /// What its classes cost to work out, which its size does not show.
     pub classes: usize,
 }
 
-pub fn compile(pattern: &str) -> Compiled {
-    let refuse = |reason: String, classes| Compiled { outcome: Err(reason), size: SMALLEST, classes };
-    let invalid = |reason: &dyn Display| format!("`{pattern}` is not a regular expression: {reason}");
+pub fn compile(pattern: &str) -> CompiledPattern {
+    let refuse = |error, classes| CompiledPattern { outcome: Err(error), size: SMALLEST, classes };
+    let invalid =
+        |reason: &dyn Display| PatternError::Malformed { pattern: pattern.to_owned(), reason: reason.to_string() };
     let syntax = match ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(pattern) {
         Ok(syntax) => syntax,
         Err(error) => return refuse(invalid(error.kind()), 0),
     };
     let Ok(classes) = ast::visit(&syntax, Classes::default());
     if classes > COST_LIMIT {
-        let way_out = "use fewer classes, or leave out (?i), which looks at every character of each";
-        return refuse(
-            format!("compiling `{pattern}` is over the cost limit of {COST_LIMIT} operations; {way_out}"),
-            0,
-        );
+        return refuse(PatternError::TooCostly(pattern.to_owned()), 0);
     }
     let tree = match Translator::new().translate(pattern, &syntax) {
         Ok(tree) => tree,
@@ -57,13 +76,12 @@ pub fn compile(pattern: &str) -> Compiled {
     for size in SIZES {
         let config = meta::Config::new().nfa_size_limit(Some(size)).which_captures(WhichCaptures::Implicit);
         match meta::Builder::new().configure(config).build_from_hir(&tree) {
-            Ok(regex) => return Compiled { outcome: Ok(Arc::new(Pattern::new(regex, tree))), size, classes },
+            Ok(regex) => return CompiledPattern { outcome: Ok(Arc::new(Pattern::new(regex, tree))), size, classes },
             Err(error) if error.size_limit().is_some() => {}
-            Err(error) => return Compiled { outcome: Err(invalid(&error)), size, classes },
+            Err(error) => return CompiledPattern { outcome: Err(invalid(&error)), size, classes },
         }
     }
-    let too_large = format!("`{pattern}` compiles to more than the limit of {} MiB; {WAY_OUT}", LARGEST >> 20);
-    Compiled { outcome: Err(too_large), size: LARGEST, classes }
+    CompiledPattern { outcome: Err(PatternError::TooLarge(pattern.to_owned())), size: LARGEST, classes }
 }
 
 /// Adds up what the classes of a pattern cost at most.

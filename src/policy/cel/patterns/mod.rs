@@ -8,78 +8,75 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use self::compile::{Compiled, SMALLEST, WAY_OUT, compile};
-pub use self::search::Pattern;
-use super::BYTES_PER_UNIT;
+use self::compile::{CompiledPattern, PatternResult, SMALLEST, compile};
+use super::limits::BYTES_PER_UNIT;
 
-/// For the literal patterns of one policy, besides those of the smallest size.
-const ROOM: usize = 64 << 20;
-/// For compiling those of all documents, in the units of the cost limit.
-const EFFORT: usize = 50_000_000;
-/// For the patterns that one plan has computed.
-const ROOM_FOR_RECENT: usize = 16 << 20;
+pub use self::compile::PatternError;
+pub use self::search::Pattern;
+
+/// The bytes that the literal patterns of one policy may take. Those of the smallest size are free.
+const MAX_POLICY_SIZE: usize = 64 << 20;
+/// What compiling the literal patterns of all documents may cost, in the units of the cost limit.
+const MAX_TOTAL_COST: usize = 50_000_000;
+/// The bytes that a plan keeps of the patterns that its expressions have computed.
+const MAX_RECENT_SIZE: usize = 16 << 20;
 /// What compiling any pattern costs, and what each of its bytes adds.
 const COMPILING: usize = 2_000;
 const COMPILING_A_BYTE: usize = 50;
 
-type Outcome = Result<Arc<Pattern>, String>;
-
 /// The literal patterns of one policy, each compiled once.
 #[derive(Debug, Default)]
 pub struct Patterns {
-    known: Mutex<Known>,
+    known: Mutex<PatternCache>,
     /// Shared by all policies and upgrades.
-    effort: Arc<AtomicUsize>,
+    total_cost: Arc<AtomicUsize>,
 }
 
 /// The patterns that expressions have computed. A loop tends to ask for the same ones again and again.
 #[derive(Default)]
-pub struct Recent(Known);
+pub struct RecentPatterns(PatternCache);
 
 #[derive(Debug, Default)]
-struct Known {
-    by_text: HashMap<String, Outcome>,
+struct PatternCache {
+    by_text: HashMap<String, PatternResult>,
     size: usize,
 }
 
 impl Patterns {
     /// Those of another document.
     pub fn sibling(&self) -> Self {
-        Self { known: Mutex::default(), effort: self.effort.clone() }
+        Self { known: Mutex::default(), total_cost: self.total_cost.clone() }
     }
 
-    pub fn get(&self, pattern: &str) -> Outcome {
+    pub fn get(&self, pattern: &str) -> PatternResult {
         let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(outcome) = known.by_text.get(pattern) {
             return outcome.clone();
         }
-        if known.size >= ROOM {
-            return Err(format!("the patterns before this one fill the limit of {} MiB; {WAY_OUT}", ROOM >> 20));
+        if known.size >= MAX_POLICY_SIZE {
+            return Err(PatternError::TotalTooLarge { limit: MAX_POLICY_SIZE });
         }
-        if self.effort.load(Ordering::Relaxed) > EFFORT {
-            return Err(format!(
-                "compiling the patterns before this one, in all documents, is over the limit of {EFFORT} operations; \
-                 {WAY_OUT}"
-            ));
+        if self.total_cost.load(Ordering::Relaxed) > MAX_TOTAL_COST {
+            return Err(PatternError::TotalTooCostly { limit: MAX_TOTAL_COST });
         }
-        let Compiled { outcome, size, classes } = compile(pattern);
+        let CompiledPattern { outcome, size, classes } = compile(pattern);
         known.size += size - SMALLEST;
-        self.effort.fetch_add(classes + (size - SMALLEST) / BYTES_PER_UNIT, Ordering::Relaxed);
+        self.total_cost.fetch_add(classes + (size - SMALLEST) / BYTES_PER_UNIT, Ordering::Relaxed);
         known.by_text.insert(pattern.to_owned(), outcome.clone());
         outcome
     }
 }
 
-impl Recent {
-    pub fn get<E>(&mut self, pattern: &str, pay: impl Fn(usize) -> Result<(), E>) -> Result<Outcome, E> {
+impl RecentPatterns {
+    pub fn get<E>(&mut self, pattern: &str, pay: impl Fn(usize) -> Result<(), E>) -> Result<PatternResult, E> {
         if let Some(outcome) = self.0.by_text.get(pattern) {
             return Ok(outcome.clone());
         }
         pay(COMPILING + pattern.len() * COMPILING_A_BYTE)?;
-        let Compiled { outcome, size, classes } = compile(pattern);
+        let CompiledPattern { outcome, size, classes } = compile(pattern);
         pay(classes + size / BYTES_PER_UNIT)?;
-        if self.0.size >= ROOM_FOR_RECENT {
-            self.0 = Known::default();
+        if self.0.size >= MAX_RECENT_SIZE {
+            self.0 = PatternCache::default();
         }
         self.0.size += size + pattern.len();
         self.0.by_text.insert(pattern.to_owned(), outcome.clone());

@@ -1,8 +1,8 @@
-//! Searches that pay for their work.
+//! Searches that are charged for their work.
 //!
-//! At worst, a search is at every part of its pattern for every byte, and reads to the end of the text to find a match
-//! at its start. Where even that is little, it is the price. Otherwise a lazy DFA searches, and pays for the bytes that
-//! it has read and the states that it has built. It starts with none, so the count is the same every time.
+//! At worst, a search costs the length of the text times the width of the pattern. If that is small, it is charged.
+//! Otherwise a lazy DFA searches, and is charged for the bytes that it reads and the states that it builds. Each call
+//! starts with an empty DFA, so the cost is the same every time.
 
 use std::sync::OnceLock;
 
@@ -13,12 +13,12 @@ use regex_automata::util::iter::Searcher;
 use regex_automata::{Input, Match, MatchKind, meta};
 use regex_syntax::hir::{Hir, HirKind};
 
-use crate::policy::cel::BYTES_PER_UNIT;
+use crate::policy::cel::limits::BYTES_PER_UNIT;
 
 /// A step is one byte of text at one character or class of the pattern.
 const STEPS_PER_UNIT: usize = 16;
-/// It takes about as long as this to set up a lazy DFA.
-const LITTLE: usize = 1024;
+/// About what it costs to set up a lazy DFA.
+const DFA_SETUP: usize = 1024;
 /// Building a byte of states takes longer than reading one of text.
 const STATE_BYTES_PER_UNIT: usize = 2;
 
@@ -32,11 +32,11 @@ pub struct Pattern {
 }
 
 /// The searches of one call.
-struct Search<'a, Pay> {
+struct MeteredSearch<'a, Pay> {
     pattern: &'a Pattern,
     pay: Pay,
-    /// What may still be paid at the worst price.
-    little: usize,
+    /// How much more may be charged at the worst case before a lazy DFA takes over.
+    before_dfa: usize,
     cache: Option<Cache>,
     paid_for_cache: usize,
 }
@@ -49,8 +49,8 @@ impl Pattern {
     pub fn is_match<E>(&self, text: &str, pay: impl Fn(usize) -> Result<(), E>) -> Result<bool, E> {
         let input = Input::new(text).earliest(true);
         match self.worst_cost(&input) {
-            cost if cost <= LITTLE => pay(cost).map(|()| self.regex.is_match(input)),
-            _ => Search::new(self, pay).find(&input).map(|found| found.is_some()),
+            cost if cost <= DFA_SETUP => pay(cost).map(|()| self.regex.is_match(input)),
+            _ => MeteredSearch::new(self, pay).find(&input).map(|found| found.is_some()),
         }
     }
 
@@ -60,7 +60,7 @@ impl Pattern {
         text: &'t str,
         pay: impl Fn(usize) -> Result<(), E>,
     ) -> impl Iterator<Item = Result<&'t str, E>> {
-        let mut state = Some((Searcher::new(Input::new(text)), Search::new(self, pay)));
+        let mut state = Some((Searcher::new(Input::new(text)), MeteredSearch::new(self, pay)));
         std::iter::from_fn(move || {
             let (searcher, search) = state.as_mut()?;
             let mut refusal = None;
@@ -91,15 +91,15 @@ impl Pattern {
     }
 }
 
-impl<'a, E, Pay: Fn(usize) -> Result<(), E>> Search<'a, Pay> {
+impl<'a, E, Pay: Fn(usize) -> Result<(), E>> MeteredSearch<'a, Pay> {
     fn new(pattern: &'a Pattern, pay: Pay) -> Self {
-        Self { pattern, pay, little: LITTLE, cache: None, paid_for_cache: 0 }
+        Self { pattern, pay, before_dfa: DFA_SETUP, cache: None, paid_for_cache: 0 }
     }
 
     fn find(&mut self, input: &Input<'_>) -> Result<Option<Match>, E> {
         let worst = self.pattern.worst_cost(input);
-        if worst <= self.little {
-            self.little -= worst;
+        if worst <= self.before_dfa {
+            self.before_dfa -= worst;
         } else if let Some(lazy) = self.pattern.lazy() {
             let cache = self.cache.get_or_insert_with(|| lazy.create_cache());
             let outcome = lazy.try_search(cache, input);

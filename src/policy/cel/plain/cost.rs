@@ -5,10 +5,12 @@ use std::cell::{Cell, RefCell};
 use cel::common::types::{CelBytes, CelList, CelMap, CelMapKey, CelOptional, CelString};
 use cel::common::value::Val;
 
-use super::errors::{Outcome, error};
-use super::values::{Boxed, as_version};
-use crate::policy::cel::patterns::Recent;
-use crate::policy::cel::{BYTES_PER_UNIT, COST_LIMIT, Failure};
+use super::aliases::Boxed;
+use super::errors::{ExecResult, error};
+use super::parsed::as_version;
+use crate::policy::cel::error::EvalError;
+use crate::policy::cel::limits::{BYTES_PER_UNIT, COST_LIMIT, over_cost_limit};
+use crate::policy::cel::patterns::RecentPatterns;
 
 /// The cost of making or copying one value.
 pub const VALUE: usize = 4;
@@ -17,36 +19,29 @@ thread_local! {
     /// The crate's functions are bare pointers, so the meter cannot be handed to them.
     static SPENT: Cell<usize> = const { Cell::new(0) };
     static LIMIT: Cell<usize> = const { Cell::new(COST_LIMIT) };
-    /// The plan's, lent for one evaluation.
-    pub static PATTERNS: RefCell<Recent> = RefCell::default();
-}
-
-pub fn refusal() -> String {
-    format!(
-        "the expression is over the cost limit of {COST_LIMIT} operations; \
-         look for a loop within a loop, or a search of a long text"
-    )
+    /// The plan's cache of patterns, which is moved here for one evaluation.
+    pub static PATTERNS: RefCell<RecentPatterns> = RefCell::default();
 }
 
 /// The meter is read at the end, because `|| true` would absorb the error of `charge`.
-pub fn metered<T>(limit: usize, evaluate: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+pub fn metered<T>(limit: usize, evaluate: impl FnOnce() -> Result<T, EvalError>) -> Result<T, EvalError> {
     SPENT.set(0);
     LIMIT.set(limit);
     let outcome = evaluate();
-    if SPENT.get() > limit { Err(Failure::Error(refusal())) } else { outcome }
+    if SPENT.get() > limit { Err(EvalError::Error(over_cost_limit())) } else { outcome }
 }
 
-/// Of the last evaluation on this thread.
+/// The cost of the last evaluation on this thread.
 pub fn last_cost() -> usize {
     SPENT.get()
 }
 
-pub fn charge(units: usize) -> Outcome<()> {
+pub fn charge(units: usize) -> ExecResult<()> {
     SPENT.set(SPENT.get().saturating_add(units));
-    if SPENT.get() > LIMIT.get() { Err(error(refusal())) } else { Ok(()) }
+    if SPENT.get() > LIMIT.get() { Err(error(over_cost_limit())) } else { Ok(()) }
 }
 
-/// Of a string, bytes or a version's pre-release. Other values have none.
+/// The length of a string, of bytes or of a version's pre-release. For other values it is 0.
 pub fn length(value: &dyn Val) -> usize {
     let bytes = (value.downcast_ref::<CelString>().map(|text| text.inner().len()))
         .or_else(|| value.downcast_ref::<CelBytes>().map(|bytes| bytes.inner().len()))
@@ -55,12 +50,12 @@ pub fn length(value: &dyn Val) -> usize {
 }
 
 /// Pays for reading those bytes.
-pub fn scan(value: &dyn Val) -> Outcome<()> {
+pub fn scan(value: &dyn Val) -> ExecResult<()> {
     charge(length(value) / BYTES_PER_UNIT)
 }
 
 /// Pays for sorting by these keys.
-pub fn sorting<'b>(keys: impl ExactSizeIterator<Item = &'b (dyn Val + 'b)>) -> Outcome<()> {
+pub fn sorting<'b>(keys: impl ExactSizeIterator<Item = &'b (dyn Val + 'b)>) -> ExecResult<()> {
     const COMPARISONS_PER_UNIT: usize = 4;
     let rounds = keys.len().max(1).ilog2() as usize;
     charge(
@@ -69,7 +64,7 @@ pub fn sorting<'b>(keys: impl ExactSizeIterator<Item = &'b (dyn Val + 'b)>) -> O
 }
 
 /// Pays for a copy of the value. Views of the facts are copied by reference.
-pub fn weigh(value: &dyn Val) -> Outcome<()> {
+pub fn weigh(value: &dyn Val) -> ExecResult<()> {
     charge(VALUE + length(value) / BYTES_PER_UNIT)?;
     if let Some(list) = value.downcast_ref::<CelList>() {
         list.inner().iter().try_for_each(|item| weigh(&**item))
@@ -80,6 +75,6 @@ pub fn weigh(value: &dyn Val) -> Outcome<()> {
     }
 }
 
-pub fn copy<'v>(value: &(dyn Val + 'v)) -> Outcome<Boxed<'v>> {
+pub fn copy<'v>(value: &(dyn Val + 'v)) -> ExecResult<Boxed<'v>> {
     weigh(value).map(|()| value.clone_as_boxed())
 }

@@ -1,14 +1,14 @@
-//! Carries a `Failure` through the crate's evaluator, and rewords the crate's own errors.
+//! Carries a `EvalError` through the crate's evaluator, and rewords the crate's own errors.
 
 use cel::ExecutionError;
 use cel::common::value::Val;
 
-use crate::policy::cel::Failure;
+use crate::policy::cel::error::EvalError;
 use crate::policy::cel::signatures::spell;
 
-pub type Outcome<T> = Result<T, ExecutionError>;
+pub type ExecResult<T> = Result<T, ExecutionError>;
 
-/// In bytes, of a message or a key. A plan may keep one for each node.
+/// The longest message or key, in bytes. A plan may keep one for each node.
 pub const LONGEST_TEXT: usize = 4096;
 
 /// Leaves out the middle of a text that is too long.
@@ -20,8 +20,8 @@ pub fn shortened(text: &str) -> String {
     format!("{}...{}", &text[..text.floor_char_boundary(kept)], &text[text.ceil_char_boundary(text.len() - kept)..])
 }
 
-pub fn error(message: impl Into<String>) -> ExecutionError {
-    encode(Failure::Error(message.into()))
+pub fn error(message: impl ToString) -> ExecutionError {
+    encode(EvalError::Error(message.to_string()))
 }
 
 pub fn wrong_type(wanted: &str, value: &dyn Val) -> ExecutionError {
@@ -37,23 +37,23 @@ fn readable(type_name: &str) -> String {
 }
 
 /// No function of CEL has a name that starts with `@`.
-pub fn encode(failure: Failure) -> ExecutionError {
+pub fn encode(failure: EvalError) -> ExecutionError {
     let (function, message) = match failure {
-        Failure::Absent { fact } => ("@absent".to_owned(), fact),
-        Failure::Unknown { fact, cause } => (format!("@unknown {fact}"), cause),
-        Failure::Release(advice) => ("@release".to_owned(), advice),
-        Failure::Error(message) => ("@error".to_owned(), message),
+        EvalError::Absent { fact } => ("@absent".to_owned(), fact),
+        EvalError::Unknown { fact, cause } => (format!("@unknown {fact}"), cause),
+        EvalError::Release(advice) => ("@release".to_owned(), advice),
+        EvalError::Error(message) => ("@error".to_owned(), message),
     };
     ExecutionError::FunctionError { function, message }
 }
 
-pub fn decode(error: ExecutionError) -> Failure {
-    Failure::Error(shortened(&match error {
+pub fn decode(error: ExecutionError) -> EvalError {
+    EvalError::Error(shortened(&match error {
         ExecutionError::FunctionError { function, message } => {
             match function.split_once(' ').unwrap_or((&function, "")) {
-                ("@absent", _) => return Failure::Absent { fact: message },
-                ("@unknown", fact) => return Failure::Unknown { fact: fact.to_owned(), cause: message },
-                ("@release", _) => return Failure::Release(message),
+                ("@absent", _) => return EvalError::Absent { fact: message },
+                ("@unknown", fact) => return EvalError::Unknown { fact: fact.to_owned(), cause: message },
+                ("@release", _) => return EvalError::Release(message),
                 ("@error", _) => message,
                 _ => format!("{function}() failed: {message}"),
             }

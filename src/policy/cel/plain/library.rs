@@ -9,19 +9,18 @@ use cel::common::types::{CelBool, CelInt, CelString, CelTimestamp, DYN_TYPE, Kin
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, IdedExpr, extensions};
 
+use super::aliases::{Boxed, CallArgs, CallResult};
 use super::cost::{self, VALUE};
-use super::errors::{Outcome, error};
-use super::values::{Boxed, Parsed, as_version, boolean, int, items, kind, text, version};
+use super::errors::{ExecResult, error};
+use super::parsed::{ParsedLiteral, as_version};
+use super::values::{boolean, int, items, kind, text, version};
 use super::{lists, operators};
-use crate::api::Version;
-use crate::api::time::parse_time;
-use crate::policy::cel::BYTES_PER_UNIT;
+use crate::api::time::{TimeError, parse_time};
+use crate::api::{Version, VersionError};
+use crate::policy::cel::limits::BYTES_PER_UNIT;
 use crate::policy::cel::patterns::Pattern;
 use crate::policy::cel::range::VersionRange;
 use crate::policy::cel::term::Literal;
-
-pub type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
-pub type Returned<'b, 'v> = Outcome<CowVal<'b, 'v>>;
 
 /// Each is registered as `@name`, with a method's receiver as its first argument. The checker has seen to the number
 /// of arguments. Each pays for its own work.
@@ -44,7 +43,7 @@ const OURS: &[(&str, Function)] = &[
     ("mapOfPairs", lists::map_of_pairs),
     ("sortByKey", lists::sort_by_key),
     // Versions
-    ("semver", |args| Ok(CowVal::owned(Parsed(Literal::Version(semver(&args)?.map_err(error)?))))),
+    ("semver", |args| Ok(CowVal::owned(ParsedLiteral(Literal::Version(semver(&args)?.map_err(error)?))))),
     ("isSemver", |args| truth(semver(&args)?.is_ok())),
     ("major", |args| number(version(&*args[0])?.major.into())),
     ("minor", |args| number(version(&*args[0])?.minor.into())),
@@ -119,20 +118,20 @@ pub fn is_ours(name: &str) -> bool {
     OURS.iter().any(|(ours, _)| *ours == name)
 }
 
-fn truth<'b, 'v>(holds: bool) -> Returned<'b, 'v> {
+fn truth<'b, 'v>(holds: bool) -> CallResult<'b, 'v> {
     Ok(CowVal::owned(CelBool::from(holds)))
 }
 
-fn number<'b, 'v>(number: i64) -> Returned<'b, 'v> {
+fn number<'b, 'v>(number: i64) -> CallResult<'b, 'v> {
     Ok(CowVal::owned(CelInt::from(number)))
 }
 
-fn string<'b, 'v>(text: String) -> Returned<'b, 'v> {
+fn string<'b, 'v>(text: String) -> CallResult<'b, 'v> {
     Ok(CowVal::owned(CelString::from(text)))
 }
 
 /// Calls the crate's function of this name. Its methods can only be reached through an expression.
-fn standard<'b, 'v>(name: &str, is_method: bool, args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn standard<'b, 'v>(name: &str, is_method: bool, args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let mut context = Context::with_env(ENV.clone());
     let mut names = Vec::new();
     for (place, arg) in args.into_iter().enumerate() {
@@ -146,7 +145,7 @@ fn standard<'b, 'v>(name: &str, is_method: bool, args: Args<'b, 'v>) -> Returned
 }
 
 /// With `true` as the second argument, missing parts are 0 and leading zeros are dropped, as in Kubernetes.
-fn semver(args: &Args<'_, '_>) -> Outcome<Result<Version, String>> {
+fn semver(args: &CallArgs<'_, '_>) -> ExecResult<Result<Version, VersionError>> {
     let written = text(&*args[0])?;
     if !args.get(1).map_or(Ok(false), |normalize| boolean(&**normalize))? {
         return Ok(written.parse());
@@ -159,15 +158,15 @@ fn semver(args: &Args<'_, '_>) -> Outcome<Result<Version, String>> {
     Ok(format!("{}{prerelease}", parts.join(".")).parse())
 }
 
-fn range(value: &dyn Val) -> Outcome<Arc<VersionRange>> {
+fn range(value: &dyn Val) -> ExecResult<Arc<VersionRange>> {
     match value.downcast_ref() {
-        Some(Parsed(Literal::Range(range))) => Ok(range.clone()),
+        Some(ParsedLiteral(Literal::Range(range))) => Ok(range.clone()),
         _ => text(value)?.parse::<VersionRange>().map(Arc::new).map_err(error),
     }
 }
 
 /// The crate stops at the first thing that it cannot read, and would take `1h30` or `1h2d` for an hour.
-fn duration<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn duration<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     if kind(&*args[0]) != Kind::String {
         return standard("duration", false, args);
     }
@@ -178,13 +177,14 @@ fn duration<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
         && !unsigned.ends_with(is_numeric)
         && unsigned.split(is_numeric).all(|unit| ["", "h", "m", "s", "ms", "us", "ns"].contains(&unit))
         && unsigned.split(char::is_alphabetic).all(|number| number.is_empty() || number.parse::<f64>().is_ok());
-    (whole || unsigned == "0").then(|| standard("duration", false, args).ok()).flatten().ok_or_else(|| {
-        error(format!("`{written}` is not a duration, such as 45s, 10m or 1h30m; the largest unit is h"))
-    })
+    (whole || unsigned == "0")
+        .then(|| standard("duration", false, args).ok())
+        .flatten()
+        .ok_or_else(|| error(TimeError::NotADuration(written)))
 }
 
 /// The crate keeps the written offset, and `getHours()` would answer in it rather than in UTC.
-fn timestamp<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn timestamp<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     if kind(&*args[0]) != Kind::String {
         return standard("timestamp", false, args);
     }
@@ -193,15 +193,15 @@ fn timestamp<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
 }
 
-fn pattern(value: &dyn Val) -> Outcome<Arc<Pattern>> {
-    if let Some(Parsed(Literal::Regex(pattern))) = value.downcast_ref() {
+fn pattern(value: &dyn Val) -> ExecResult<Arc<Pattern>> {
+    if let Some(ParsedLiteral(Literal::Regex(pattern))) = value.downcast_ref() {
         return Ok(pattern.clone());
     }
     let source = text(value)?;
     cost::PATTERNS.with_borrow_mut(|recent| recent.get(source, cost::charge))?.map_err(error)
 }
 
-fn find_all<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn find_all<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let limit = args.get(2).map_or(Ok(-1), |limit| int(&**limit))?;
     let pattern = pattern(&*args[1])?;
     let found = pattern.find_all(text(&*args[0])?, cost::charge).take(usize::try_from(limit).unwrap_or(usize::MAX));
@@ -211,25 +211,25 @@ fn find_all<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     }))
 }
 
-fn replace<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn replace<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let places = text(&*args[0])?.matches(text(&*args[1])?).count();
     cost::charge(places.saturating_mul(text(&*args[2])?.len()) / BYTES_PER_UNIT)?;
     standard("replace", true, args)
 }
 
-fn join<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn join<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let separator = args.get(1).map_or(Ok(""), |separator| text(&**separator))?;
-    let parts = items(&*args[0])?.into_iter().map(text).collect::<Outcome<Vec<_>>>()?;
+    let parts = items(&*args[0])?.into_iter().map(text).collect::<ExecResult<Vec<_>>>()?;
     cost::charge(parts.len().saturating_mul(separator.len()) / BYTES_PER_UNIT)?;
     string(parts.join(separator))
 }
 
-fn format<'b, 'v>(mut args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn format<'b, 'v>(mut args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     args[1] = CowVal::Owned(lists::native(&*args[1], true)?);
     standard("format", true, args)
 }
 
-fn index_of<'b, 'v>(name: &str, args: Args<'b, 'v>) -> Returned<'b, 'v> {
+fn index_of<'b, 'v>(name: &str, args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     if kind(&*args[0]) == Kind::List && args.len() == 2 {
         return number(lists::index_of(&*args[0], &*args[1], name == "lastIndexOf")?);
     }

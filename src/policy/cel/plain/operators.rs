@@ -3,50 +3,19 @@
 
 use std::cmp::Ordering;
 
-use cel::ExecutionError;
-use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelOptional, CelString, CelUInt, Kind};
+use cel::common::types::{CelBool, CelList, CelOptional, CelString, Kind};
 use cel::common::value::{CowVal, Val};
 
-use super::errors::{Outcome, decode, encode, error, type_name, wrong_type};
-use super::library::{Args, Returned};
-use super::values::{self, as_version, is_node, kind};
-use super::{cost, output, worst};
-use crate::policy::cel::datum::Datum;
-use crate::policy::cel::schema;
-
-/// None only for a key, index or field that is known to be missing.
-pub fn lookup<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> Outcome<Option<CowVal<'b, 'v>>> {
-    if let Some(version) = as_version(owner) {
-        let name = values::text(key)?;
-        let part = schema::VERSION.field(name).and_then(|field| (field.read)(Datum::Version(version)).ok());
-        return match part {
-            Some(Datum::Int(number)) => Ok(Some(CowVal::owned(CelInt::from(number)))),
-            Some(Datum::Text(text)) => Ok(Some(CowVal::owned(CelString::from(text.to_owned())))),
-            _ => Err(error(format!("a version has no field `{name}`"))),
-        };
-    }
-    if as_version(key).is_some() {
-        return Err(error("a version cannot be a key; convert it with string()"));
-    }
-    cost::scan(key)?;
-    let indexer = owner.as_indexer().ok_or_else(|| wrong_type("a list, a map or an object", owner))?;
-    let found = if kind(owner) == Kind::List { indexer.get(&CelInt::from(position(key)?)) } else { indexer.get(key) };
-    match found {
-        Err(ExecutionError::NoSuchKey(_) | ExecutionError::IndexOutOfBounds(_)) => Ok(None),
-        found => found.map(Some),
-    }
-}
-
-fn position(index: &dyn Val) -> Outcome<i64> {
-    match (index.downcast_ref::<CelUInt>(), index.downcast_ref::<CelDouble>()) {
-        (Some(number), _) => Ok(i64::try_from(*number.inner()).unwrap_or(i64::MAX)),
-        (_, Some(number)) if number.inner().fract() == 0.0 => Ok(*number.inner() as i64),
-        _ => values::int(index),
-    }
-}
+use super::aliases::{CallArgs, CallResult};
+use super::errors::{ExecResult, decode, encode, error, type_name, wrong_type};
+use super::lookup::lookup;
+use super::parsed::as_version;
+use super::values::{self, is_node, kind};
+use super::{cost, output};
+use crate::policy::cel::error::worst;
 
 /// Looks through an optional owner.
-fn lookup_within<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> Outcome<Option<CowVal<'b, 'v>>> {
+fn lookup_within<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> ExecResult<Option<CowVal<'b, 'v>>> {
     match owner.downcast_ref::<CelOptional>() {
         Some(optional) => optional.option().map_or(Ok(None), |owner| lookup(owner, key)),
         None => lookup(owner, key),
@@ -54,7 +23,7 @@ fn lookup_within<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> Outcome<Op
 }
 
 /// `owner[key]`. The third argument is the owner's source.
-pub fn get<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+pub fn get<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     if args[0].downcast_ref::<CelOptional>().is_some() {
         return try_get(args);
     }
@@ -76,17 +45,17 @@ pub fn get<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
     }))
 }
 
-pub fn try_get<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+pub fn try_get<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let found = lookup_within(&*args[0], &*args[1])?.map(|found| cost::copy(&*found)).transpose()?;
     Ok(CowVal::owned(CelOptional::from(found)))
 }
 
-pub fn has<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+pub fn has<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     Ok(CowVal::owned(CelBool::from(lookup_within(&*args[0], &*args[1])?.is_some())))
 }
 
 /// Whether any answer is `wanted`. As with `||`, one that is makes up for others that failed.
-pub fn any_is(wanted: bool, answers: impl Iterator<Item = Outcome<bool>>) -> Outcome<bool> {
+pub fn any_is(wanted: bool, answers: impl Iterator<Item = ExecResult<bool>>) -> ExecResult<bool> {
     let mut failure = None;
     for answer in answers {
         cost::charge(0)?;
@@ -99,7 +68,7 @@ pub fn any_is(wanted: bool, answers: impl Iterator<Item = Outcome<bool>>) -> Out
     failure.map_or(Ok(false), |failure| Err(encode(failure)))
 }
 
-pub fn equal(left: &dyn Val, right: &dyn Val) -> Outcome<bool> {
+pub fn equal(left: &dyn Val, right: &dyn Val) -> ExecResult<bool> {
     let kinds = (kind(left), kind(right));
     if as_version(left).or(as_version(right)).is_some() && kinds.0 != Kind::NullType && kinds.1 != Kind::NullType {
         return Ok(values::version(left)? == values::version(right)?);
@@ -133,7 +102,7 @@ fn has_parts(value: &dyn Val) -> bool {
 }
 
 /// A dynamic value on its way into arithmetic, or to be a map's key.
-pub fn simple<'b, 'v>(mut args: Args<'b, 'v>) -> Returned<'b, 'v> {
+pub fn simple<'b, 'v>(mut args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     if has_parts(&*args[0]) {
         return Err(error(format!(
             "a value of type {} cannot be a key, or be used in arithmetic",
@@ -143,14 +112,14 @@ pub fn simple<'b, 'v>(mut args: Args<'b, 'v>) -> Returned<'b, 'v> {
     cost::weigh(&*args[0]).map(|()| args.swap_remove(0))
 }
 
-fn same(left: Option<&(dyn Val + '_)>, right: Option<&(dyn Val + '_)>) -> Outcome<bool> {
+fn same(left: Option<&(dyn Val + '_)>, right: Option<&(dyn Val + '_)>) -> ExecResult<bool> {
     match (left, right) {
         (Some(left), Some(right)) => equal(left, right),
         _ => Ok(left.is_none() && right.is_none()),
     }
 }
 
-pub fn order(left: &dyn Val, right: &dyn Val) -> Outcome<Ordering> {
+pub fn order(left: &dyn Val, right: &dyn Val) -> ExecResult<Ordering> {
     if as_version(left).or(as_version(right)).is_some() {
         return Ok(values::version(left)?.cmp(&values::version(right)?));
     }
@@ -162,7 +131,7 @@ pub fn order(left: &dyn Val, right: &dyn Val) -> Outcome<Ordering> {
     order.ok_or_else(|| error(format!("cannot order {} and {}", type_name(left), type_name(right))))
 }
 
-pub fn contains(container: &dyn Val, needle: &dyn Val) -> Outcome<bool> {
+pub fn contains(container: &dyn Val, needle: &dyn Val) -> ExecResult<bool> {
     match kind(container) {
         Kind::List => any_is(true, values::items(container)?.into_iter().map(|item| equal(needle, item))),
         Kind::Map => Ok(lookup(container, needle)?.is_some()),
@@ -170,11 +139,11 @@ pub fn contains(container: &dyn Val, needle: &dyn Val) -> Outcome<bool> {
     }
 }
 
-pub fn add<'b, 'v>(args: Args<'b, 'v>) -> Returned<'b, 'v> {
+pub fn add<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
     let (left, right) = (&*args[0], &*args[1]);
     if kind(left) == Kind::List {
         let items = values::items(left)?.into_iter().chain(values::items(right)?);
-        return Ok(CowVal::owned(CelList::from(items.map(cost::copy).collect::<Outcome<Vec<_>>>()?)));
+        return Ok(CowVal::owned(CelList::from(items.map(cost::copy).collect::<ExecResult<Vec<_>>>()?)));
     }
     if has_parts(right) {
         return Err(error(format!("this arithmetic is not defined for {} and {}", type_name(left), type_name(right))));

@@ -10,26 +10,28 @@ use chrono::{SecondsFormat, TimeDelta};
 use serde_json::{Map, Value, json};
 
 use super::cost;
-use super::errors::{LONGEST_TEXT, Outcome, decode, error, shortened, wrong_type};
-use super::operators::lookup;
-use super::values::{self, as_version, is_node, kind};
+use super::errors::{ExecResult, LONGEST_TEXT, decode, error, shortened, wrong_type};
+use super::lookup::lookup;
+use super::parsed::as_version;
+use super::values::{self, is_node, kind};
 use crate::api::time::format_duration;
-use crate::policy::cel::{Failure, Key};
+use crate::policy::cel::error::EvalError;
+use crate::policy::cel::key::Key;
 
 /// How many items of a list or map people are shown.
 const SHOWN: usize = 5;
 
-pub fn boolean(value: &dyn Val) -> Result<bool, Failure> {
+pub fn boolean(value: &dyn Val) -> Result<bool, EvalError> {
     values::boolean(value).map_err(decode)
 }
 
-pub fn text(value: &dyn Val) -> Result<String, Failure> {
+pub fn text(value: &dyn Val) -> Result<String, EvalError> {
     values::text(value).map(shortened).map_err(decode)
 }
 
-pub fn key(value: &dyn Val) -> Result<Key, Failure> {
+pub fn key(value: &dyn Val) -> Result<Key, EvalError> {
     if value.downcast_ref::<CelString>().is_some_and(|text| text.inner().len() > LONGEST_TEXT) {
-        return Err(Failure::Error(format!("the key is over the limit of {LONGEST_TEXT} bytes; use a part of it")));
+        return Err(EvalError::Error(format!("the key is over the limit of {LONGEST_TEXT} bytes; use a part of it")));
     }
     let key = (value.downcast_ref::<CelString>().map(|text| Key::Text(text.inner().to_owned())))
         .or_else(|| value.downcast_ref::<CelBool>().map(|holds| Key::Bool(*holds.inner())))
@@ -55,11 +57,11 @@ fn number_key(nearest: f64, remainder: i128) -> Key {
     Key::Number((if nearest < 0.0 { -magnitude } else { magnitude } << 32) + remainder)
 }
 
-pub fn json(value: &dyn Val) -> Result<Value, Failure> {
+pub fn json(value: &dyn Val) -> Result<Value, EvalError> {
     to_json(value).map_err(decode)
 }
 
-fn to_json(value: &dyn Val) -> Outcome<Value> {
+fn to_json(value: &dyn Val) -> ExecResult<Value> {
     cost::charge(cost::VALUE)?;
     if let Some(optional) = value.downcast_ref::<CelOptional>() {
         return optional.option().map_or(Ok(Value::Null), to_json);
@@ -76,8 +78,8 @@ fn to_json(value: &dyn Val) -> Outcome<Value> {
         let entry = match lookup(value, key).map_err(decode) {
             Ok(Some(entry)) => to_json(&*entry)?,
             Ok(None) => continue,
-            Err(Failure::Absent { .. }) => json!({"absent": true}),
-            Err(Failure::Unknown { cause, .. }) => json!({"unknown": cause}),
+            Err(EvalError::Absent { .. }) => json!({"absent": true}),
+            Err(EvalError::Unknown { cause, .. }) => json!({"unknown": cause}),
             Err(failure) => return Err(error(failure.to_string())),
         };
         let name = to_json(key).map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned))?;
@@ -118,11 +120,11 @@ fn duration(duration: TimeDelta) -> String {
 }
 
 /// One short line for people.
-pub fn display(value: &dyn Val) -> Result<String, Failure> {
+pub fn display(value: &dyn Val) -> Result<String, EvalError> {
     show(value, 2).map_err(decode)
 }
 
-fn show(value: &dyn Val, levels: usize) -> Outcome<String> {
+fn show(value: &dyn Val, levels: usize) -> ExecResult<String> {
     if let Some(optional) = value.downcast_ref::<CelOptional>() {
         return optional.option().map_or(Ok("none".to_owned()), |inner| show(inner, levels));
     }
@@ -147,7 +149,7 @@ fn show(value: &dyn Val, levels: usize) -> Outcome<String> {
         let entry = match lookup(value, member).map_err(decode) {
             Ok(Some(entry)) => show(&*entry, levels - 1)?,
             Ok(None) => continue,
-            Err(Failure::Absent { .. }) => "absent".to_owned(),
+            Err(EvalError::Absent { .. }) => "absent".to_owned(),
             Err(_) => "unknown".to_owned(),
         };
         parts.push(format!("{}: {entry}", show(member, 0)?));

@@ -6,11 +6,14 @@ use cel::common::ast::{
     operators,
 };
 
-use super::{HOST, Program, library};
+use super::library;
+use crate::policy::cel::compare_op::CompareOp;
 use crate::policy::cel::signatures::Signature;
-use crate::policy::cel::term::{Access, Literal, Macro, MacroKind, Op, Relation, Term};
+use crate::policy::cel::term::{Access, Literal, Macro, MacroKind, Op, PlainProgram, Term};
 use crate::policy::cel::types::Type;
 
+/// The one variable of a rewritten expression. Indexing it gives whatever comes from outside.
+pub const HOST: &str = "@host";
 const RESULT: &str = "@result";
 
 struct Rewriter<'a> {
@@ -21,10 +24,10 @@ struct Rewriter<'a> {
 }
 
 /// The term has no macro variable but its own.
-pub fn rewrite(term: &Term, source: &str) -> Program {
+pub fn rewrite(term: &Term, source: &str) -> PlainProgram {
     let mut rewriter = Rewriter { source, slots: Vec::new(), locals: Vec::new() };
     let tree = rewriter.term(term);
-    Program { tree, slots: rewriter.slots }
+    PlainProgram { tree, slots: rewriter.slots }
 }
 
 impl Rewriter<'_> {
@@ -78,11 +81,11 @@ impl Rewriter<'_> {
         if term.ty == Type::Dyn { call("@simple", [self.term(term)]) } else { self.copied(term) }
     }
 
-    fn comparison(&mut self, relation: Relation, args: &[Term]) -> IdedExpr {
+    fn comparison(&mut self, relation: CompareOp, args: &[Term]) -> IdedExpr {
         let args = self.terms(args);
         match relation {
-            Relation::Equal => call("@equal", args),
-            Relation::Unequal => not(call("@equal", args)),
+            CompareOp::Equal => call("@equal", args),
+            CompareOp::Unequal => not(call("@equal", args)),
             _ => call(&format!("_{}_", relation.symbol()), [call("@order", args), int(0)]),
         }
     }

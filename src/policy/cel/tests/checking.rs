@@ -7,14 +7,14 @@ fn render(source: &str, problems: &[Problem]) -> Vec<String> {
     problems.iter().map(line).collect()
 }
 
-fn problems(scope: &Scope, source: &str, place: Place) -> Vec<String> {
+fn problems(scope: &Scope, source: &str, place: ExprSite) -> Vec<String> {
     render(source, &scope.compile(source, place, Expect::Bool).err().unwrap_or_default())
 }
 
 fn refuses(cases: &[(&str, &str, &str)]) {
     let scope = Fixture::new().with("storage", "true").scope;
     for (source, underlined, says) in cases {
-        let found = problems(&scope, source, Place::Timed);
+        let found = problems(&scope, source, ExprSite::Unrestricted);
         let fits = |line: &String| line.starts_with(&format!("{underlined} | ")) && line.contains(says);
         assert!(found.len() == 1 && fits(&found[0]), "{source}: {found:?}");
     }
@@ -92,7 +92,8 @@ fn rewords_syntax_errors() {
 fn reports_every_mistake_once() {
     let mut scope = Scope::default();
     assert!(scope.declare_variable("loop", "vars.loop").is_err());
-    let found = problems(&scope, "node.redy && vars.loop.x && step.kind == 'talos' && nope.a.b(1)", Place::Timed);
+    let found =
+        problems(&scope, "node.redy && vars.loop.x && step.kind == 'talos' && nope.a.b(1)", ExprSite::Unrestricted);
     let underlined: Vec<_> = found.iter().filter_map(|line| line.split(" | ").next()).collect();
     assert_eq!(underlined, ["redy", "'talos'", "nope", "b"]);
 }
@@ -101,14 +102,14 @@ fn reports_every_mistake_once() {
 fn keeps_each_place_to_its_variables() {
     let scope = Fixture::new().with("hour", "now.getHours()").with("late", "vars.hour > 20 && step.reboots").scope;
     let only = |source, place| problems(&scope, source, place).join("\n");
-    assert!(only("now.getHours() < 6", Place::Decisive).contains("`otherwise: Wait`"));
-    assert!(only("vars.late", Place::Decisive).contains("`now`, which `vars.late` reads"));
-    assert!(only("vars['late']", Place::Schedule).contains("`now`"));
-    assert!(only("vars.late", Place::Budget).contains("a budget cannot read `step`"));
-    assert!(only("!spec.unschedulable", Place::HealthCheck).contains("`object.spec`"));
-    assert!(only("node.ready", Place::HealthCheck).contains("no variable `node`"));
-    assert!(only("status.ready", Place::Timed).contains("no variable `status`"));
-    assert_eq!(only("vars.late", Place::Timed) + &only("[1].all(now, now == 1)", Place::Decisive), "");
+    assert!(only("now.getHours() < 6", ExprSite::DenyOrSkip).contains("`otherwise: Wait`"));
+    assert!(only("vars.late", ExprSite::DenyOrSkip).contains("`now`, which `vars.late` reads"));
+    assert!(only("vars['late']", ExprSite::Schedule).contains("`now`"));
+    assert!(only("vars.late", ExprSite::Budget).contains("a budget cannot read `step`"));
+    assert!(only("!spec.unschedulable", ExprSite::HealthCheck).contains("`object.spec`"));
+    assert!(only("node.ready", ExprSite::HealthCheck).contains("no variable `node`"));
+    assert!(only("status.ready", ExprSite::Unrestricted).contains("no variable `status`"));
+    assert_eq!(only("vars.late", ExprSite::Unrestricted) + &only("[1].all(now, now == 1)", ExprSite::DenyOrSkip), "");
 }
 
 #[test]
@@ -148,7 +149,8 @@ fn no_damaged_expression_panics_or_points_outside_itself() {
     let fixture = Fixture::new();
     for (at, character) in source.char_indices() {
         for damaged in [source[..at].to_owned(), format!("{}{}", &source[..at], &source[at + character.len_utf8()..])] {
-            let problems = fixture.scope.compile(&damaged, Place::Timed, Expect::Bool).err().unwrap_or_default();
+            let problems =
+                fixture.scope.compile(&damaged, ExprSite::Unrestricted, Expect::Bool).err().unwrap_or_default();
             assert!(problems.iter().all(|problem| damaged.get(problem.bytes.clone()).is_some()), "{damaged}");
         }
     }

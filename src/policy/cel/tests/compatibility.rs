@@ -22,7 +22,7 @@ fn describe(path: &str, ty: &Type) -> Vec<String> {
 fn variables_stay() {
     let fixture = Fixture::new();
     let roots = ["step", "node", "nodes", "cluster", "now", "catalog.kubernetesFor(step.to)"];
-    let variables = roots.into_iter().flat_map(|root| describe(root, &fixture.compile(root).term.ty));
+    let variables = roots.into_iter().flat_map(|root| describe(root, &fixture.compile(root).checked.term.ty));
     assert_names("variable", variables.chain(describe("<version>", &Type::Record(&VERSION))));
 }
 

@@ -54,8 +54,8 @@ fn a_pre_release_does_not_slip_past_a_range() {
 #[test]
 fn nothing_hides_an_unknown_or_absent_fact() {
     let fixture = Fixture::new();
-    let unknown = Failure::Unknown { fact: "node.schematic".to_owned(), cause: "denied".to_owned() };
-    for (field, failure) in [("schematic", unknown), ("platform", Failure::Absent { fact: "node.platform".into() })] {
+    let unknown = EvalError::Unknown { fact: "node.schematic".to_owned(), cause: "denied".to_owned() };
+    for (field, failure) in [("schematic", unknown), ("platform", EvalError::Absent { fact: "node.platform".into() })] {
         for form in [
             "has(node.F)",
             "node.?F.orValue('') == ''",
@@ -74,9 +74,9 @@ fn nothing_hides_an_unknown_or_absent_fact() {
             assert_eq!(fixture.json(&form.replace('F', field)), Err(failure.clone()), "{form}");
         }
     }
-    assert!(matches!(fixture.json("has(resources.forbidden)"), Err(Failure::Unknown { .. })));
-    assert!(matches!(fixture.json("resources.?skipped.orValue([])"), Err(Failure::Absent { .. })));
-    assert!(matches!(fixture.json("step == step"), Err(Failure::Absent { .. })));
+    assert!(matches!(fixture.json("has(resources.forbidden)"), Err(EvalError::Unknown { .. })));
+    assert!(matches!(fixture.json("resources.?skipped.orValue([])"), Err(EvalError::Absent { .. })));
+    assert!(matches!(fixture.json("step == step"), Err(EvalError::Absent { .. })));
     let node = fixture.json("node").unwrap();
     assert_eq!((&node["schematic"], &node["platform"]), (&json!({"unknown": "denied"}), &json!({"absent": true})));
 }
@@ -114,7 +114,7 @@ fn a_real_failure_wins_over_an_absent_fact() {
         }
     }
     let absorbed = "(node.schematic == '' || true) && node.platform == ''";
-    assert!(matches!(fixture.json(absorbed), Err(Failure::Absent { .. })));
+    assert!(matches!(fixture.json(absorbed), Err(EvalError::Absent { .. })));
 }
 
 #[test]
@@ -129,9 +129,9 @@ fn failures_are_worded_for_people() {
     assert_eq!(fixture.error("node.object.status.pods > 'a'"), "cannot order int and string");
     assert_eq!(fixture.error("node.object.spec && true"), "expected bool, but the value has type map");
     let peer = fixture.json("nodes.all(n, n.schematic == '')");
-    assert_eq!(peer, Err(Failure::Unknown { fact: "node.schematic".into(), cause: "w-1: denied".into() }));
+    assert_eq!(peer, Err(EvalError::Unknown { fact: "node.schematic".into(), cause: "w-1: denied".into() }));
     let unbound = Bindings { node: None, ..fixture.bindings() };
-    assert_eq!(fixture.compile("node.ready").test(&unbound), Err(Failure::Error("`node` has no value here".into())));
+    assert_eq!(fixture.compile("node.ready").test(&unbound), Err(EvalError::Error("`node` has no value here".into())));
 }
 
 #[test]
@@ -180,15 +180,15 @@ fn asks_the_catalog() {
     assert_eq!(fixture.json("catalog.kubernetesFor(step.to)"), Ok(support));
     assert_eq!(fixture.json("catalog.talosFor(catalog.kubernetesFor(step.to).max)"), Ok(json!("1.12")));
     assert_eq!(fixture.json("catalog.talosFor('1.99.0')"), Ok(json!("")));
-    let advice = fixture.catalog.talos_line("1.99".parse().unwrap()).unwrap_err();
-    assert_eq!(fixture.json("catalog.kubernetesFor('1.99.0').min"), Err(Failure::Release(advice)));
+    let advice = fixture.catalog.talos_line("1.99".parse().unwrap()).unwrap_err().to_string();
+    assert_eq!(fixture.json("catalog.kubernetesFor('1.99.0').min"), Err(EvalError::Release(advice)));
 }
 
 #[test]
 fn a_health_check_sees_the_object_and_its_status() {
     let check = |source, object| {
         Scope::default()
-            .compile(source, Place::HealthCheck, Expect::Bool)
+            .compile(source, ExprSite::HealthCheck, Expect::Bool)
             .unwrap()
             .test_object(&Arc::new(object), &Meter::new(0, 1))
     };
@@ -198,7 +198,7 @@ fn a_health_check_sees_the_object_and_its_status() {
     assert_eq!(check("!has(status.phase)", json!({})), Ok(true));
     assert_eq!(
         check("status.phase != 'Running'", json!({})),
-        Err(Failure::Error("`status` has no key \"phase\"".into()))
+        Err(EvalError::Error("`status` has no key \"phase\"".into()))
     );
 }
 

@@ -32,7 +32,10 @@ fn growth_is_paid_for() {
 fn a_few_scans_of_a_large_cluster_fit() {
     let scan = "nodes.filter(n, n.zone == node.zone && !n.ready).size() < 2";
     let fixture = fleet(500);
-    assert_eq!(fixture.compile(scan).program.run(World::of(&fixture.bindings()), plain::boolean), Ok(true));
+    assert_eq!(
+        fixture.compile(scan).checked.program.run(Activation::of(&fixture.bindings()), plain::boolean),
+        Ok(true)
+    );
     assert!(plain::last_cost() * (50_000 / 500) * 5 < COST_LIMIT, "{}", plain::last_cost());
 }
 
@@ -58,16 +61,16 @@ fn nesting_is_refused_before_the_stack_overflows() {
         let fixture = Fixture::new();
         for (before, after) in shapes {
             let nested = |depth| format!("{}node.platform{}", before.repeat(depth), after.repeat(depth));
-            let compile = |depth| fixture.scope.compile(&nested(depth), Place::Timed, Expect::Any);
+            let compile = |depth| fixture.scope.compile(&nested(depth), ExprSite::Unrestricted, Expect::Any);
             let deepest = (0..=MAX_DEPTH).collect::<Vec<_>>().partition_point(|&depth| compile(depth).is_ok()) - 1;
             assert!(deepest >= 12, "{before}{after}");
-            assert!(matches!(fixture.json(&nested(deepest)), Err(Failure::Absent { .. })), "{before}{after}");
+            assert!(matches!(fixture.json(&nested(deepest)), Err(EvalError::Absent { .. })), "{before}{after}");
             assert!(compile(500).unwrap_err()[0].message.contains("nests deeper"), "{before}{after}");
             assert!(compile(MAX_LENGTH).unwrap_err()[0].message.contains("bytes"));
         }
         let mut chained = Fixture::new().with("v", "node.platform");
-        while chained.scope.compile("vars.v", Place::Timed, Expect::Any).is_ok() {
-            assert!(matches!(chained.json("vars.v"), Err(Failure::Absent { .. })));
+        while chained.scope.compile("vars.v", ExprSite::Unrestricted, Expect::Any).is_ok() {
+            assert!(matches!(chained.json("vars.v"), Err(EvalError::Absent { .. })));
             chained = chained.with("v", "vars.v");
         }
     };
@@ -87,7 +90,7 @@ fn costs(fixture: &Fixture, source: &str) -> [usize; 2] {
         let meter = Meter::new(2, 0);
         let bindings = Bindings { meter: Some(&meter), ..fixture.bindings() };
         let value = match plainly {
-            true => expression.program.run(World::of(&bindings), plain::json),
+            true => expression.checked.program.run(Activation::of(&bindings), plain::json),
             false => expression.json(&bindings),
         };
         assert!(value.is_ok(), "{source}: {value:?}");
@@ -178,7 +181,7 @@ fn a_list_where_a_number_belongs_is_not_copied_into_the_error() {
 #[test]
 fn compiling_patterns_is_paid_for() {
     let folded = |count| format!("node.name.matches(r'(?i){}')", r"\pN{0}".repeat(count));
-    let compile = |scope: &Scope, source: &str| scope.compile(source, Place::Timed, Expect::Bool);
+    let compile = |scope: &Scope, source: &str| scope.compile(source, ExprSite::Unrestricted, Expect::Bool);
     let first = Scope::default();
     assert!(compile(&first, &folded(72)).unwrap_err()[0].message.contains("leave out (?i)"));
     let refusal = (0..10).find_map(|document| Some((document, compile(&first.sibling(), &folded(70)).err()?)));
@@ -217,7 +220,7 @@ fn nested_scans_end_at_the_limit_of_one_expression() {
     let fixture = fleet(100);
     for condition in ["a.name != b.name + node.name", "a.name != node.name || b.ready"] {
         let nested = fixture.compile(&format!("nodes.all(a, nodes.all(b, {condition}))"));
-        let (single, meter) = (fixture.compile("nodes.all(n, n.ready)"), Meter::scaled_down(100, 500));
+        let (single, meter) = (fixture.compile("nodes.all(n, n.ready)"), scaled_down(100, 500));
         let (values, failure) = ask_of_each(&fixture, &nested, &meter);
         assert!(
             (1..5).contains(&values) && failure.contains("cost limit of 240000 operations in one plan"),
@@ -232,7 +235,7 @@ fn expressions_that_each_stay_under_their_limit_end_at_that_of_the_plan() {
     let fixture = fleet(100);
     let rules: Vec<_> =
         (0..50).map(|n| fixture.compile(&format!("nodes.all(n, n.name != node.name + '{n}')"))).collect();
-    let meter = Meter::scaled_down(100, 1000);
+    let meter = scaled_down(100, 1000);
     let outcomes: Vec<_> = rules.iter().map(|rule| ask_of_each(&fixture, rule, &meter)).collect();
     assert_eq!((outcomes[0].0, outcomes[49].0), (100, 0));
     assert!(outcomes[49].1.contains("together are over") && outcomes[49].1.contains("`nodes.all(n, n.name"));
@@ -255,7 +258,7 @@ fn kept_answers_cost_a_plan_nothing() {
 
 #[test]
 fn the_work_of_other_threads_counts_and_that_of_explaining_does_not() {
-    let (fixture, meter) = (fleet(20), Meter::scaled_down(20, 1500));
+    let (fixture, meter) = (fleet(20), scaled_down(20, 1500));
     let nested = fixture.compile("nodes.all(a, nodes.all(b, a.name != node.name || b.ready))");
     nested.explain(&Bindings { meter: Some(&meter), ..fixture.bindings() });
     assert_eq!(meter.spent(), 0);
@@ -263,5 +266,11 @@ fn the_work_of_other_threads_counts_and_that_of_explaining_does_not() {
     assert!(forks.iter().all(|fork| ask_of_each(&fixture, &nested, fork).0 == 20));
     let spent = forks[0].spent() + forks[1].spent();
     meter.join(forks);
-    assert!(meter.spent() == spent && meter.refusal(&nested).is_some(), "{spent}");
+    assert!(meter.spent() == spent && nested.refusal(&meter).is_some(), "{spent}");
+}
+
+/// A meter with limits so low that a test meets them at once.
+fn scaled_down(nodes: usize, divisor: usize) -> Meter {
+    let meter::CostLimits { plan, one_loop, expression } = meter::CostLimits::new(nodes, 0);
+    Meter::with(meter::CostLimits { plan: plan / divisor, one_loop, expression: expression / divisor })
 }

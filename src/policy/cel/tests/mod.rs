@@ -7,11 +7,18 @@ mod limits;
 mod shortcut;
 mod showing;
 
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use chrono::TimeDelta;
+use serde_json::{Value, json};
+
+use super::bindings::Activation;
+use super::limits::*;
 use super::*;
-use crate::api::Goal;
-use crate::api::time::parse_time;
+use crate::api::time::{Time, parse_time};
+use crate::api::{Fact, Goal, StepKind, Version};
+use crate::facts::{Catalog, Cluster, Objects, Step};
 
 struct Fixture {
     scope: Scope,
@@ -84,14 +91,14 @@ impl Fixture {
 
     fn compile(&self, source: &str) -> Expression {
         self.scope
-            .compile(source, Place::Timed, Expect::Any)
+            .compile(source, ExprSite::Unrestricted, Expect::Any)
             .unwrap_or_else(|problems| panic!("{source}: {problems:?}"))
     }
 
     /// Evaluates both ways.
-    fn json(&self, source: &str) -> Result<Value, Failure> {
+    fn json(&self, source: &str) -> Result<Value, EvalError> {
         let (expression, bindings) = (self.compile(source), self.bindings());
-        let plain = expression.program.run(World::of(&bindings), plain::json);
+        let plain = expression.checked.program.run(Activation::of(&bindings), plain::json);
         assert_eq!(expression.json(&bindings), plain, "{source}");
         plain
     }
@@ -102,7 +109,7 @@ impl Fixture {
 
     fn error(&self, source: &str) -> String {
         match self.json(source) {
-            Err(Failure::Error(message)) => message,
+            Err(EvalError::Error(message)) => message,
             other => panic!("{source}: {other:?}"),
         }
     }
@@ -134,6 +141,6 @@ fn the_examples_of_the_reference_compile() {
     let examples: Vec<_> = blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")).collect();
     assert!(!examples.is_empty());
     for example in examples {
-        assert_eq!(Fixture::new().compile(example).term.ty, types::Type::Bool, "{example}");
+        assert_eq!(Fixture::new().compile(example).checked.term.ty, types::Type::Bool, "{example}");
     }
 }

@@ -134,7 +134,7 @@ fn with_variables(fixture: Fixture) -> Fixture {
 
 /// Which error it is does not matter to the planner's shortcuts.
 fn plainly(expression: &Expression, fixture: &Fixture) -> Option<Value> {
-    expression.program.run(World::of(&fixture.bindings()), plain::json).ok()
+    expression.checked.program.run(Activation::of(&fixture.bindings()), plain::json).ok()
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn nodes_with_equal_inputs_get_equal_values() {
         let expression = fixture.compile(&source);
         let inputs = [0, 1, 2, 3].map(|node| {
             fixture.node = node;
-            Inputs::of([&expression], &fixture.bindings())
+            InputFingerprint::of([&expression], &fixture.bindings())
         });
         // Inputs are taken once, and must hold after other nodes and the time have changed.
         fixture.cluster.set_ready(4, rng.bool());
@@ -193,15 +193,15 @@ fn a_batch_gives_each_step_the_value_that_it_has_alone() {
         let bindings =
             |at: usize| Bindings { node: Some(fixture.cluster.node(at)), step: Some(&steps[at]), ..fixture.bindings() };
         let conditions: Vec<_> = (0..25).map(|_| fixture.compile(&write(rng, "$B", 2, false))).collect();
-        let question = |condition| Question { condition, wanted: (0..SIZE).map(|_| rng.u8(..5) > 0).collect() };
+        let question = |condition| BatchCondition { condition, wanted: (0..SIZE).map(|_| rng.u8(..5) > 0).collect() };
         let questions: Vec<_> = conditions.iter().map(question).collect();
         let evaluations = std::cell::RefCell::new(vec![0; questions.len()]);
         let answers = test_all(&questions, SIZE, |place, at| {
             evaluations.borrow_mut()[place] += 1;
             bindings(at)
         });
-        for (Question { condition, wanted }, answers) in questions.iter().zip(answers) {
-            let alone = |at| condition.program.run(World::of(&bindings(at)), plain::boolean).ok();
+        for (BatchCondition { condition, wanted }, answers) in questions.iter().zip(answers) {
+            let alone = |at| condition.checked.program.run(Activation::of(&bindings(at)), plain::boolean).ok();
             let expected: Vec<_> = (0..SIZE).map(|at| alone(at).filter(|_| wanted[at])).collect();
             assert_eq!(answers, expected, "seed {seed}: {}", condition.source());
         }
@@ -300,11 +300,11 @@ fn the_fast_path_equals_plain_evaluation() {
                 _ => (0..rng.u8(..6)).for_each(|_| fixture.cluster.set_ready(rng.usize(..5), rng.bool())),
             }
             let bindings = Bindings { meter: Some(&meter), ..fixture.bindings() };
-            let world = World::of(&bindings);
+            let activation = Activation::of(&bindings);
             asked += 1;
-            if let Some(quick) = fast::evaluate(&expression.term, world) {
-                let quick = quick.and_then(|datum| plain::convert(datum, plain::json));
-                assert_eq!(quick, expression.program.run(world, plain::json), "seed {seed}: {source}");
+            if let Some(quick) = fast::evaluate(&expression.checked.term, activation) {
+                let quick = quick.and_then(|value| plain::convert(value, plain::json));
+                assert_eq!(quick, expression.checked.program.run(activation, plain::json), "seed {seed}: {source}");
                 answered += 1;
             }
         }
@@ -333,6 +333,9 @@ fn common_rules_take_the_fast_path() {
         "step.image.contains('/' + node.platform) == node.secureBoot",
         "resources.ceph.all(c, c.status.ceph.health == 'HEALTH_OK')",
     ] {
-        assert!(fast::evaluate(&fixture.compile(source).term, World::of(&fixture.bindings())).is_some(), "{source}");
+        assert!(
+            fast::evaluate(&fixture.compile(source).checked.term, Activation::of(&fixture.bindings())).is_some(),
+            "{source}"
+        );
     }
 }

@@ -5,7 +5,7 @@ fn explains_each_part() {
     let fixture = Fixture::new().with("old", "node.kubelet.minor < 33");
     let source = "vars.old &&\n  (node.labels['pool'] == 'cpu' || nodes.all(n, n.ready)) && node.platform != ''";
     let parts = fixture.compile(source).explain(&fixture.bindings());
-    let line = |part: &Part| {
+    let line = |part: &Subexpression| {
         let value = part.value.clone().unwrap_or_else(|failure| failure.to_string());
         format!("{}{}: {value}", "  ".repeat(part.depth), part.source)
     };
@@ -48,7 +48,7 @@ fn inputs_differ_only_with_what_is_read() {
         let expression = fixture.compile(source);
         let [a, b] = [0, 1].map(|node| {
             fixture.node = node;
-            Inputs::of([&expression], &fixture.bindings())
+            InputFingerprint::of([&expression], &fixture.bindings())
         });
         a == b
     };

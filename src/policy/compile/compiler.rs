@@ -1,14 +1,15 @@
 //! Turns the text of fields into values, and gathers every mistake on the way.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::str::FromStr;
 
 use chrono::TimeDelta;
 
-use super::cel::{Expect, Expression, Place, Problem, Scope};
-use super::{Clause, ClauseId};
 use crate::api::time::{Time, format_duration, parse_duration, parse_time};
 use crate::api::{Diagnostic, LabelOperator, LabelSelector, Location, Origin, Selection};
+use crate::policy::cel::{Expect, ExprSite, Expression, Problem, Scope};
+use crate::policy::{Clause, ClauseId};
 
 #[derive(Default)]
 pub(super) struct Compiler {
@@ -18,14 +19,20 @@ pub(super) struct Compiler {
     pub scope: Scope,
 }
 
-/// A value in a document.
+#[derive(Debug, thiserror::Error)]
+#[error("this duration must be more than 0s and at most {}", format_duration(*.most))]
+struct DurationOutOfRange {
+    most: TimeDelta,
+}
+
+/// Where a value stands in a document.
 #[derive(Clone)]
-pub(super) struct Field<'a> {
+pub(super) struct FieldPath<'a> {
     origin: &'a Origin,
     path: String,
 }
 
-impl<'a> Field<'a> {
+impl<'a> FieldPath<'a> {
     pub fn new(origin: &'a Origin, path: &str) -> Self {
         Self { origin, path: path.to_owned() }
     }
@@ -45,51 +52,50 @@ impl<'a> Field<'a> {
 }
 
 impl Compiler {
-    pub fn error(&mut self, field: &Field<'_>, message: impl Into<String>, help: impl Into<String>) {
+    pub fn error(&mut self, field: &FieldPath<'_>, message: impl Into<String>, help: impl Into<String>) {
         self.diagnostics.push(Diagnostic::error(message).at(field.location()).help(help));
     }
 
-    pub fn checked<T>(&mut self, field: &Field<'_>, result: Result<T, String>) -> Option<T> {
-        result.map_err(|message| self.diagnostics.push(Diagnostic::error(message).at(field.location()))).ok()
+    pub fn checked<T>(&mut self, field: &FieldPath<'_>, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.diagnostics.push(Diagnostic::error(error.to_string()).at(field.location()))).ok()
     }
 
-    pub fn parse<T: FromStr<Err = String>>(&mut self, field: &Field<'_>, text: &str) -> Option<T> {
-        self.checked(field, text.parse())
+    pub fn parse<T: FromStr<Err: Display>>(&mut self, field: &FieldPath<'_>, text: &str) -> Option<T> {
+        self.checked(field, text.parse::<T>())
     }
 
-    pub fn time(&mut self, field: &Field<'_>, text: &str) -> Option<Time> {
+    pub fn time(&mut self, field: &FieldPath<'_>, text: &str) -> Option<Time> {
         self.checked(field, parse_time(text))
     }
 
     /// None if the field is left out or wrong. After a mistake no program is made, so a default hides nothing.
-    pub fn duration(&mut self, field: &Field<'_>, text: Option<&String>) -> Option<TimeDelta> {
+    pub fn duration(&mut self, field: &FieldPath<'_>, text: Option<&String>) -> Option<TimeDelta> {
         self.checked(field, parse_duration(text?))
     }
 
     pub fn positive_duration(
         &mut self,
-        field: &Field<'_>,
+        field: &FieldPath<'_>,
         text: Option<&String>,
         most: TimeDelta,
     ) -> Option<TimeDelta> {
         let duration = self.duration(field, text)?;
         let fits = duration > TimeDelta::zero() && duration <= most;
-        let range = || format!("this duration must be more than 0s and at most {}", format_duration(most));
-        self.checked(field, fits.then_some(duration).ok_or_else(range))
+        self.checked(field, fits.then_some(duration).ok_or(DurationOutOfRange { most }))
     }
 
     pub fn expression(
         &mut self,
         scope: &Scope,
-        field: &Field<'_>,
+        field: &FieldPath<'_>,
         source: &str,
-        place: Place,
+        site: ExprSite,
         expect: Expect,
     ) -> Option<Expression> {
-        scope.compile(source, place, expect).map_err(|problems| self.problems(field, source, problems)).ok()
+        scope.compile(source, site, expect).map_err(|problems| self.problems(field, source, problems)).ok()
     }
 
-    pub fn problems(&mut self, field: &Field<'_>, source: &str, problems: Vec<Problem>) {
+    pub fn problems(&mut self, field: &FieldPath<'_>, source: &str, problems: Vec<Problem>) {
         self.diagnostics.extend(problems.into_iter().map(|problem| Diagnostic {
             help: problem.help,
             ..Diagnostic::error(problem.message).at(field.origin.locate_within(&field.path, source, problem.bytes))
@@ -107,7 +113,7 @@ impl Compiler {
     }
 
     /// Ids are made of names, so a name must not be able to pass for another id.
-    pub fn name(&mut self, field: &Field<'_>, name: &str) {
+    pub fn name(&mut self, field: &FieldPath<'_>, name: &str) {
         if name.is_empty() || name.contains(|c: char| c == '/' || c.is_control()) {
             self.error(
                 field,
@@ -118,7 +124,7 @@ impl Compiler {
     }
 
     /// Notes that `name` is taken, and refuses a second use.
-    pub fn unique(&mut self, taken: &mut BTreeMap<String, Location>, field: &Field<'_>, name: &str) {
+    pub fn unique(&mut self, taken: &mut BTreeMap<String, Location>, field: &FieldPath<'_>, name: &str) {
         if let Some(first) = taken.get(name) {
             let help = format!("it is first used at {}; rename one of them", first.position());
             self.error(field, format!("the name `{name}` is used twice in this policy"), help);
@@ -127,7 +133,7 @@ impl Compiler {
         }
     }
 
-    pub fn selector(&mut self, field: &Field<'_>, selector: &LabelSelector) {
+    pub fn selector(&mut self, field: &FieldPath<'_>, selector: &LabelSelector) {
         for (requirement, field) in field.each("matchExpressions", &selector.match_expressions) {
             let operator = requirement.operator;
             match (matches!(operator, LabelOperator::In | LabelOperator::NotIn), requirement.values.is_empty()) {
@@ -138,7 +144,7 @@ impl Compiler {
         }
     }
 
-    pub fn selection(&mut self, field: &Field<'_>, selection: Selection) -> Selection {
+    pub fn selection(&mut self, field: &FieldPath<'_>, selection: Selection) -> Selection {
         for (name, value, example) in
             [("apiVersion", &selection.api_version, "apps/v1"), ("kind", &selection.kind, "Job")]
         {

@@ -4,16 +4,16 @@ use chrono::DateTime;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 
-/// The values of one field, and the names of those from the first on.
-struct Range(u32, u32, &'static [&'static str]);
+/// The least and the greatest value of a field, and the names of its values, starting with the least.
+struct CronField(u32, u32, &'static [&'static str]);
 
 /// Sunday is both 0 and 7.
-const FIELDS: [Range; 5] = [
-    Range(0, 59, &[]),
-    Range(0, 23, &[]),
-    Range(1, 31, &[]),
-    Range(1, 12, &["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]),
-    Range(0, 7, &["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]),
+const FIELDS: [CronField; 5] = [
+    CronField(0, 59, &[]),
+    CronField(0, 23, &[]),
+    CronField(1, 31, &[]),
+    CronField(1, 12, &["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]),
+    CronField(0, 7, &["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"]),
 ];
 
 /// The zone of a leading `CRON_TZ=` or `TZ=`, and the rest.
@@ -25,7 +25,15 @@ pub fn split_zone(text: &str) -> (Option<&str>, &str) {
     (Some(zone.trim_matches(['"', '\''])), fields)
 }
 
-pub fn parse(text: &str) -> Result<Cron, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum CronError {
+    #[error("`{text}` is not five-field cron (minute, hour, day, month, weekday), such as \"0 2 * * SAT\": {cause}")]
+    Malformed { text: String, cause: croner::errors::CronError },
+    #[error("`{0}` never fires; the day, the month and the weekday must all match")]
+    NeverFires(String),
+}
+
+pub fn parse(text: &str) -> Result<Cron, CronError> {
     let parser =
         CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).dom_and_dow(true).sloppy_ranges(true);
     let fields: Vec<_> = text.split_whitespace().collect();
@@ -33,16 +41,14 @@ pub fn parse(text: &str) -> Result<Cron, String> {
         true => fields.iter().zip(&FIELDS).map(|(field, range)| range.spell_out(field)).collect::<Vec<_>>().join(" "),
         false => text.to_owned(),
     };
-    let cron = parser.build().parse(&plain).map_err(|cause| {
-        format!("`{text}` is not five-field cron (minute, hour, day, month, weekday), such as \"0 2 * * SAT\": {cause}")
-    })?;
+    let cron = parser.build().parse(&plain).map_err(|cause| CronError::Malformed { text: text.to_owned(), cause })?;
     match cron.find_next_occurrence(&DateTime::UNIX_EPOCH, true) {
         Ok(_) => Ok(cron),
-        Err(_) => Err(format!("`{text}` never fires; the day, the month and the weekday must all match")),
+        Err(_) => Err(CronError::NeverFires(text.to_owned())),
     }
 }
 
-impl Range {
+impl CronField {
     fn spell_out(&self, field: &str) -> String {
         let items = field.split(',').filter(|item| !item.is_empty());
         items.map(|item| self.wrapped(item).unwrap_or_else(|| item.replace('?', "*"))).collect::<Vec<_>>().join(",")

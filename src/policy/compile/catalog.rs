@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::compiler::{Compiler, Field};
+use super::compiler::{Compiler, FieldPath};
 use crate::api::{Document, Location, Minor, ReleaseCatalogSpec, Version};
 use crate::facts::{Catalog, TalosLine};
 
 pub(super) fn compile(compiler: &mut Compiler, documents: &[&Document<ReleaseCatalogSpec>]) -> Catalog {
     let (mut talos, mut kubernetes) = (BTreeMap::new(), BTreeMap::new());
     for document in documents {
-        let root = Field::new(&document.origin, "spec");
+        let root = FieldPath::new(&document.origin, "spec");
         for (release, field) in root.each("talos", &document.spec.talos) {
             let latest = compiler.parse::<Version>(&field.child("latest"), &release.latest);
             let min = compiler.parse::<Minor>(&field.child("kubernetes.min"), &release.kubernetes.min);
@@ -57,7 +57,7 @@ pub(super) fn compile(compiler: &mut Compiler, documents: &[&Document<ReleaseCat
 fn state<T: PartialEq>(
     compiler: &mut Compiler,
     stated: &mut BTreeMap<Minor, (T, Location)>,
-    field: &Field<'_>,
+    field: &FieldPath<'_>,
     line: Minor,
     entry: T,
 ) {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::compiler::Compiler;
-use super::{ClauseId, Parts};
+use super::policy::BUILT_IN_POLICY;
 use crate::api::{Document, Origin, SourceFile, UpgradePolicySpec};
+use crate::policy::{Parts, PlannerClauses};
 
-pub(super) const NAME: &str = "builtin";
 /// What positions call the file of the built-in rules.
 pub const FILE: &str = "policies/builtin/rules.yaml";
-const TEXT: &str = include_str!("../../policies/builtin/rules.yaml");
+const TEXT: &str = include_str!("../../../policies/builtin/rules.yaml");
 pub const ETCD_QUORUM: &str = "builtin/etcd-quorum";
 pub const ONE_TARGET: &str = "builtin/one-target";
 /// They read facts that the first snapshots did not have, or did not need.
@@ -29,28 +29,13 @@ const ALWAYS_DEFERRED: [&str; 9] = [
 ];
 const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", ETCD_QUORUM];
 
-/// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.
-#[derive(Debug)]
-pub struct PlannerClauses {
-    pub selects_nodes: ClauseId,
-    pub one_target: ClauseId,
-    pub known_facts: ClauseId,
-    pub known_release: ClauseId,
-    pub one_control_plane: ClauseId,
-    pub failed_step: ClauseId,
-    pub drain_blockers: ClauseId,
-    pub room_to_drain: ClauseId,
-    pub same_step: ClauseId,
-    pub back_off: ClauseId,
-}
-
 #[derive(Deserialize)]
-struct File {
+struct RulesFile {
     spec: UpgradePolicySpec,
 }
 
 pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
-    let File { spec } = serde_saphyr::from_str(TEXT).expect("the built-in rules are valid");
+    let RulesFile { spec } = serde_saphyr::from_str(TEXT).expect("the built-in rules are valid");
     let at = |text: String| TEXT.find(&text).map_or(0..0, |start| start..start + text.len());
     let rules = spec.rules.iter().enumerate();
     let values: HashMap<_, _> =
@@ -59,7 +44,7 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
     let origin = Origin::File { file: file.clone(), values: Arc::new(values) };
     parts.add(
         compiler,
-        &Document { name: NAME.to_owned(), annotations: Default::default(), spec, origin, tuppr: false },
+        &Document { name: BUILT_IN_POLICY.to_owned(), annotations: Default::default(), spec, origin, tuppr: false },
         true,
     );
     for clause in &mut compiler.clauses {
@@ -72,7 +57,7 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
 
     let mut own = |name: &str| {
         let location = crate::api::Location::File { file: file.clone(), bytes: at(format!("{name}: ")) };
-        compiler.setting(format!("{NAME}/{name}"), location, name == "room-to-drain")
+        compiler.setting(format!("{BUILT_IN_POLICY}/{name}"), location, name == "room-to-drain")
     };
     PlannerClauses {
         selects_nodes: own("selects-nodes"),
