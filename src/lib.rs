@@ -17,6 +17,10 @@ mod evaluator;
 #[cfg(feature = "cluster")]
 mod execute;
 mod facts;
+#[cfg(feature = "cluster")]
+mod kubernetes;
+#[cfg(feature = "cluster")]
+mod listener;
 mod load;
 mod plan;
 mod policy;

@@ -11,13 +11,13 @@ const LONGEST_LINE: usize = 1000;
 const MOST_LINES: usize = 24;
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct ReviewAnswer {
     /// The lines of the reason. Without any, the request is admitted.
     pub refusal: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-impl Answer {
+impl ReviewAnswer {
     pub fn unchecked(cause: &str) -> Self {
         Self { refusal: Vec::new(), warnings: vec![format!("admitted without a check: {cause}")] }
     }

@@ -4,7 +4,6 @@
 //! served and the old one until it expires, so replicas need not switch together.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta};
@@ -14,6 +13,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
+use x509_parser::error::X509Error;
 use x509_parser::time::ASN1Time;
 
 use crate::api::time::Time;
@@ -29,7 +29,7 @@ const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 const PREFIXES: [&str; 2] = ["", "previous-"];
 
 /// A Secret's data.
-pub type Files = BTreeMap<String, Vec<u8>>;
+pub type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// At most two, newest first.
 pub struct Certificates(Vec<Certificate>);
@@ -42,9 +42,31 @@ struct Certificate {
     tls: Arc<ServerConfig>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error("it is not from its CA")]
+    WrongIssuer,
+    #[error("its dates are out of range")]
+    Dates,
+    #[error("its key is not PEM")]
+    Key,
+    #[error(transparent)]
+    Pem(#[from] rustls::pki_types::pem::Error),
+    #[error(transparent)]
+    Host(#[from] rustls::pki_types::InvalidDnsNameError),
+    #[error(transparent)]
+    Parse(#[from] x509_parser::nom::Err<X509Error>),
+    #[error(transparent)]
+    Time(#[from] X509Error),
+    #[error(transparent)]
+    Sign(#[from] rcgen::Error),
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+}
+
 impl Certificates {
     /// Those that are whole, unexpired and for all these hosts.
-    pub fn read(files: &Files, hosts: &[String], now: Time) -> Self {
+    pub fn read(files: &SecretData, hosts: &[String], now: Time) -> Self {
         let read = |prefix| {
             let [ca, crt, key] = FILES.map(|name| files.get(&format!("{prefix}{name}")).cloned());
             let certificate = Certificate::parse([ca?, crt?, key?], hosts);
@@ -55,17 +77,16 @@ impl Certificates {
     }
 
     /// Adds a certificate if one is due, and says whether it did.
-    pub fn renew(&mut self, hosts: &[String], now: Time) -> Result<bool, String> {
+    pub fn renew(&mut self, hosts: &[String], now: Time) -> Result<bool, CertificateError> {
         if self.0.first().is_some_and(|newest| now < newest.expires - RENEW_BEFORE) {
             return Ok(false);
         }
-        let made = Certificate::make(hosts, now).map_err(|error| format!("cannot make a certificate: {error}"))?;
-        self.0.insert(0, made);
+        self.0.insert(0, Certificate::make(hosts, now)?);
         self.0.truncate(PREFIXES.len());
         Ok(true)
     }
 
-    pub fn files(&self) -> Files {
+    pub fn files(&self) -> SecretData {
         let names = PREFIXES.iter().flat_map(|prefix| FILES.map(|name| format!("{prefix}{name}")));
         names.zip(self.0.iter().flat_map(|certificate| certificate.pem.clone())).collect()
     }
@@ -82,8 +103,8 @@ impl Certificates {
 }
 
 impl Certificate {
-    fn make(hosts: &[String], now: Time) -> Result<Self, Box<dyn Error>> {
-        let params = |hosts: &[String], name: String| -> Result<_, Box<dyn Error>> {
+    fn make(hosts: &[String], now: Time) -> Result<Self, CertificateError> {
+        let params = |hosts: &[String], name: String| -> Result<_, CertificateError> {
             let mut params = CertificateParams::new(hosts)?;
             params.distinguished_name.push(DnType::CommonName, name);
             params.not_before = ASN1Time::from_timestamp((now - BACKDATED).timestamp())?.to_datetime();
@@ -100,7 +121,7 @@ impl Certificate {
         Self::parse([ca.pem(), leaf.pem(), key.serialize_pem()].map(String::into_bytes), hosts)
     }
 
-    fn parse(pem: [Vec<u8>; 3], hosts: &[String]) -> Result<Self, Box<dyn Error>> {
+    fn parse(pem: [Vec<u8>; 3], hosts: &[String]) -> Result<Self, CertificateError> {
         let (ca, leaf) = (CertificateDer::from_pem_slice(&pem[0])?, CertificateDer::from_pem_slice(&pem[1])?);
         for host in hosts {
             let name = ServerName::try_from(host.as_str())?;
@@ -108,12 +129,12 @@ impl Certificate {
         }
         let (_, parsed) = x509_parser::parse_x509_certificate(&leaf)?;
         if x509_parser::parse_x509_certificate(&ca)?.1.subject() != parsed.issuer() {
-            return Err("it is not from its CA".into());
+            return Err(CertificateError::WrongIssuer);
         }
-        let time = |time: ASN1Time| DateTime::from_timestamp(time.timestamp(), 0).ok_or("its dates are out of range");
+        let time = |time: ASN1Time| DateTime::from_timestamp(time.timestamp(), 0).ok_or(CertificateError::Dates);
         let (made, expires) = (time(parsed.validity().not_before)? + BACKDATED, time(parsed.validity().not_after)?);
         // The parser's own message may quote a line of the key.
-        let key = PrivateKeyDer::from_pem_slice(&pem[2]).map_err(|_| "its key is not PEM")?;
+        let key = PrivateKeyDer::from_pem_slice(&pem[2]).map_err(|_| CertificateError::Key)?;
         let tls = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let tls = tls.with_no_client_auth().with_single_cert(vec![leaf.clone()], key)?;
         Ok(Self { pem, made, expires, tls: Arc::new(tls) })
@@ -139,7 +160,7 @@ mod tests {
         "2026-03-07T00:00:00Z".parse().unwrap()
     }
 
-    fn tend(files: &mut Files, host: &str, now: Time) -> (Certificates, bool) {
+    fn reconcile(files: &mut SecretData, host: &str, now: Time) -> (Certificates, bool) {
         let hosts = [host.to_owned()];
         let mut certificates = Certificates::read(files, &hosts, now);
         let renewed = certificates.renew(&hosts, now).unwrap();
@@ -163,13 +184,13 @@ mod tests {
 
     #[test]
     fn rotation_leaves_no_gap_for_an_api_server_or_a_replica_that_lags() {
-        let mut files = Files::new();
-        let (mut before, _) = tend(&mut files, HOST, start());
+        let mut files = SecretData::new();
+        let (mut before, _) = reconcile(&mut files, HOST, start());
         let first_bundle = before.bundle();
         let mut renewals = 0;
         let days = (5..800).step_by(5).map(|day| start() + TimeDelta::days(day));
         for now in days {
-            let (after, renewed) = tend(&mut files, HOST, now);
+            let (after, renewed) = reconcile(&mut files, HOST, now);
             renewals += u32::from(renewed);
             assert!(accepts(&before.bundle(), &after, now), "an API server with the old bundle at {now}");
             assert!(accepts(&after.bundle(), &before, now), "a replica with the old certificate at {now}");
@@ -181,12 +202,12 @@ mod tests {
 
     #[test]
     fn what_is_expired_damaged_or_for_another_host_is_replaced_at_once() {
-        let mut good = Files::new();
-        tend(&mut good, HOST, start());
-        assert!(!tend(&mut good.clone(), HOST, start()).1);
+        let mut good = SecretData::new();
+        reconcile(&mut good, HOST, start());
+        assert!(!reconcile(&mut good.clone(), HOST, start()).1);
 
-        let mut foreign = Files::new();
-        tend(&mut foreign, "other.talgate.svc", start() - TimeDelta::days(1));
+        let mut foreign = SecretData::new();
+        reconcile(&mut foreign, "other.talgate.svc", start() - TimeDelta::days(1));
         let with = |name: &str, content: &[u8]| {
             let mut files = good.clone();
             files.insert(name.to_owned(), content.to_vec());
@@ -201,7 +222,7 @@ mod tests {
             with("ca.crt", &foreign["ca.crt"]),
         ];
         for (mut files, now) in cases {
-            let (certificates, renewed) = tend(&mut files, HOST, now);
+            let (certificates, renewed) = reconcile(&mut files, HOST, now);
             assert!(renewed && accepts(&certificates.bundle(), &certificates, now));
         }
     }

@@ -9,14 +9,14 @@ use crate::api::{
 /// With the value `Warn` on one of our upgrades, a denied plan is a warning. The controller still refuses it.
 pub const WARN_ONLY: &str = "talgate.dev/admission";
 
-pub struct Change {
+pub struct DocumentChange {
     pub object: Value,
     old: Option<Value>,
     /// tuppr will carry it out, not talgate.
     pub tuppr: bool,
 }
 
-impl Change {
+impl DocumentChange {
     /// None if the request changes nothing that a plan reads, as with a deletion, a status or a finalizer.
     pub fn of(request: &Value) -> Option<Self> {
         let tuppr = request["kind"]["group"] == TUPPR_GROUP;

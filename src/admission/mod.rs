@@ -5,6 +5,7 @@ mod certificates;
 mod change;
 mod documents;
 mod review;
+mod reviewer;
 mod server;
 mod trust;
 
@@ -13,27 +14,24 @@ use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::api::ClusterFacts;
+pub use self::review::InputError;
+pub use self::reviewer::FactSource;
 use crate::evaluator::Evaluator;
-
-#[tonic::async_trait]
-pub trait FactSource: Send + Sync {
-    /// The cluster as last seen, with the run in progress, or why it is not known.
-    async fn facts(&self) -> Result<ClusterFacts, String>;
-}
+use crate::kubernetes::Client;
 
 /// Serves until it is dropped. `name` is that of the ValidatingWebhookConfiguration, and of the Secret in `namespace`.
 pub async fn serve(
     listener: TcpListener,
-    client: kube::Client,
+    client: Client,
     namespace: &str,
     name: &str,
     facts: Arc<dyn FactSource>,
     evaluator: Evaluator,
 ) {
     let (publish, served) = watch::channel(None);
-    let trust = trust::Trust::new(&client, namespace, name);
-    tokio::join!(trust.keep(publish), server::Server::new(client, facts, evaluator).serve(listener, served));
+    let keeper = trust::CertificateKeeper::new(&client, namespace, name);
+    let reviewer = reviewer::Reviewer::new(client, facts, evaluator);
+    tokio::join!(keeper.run(publish), server::serve(listener, served, reviewer));
 }
 
 #[cfg(test)]

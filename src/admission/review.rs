@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::answer::Answer;
-use super::change::{Change, WARN_ONLY, id, is_upgrade};
+use super::answer::ReviewAnswer;
+use super::change::{DocumentChange, WARN_ONLY, id, is_upgrade};
 use super::documents::{compile, is_about};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Diagnostic};
@@ -17,14 +17,29 @@ use crate::policy::Program;
 use crate::report::words;
 
 /// What the change is reviewed against. Each part is there, or says why not.
-pub struct Cluster {
+pub struct ReviewInputs {
     /// The stored documents of our group.
-    pub documents: Result<Vec<Value>, String>,
-    pub facts: Result<ClusterFacts, String>,
+    pub documents: Result<Vec<Value>, InputError>,
+    pub facts: Result<ClusterFacts, InputError>,
     pub now: Time,
 }
 
-pub fn review(change: &Change, cluster: &Cluster) -> Answer {
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("cannot list {plural}: {source}")]
+    Documents { plural: &'static str, source: crate::kubernetes::Error },
+    #[error("the API server did not list the documents in time")]
+    DocumentsLate,
+    #[error("cannot read the run in progress: {0}")]
+    Run(Box<dyn std::error::Error + Send + Sync>),
+    /// With the cause that the controller's statuses give.
+    #[error("{0}")]
+    Blind(String),
+    #[error("the nodes' facts did not come in time")]
+    FactsLate,
+}
+
+pub fn review(change: &DocumentChange, cluster: &ReviewInputs) -> ReviewAnswer {
     let own = id(&change.object);
     // tuppr does not put one upgrade before another for the sake of the route, so each must stand alone.
     let stays = |stored: &&Value| id(stored) != own && !(change.tuppr && is_upgrade(stored));
@@ -32,7 +47,7 @@ pub fn review(change: &Change, cluster: &Cluster) -> Answer {
     let (program, diagnostics) = compile(others.iter().copied().chain([&change.object]));
     let (about_it, about_others): (Vec<_>, Vec<_>) = diagnostics.iter().partition(|found| is_about(found, &own));
     let (errors, warnings): (Vec<_>, Vec<_>) = about_it.into_iter().partition(|found| found.is_error());
-    let mut answer = Answer { refusal: Vec::new(), warnings: warnings.into_iter().map(describe).collect() };
+    let mut answer = ReviewAnswer { refusal: Vec::new(), warnings: warnings.into_iter().map(describe).collect() };
 
     if !errors.is_empty() {
         let refused = change.may_be_refused();
@@ -43,14 +58,15 @@ pub fn review(change: &Change, cluster: &Cluster) -> Answer {
         return answer;
     }
     let broken = about_others.into_iter().find(|found| found.is_error());
-    let program = program.ok_or_else(|| broken.map_or("a document does not compile".to_owned(), describe));
-    let (program, facts) = match (&cluster.documents, &program, &cluster.facts) {
-        (Ok(_), Ok(program), Ok(facts)) => (program, facts),
-        (Err(cause), _, _) | (_, Err(cause), _) | (_, _, Err(cause)) => {
-            let idle = cluster.documents.is_ok() && program.as_ref().is_ok_and(|it| it.upgrades.is_empty());
-            answer.warnings.extend((!idle).then(|| format!("admitted without a plan: {cause}")));
-            return answer;
-        }
+    let (Ok(_), Some(program), Ok(facts)) = (&cluster.documents, &program, &cluster.facts) else {
+        let cause = match (&cluster.documents, &program, &cluster.facts) {
+            // With no upgrade, there is nothing to plan.
+            (Ok(_), Some(program), _) if program.upgrades.is_empty() => return answer,
+            (Err(error), ..) | (_, Some(_), Err(error)) => error.to_string(),
+            _ => broken.map_or("a document does not compile".to_owned(), describe),
+        };
+        answer.warnings.push(format!("admitted without a plan: {cause}"));
+        return answer;
     };
 
     // Not strict: the objects that a new document selects are not in the facts yet, and must not hide a denial.

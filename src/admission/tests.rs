@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
-use super::answer::Answer;
-use super::change::Change;
-use super::review::{Cluster, review};
+use super::answer::ReviewAnswer;
+use super::change::DocumentChange;
+use super::review::{InputError, ReviewInputs, review};
 
 const FACTS: &str = "
 nodes:
@@ -46,9 +46,9 @@ fn tuppr(object: Value) -> Value {
     with(object, &["apiVersion"], "tuppr.home-operations.com/v1alpha1".into())
 }
 
-fn cluster(stored: &[Value]) -> Cluster {
+fn cluster(stored: &[Value]) -> ReviewInputs {
     let facts = Ok(serde_saphyr::from_str(FACTS).unwrap());
-    Cluster { documents: Ok(stored.to_vec()), facts, now: "2026-03-04T12:00:00Z".parse().unwrap() }
+    ReviewInputs { documents: Ok(stored.to_vec()), facts, now: "2026-03-04T12:00:00Z".parse().unwrap() }
 }
 
 fn request(old: Option<&Value>, new: &Value) -> Value {
@@ -57,17 +57,17 @@ fn request(old: Option<&Value>, new: &Value) -> Value {
     json!({"kind": {"group": group}, "operation": operation, "object": new, "oldObject": old})
 }
 
-fn apply_to(cluster: &Cluster, new: &Value) -> Answer {
+fn apply_to(cluster: &ReviewInputs, new: &Value) -> ReviewAnswer {
     let is_it = |it: &&Value| it["kind"] == new["kind"] && it["metadata"]["name"] == new["metadata"]["name"];
     let old = cluster.documents.iter().flatten().find(is_it);
-    Change::of(&request(old, new)).map_or_else(Answer::default, |change| review(&change, cluster))
+    DocumentChange::of(&request(old, new)).map_or_else(ReviewAnswer::default, |change| review(&change, cluster))
 }
 
-fn apply(stored: &[Value], new: &Value) -> Answer {
+fn apply(stored: &[Value], new: &Value) -> ReviewAnswer {
     apply_to(&cluster(stored), new)
 }
 
-impl Answer {
+impl ReviewAnswer {
     #[track_caller]
     fn refuses(&self, text: &str) {
         assert!(self.refusal.iter().any(|line| line.contains(text)), "{self:#?}");
@@ -94,9 +94,11 @@ fn a_policy_that_does_not_compile_is_refused_with_the_checkers_message() {
 
 #[test]
 fn a_policy_is_compiled_even_when_the_cluster_cannot_be_read() {
-    let blind = Cluster { documents: Err("no list".into()), facts: Err("no nodes".into()), ..cluster(&[]) };
+    let blind =
+        ReviewInputs { documents: Err(InputError::DocumentsLate), facts: Err(InputError::FactsLate), ..cluster(&[]) };
     apply_to(&blind, &policy("node.zome == 'a'", "Deny")).refuses("does not compile");
-    apply_to(&blind, &policy("true", "Deny")).warns("admitted without a plan: no list");
+    apply_to(&blind, &policy("true", "Deny"))
+        .warns("admitted without a plan: the API server did not list the documents");
 }
 
 #[test]
@@ -116,7 +118,7 @@ fn a_denied_bump_is_refused_and_names_its_rule() {
 fn what_only_holds_or_is_not_known_is_a_warning() {
     apply(&[policy("false", "Wait")], &talos("v1.12.6")).warns("Wait site/rule");
     apply(&[policy("node.labels['absent'] == 'x'", "Deny")], &talos("v1.12.6")).warns("Unknown: cannot tell");
-    let blind = Cluster { facts: Err("no credential".into()), ..cluster(&[]) };
+    let blind = ReviewInputs { facts: Err(InputError::Blind("no credential".into())), ..cluster(&[]) };
     apply_to(&blind, &talos("v1.10.0")).warns("admitted without a plan: no credential");
 }
 
@@ -155,7 +157,7 @@ fn a_suspension_is_admitted_whatever_else_is_wrong() {
 fn deletions_statuses_and_finalizers_are_not_reviewed() {
     let (old, new) = (talos("v1.11.6"), talos("v1.10.0"));
     let bump = request(Some(&old), &new);
-    assert!(Change::of(&bump).is_some());
+    assert!(DocumentChange::of(&bump).is_some());
     let unreviewed = [
         with(bump.clone(), &["operation"], "DELETE".into()),
         with(bump.clone(), &["subResource"], "status".into()),
@@ -164,7 +166,7 @@ fn deletions_statuses_and_finalizers_are_not_reviewed() {
         json!("junk"),
     ];
     for request in unreviewed {
-        assert!(Change::of(&request).is_none(), "{request}");
+        assert!(DocumentChange::of(&request).is_none(), "{request}");
     }
 }
 
@@ -220,7 +222,7 @@ fn tuppr_is_held_to_what_it_would_really_do() {
 #[test]
 fn warnings_are_single_lines_within_the_api_servers_limits() {
     let text = format!("a\nb\u{1b}[2J{}", "é".repeat(5000));
-    let review = Answer { refusal: vec![text.clone()], warnings: vec![text; 100] }.to_review("uid");
+    let review = ReviewAnswer { refusal: vec![text.clone()], warnings: vec![text; 100] }.to_review("uid");
     let response = &review["response"];
     let warnings: Vec<_> = response["warnings"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
     assert!(warnings[0].starts_with("talgate: a\\nb\\u{1b}[2Jé"));

@@ -46,7 +46,7 @@ fn answer(args: &Args) -> Result<String, Stop> {
         .as_ref()
         .map(|id| program.find_id(id).map_err(|advice| unknown(id, advice.to_string())))
         .transpose()?;
-    let gathered = args.facts.gather(&program.selections())?;
+    let gathered = args.facts.gather(&program.fact_requests())?;
     let facts = &gathered.facts;
     let cluster = Cluster::new(facts.nodes.clone());
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::cluster;
 use super::cluster_args::ClusterArgs;
 use super::gathered::{GatherError, Gathered, misspelt_annotation};
-use crate::api::{ClusterFacts, Selection};
+use crate::api::ClusterFacts;
+use crate::facts::FactRequest;
 use crate::load::load_facts;
 use crate::plan::join;
 use crate::report::words::fold;
@@ -21,8 +22,8 @@ pub struct FactsArgs {
 }
 
 impl FactsArgs {
-    pub fn gather(&self, selections: &[Selection]) -> Result<Gathered, GatherError> {
-        let Some(path) = &self.facts else { return cluster::facts::gather(&self.cluster, selections) };
+    pub fn gather(&self, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+        let Some(path) = &self.facts else { return cluster::facts::gather(&self.cluster, requests) };
         let (facts, source) = load_facts(path).map_err(GatherError::Invalid)?;
         Ok(Gathered {
             notes: doubtful_roles(&facts).into_iter().chain(misspelt_annotation(&facts)).collect(),

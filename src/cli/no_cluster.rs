@@ -25,11 +25,11 @@ fn unsupported() -> Diagnostic {
 }
 
 pub mod facts {
-    use crate::api::Selection;
     use crate::cli::cluster_args::ClusterArgs;
     use crate::cli::gathered::{GatherError, Gathered};
+    use crate::facts::FactRequest;
 
-    pub fn gather(_: &ClusterArgs, _: &[Selection]) -> Result<Gathered, GatherError> {
+    pub fn gather(_: &ClusterArgs, _: &[FactRequest]) -> Result<Gathered, GatherError> {
         let help = format!("plan from a file with --facts, or {}", super::FULL_BUILD);
         Err(GatherError::Invalid(vec![super::unsupported().help(help)]))
     }

@@ -10,8 +10,8 @@ use super::formats::FormatArgs;
 use super::gathered::GatherError;
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
-use crate::api::Selection;
 use crate::api::time::parse_duration;
+use crate::facts::FactRequest;
 use crate::plan::compare::{Comparison, Side};
 use crate::plan::{self, Calendar, Options, Verdict};
 use crate::policy::Program;
@@ -43,7 +43,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Exit {
     let (Compiled { documents, program, mut found }, read) = args.facts.gather_beside(|| args.inputs.compile());
-    let gather = |selections: &[Selection]| read.unwrap_or_else(|| args.facts.gather(selections));
+    let gather = |requests: &[FactRequest]| read.unwrap_or_else(|| args.facts.gather(requests));
     let Some(program) = program else {
         // A file's mistakes belong in the same list, but a cluster is not asked for a plan that cannot be made.
         if let Some(Err(GatherError::Invalid(more))) = args.facts.facts.as_ref().map(|_| gather(&[])) {
@@ -55,10 +55,10 @@ pub fn run(args: &Args) -> Exit {
 
     // The cluster is read once, for both branches.
     let programs = base.iter().flat_map(|base| &base.program).chain([&program]);
-    let mut selections: Vec<_> = programs.flat_map(Program::selections).collect();
-    selections.sort();
-    selections.dedup();
-    let (facts, summary) = match gather(&selections) {
+    let mut requests: Vec<_> = programs.flat_map(Program::fact_requests).collect();
+    requests.sort();
+    requests.dedup();
+    let (facts, summary) = match gather(&requests) {
         Ok(gathered) => {
             let summary = gathered.summary();
             (Ok(gathered.facts), summary)

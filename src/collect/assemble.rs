@@ -1,12 +1,13 @@
 //! Puts observations together as facts. Pure.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
 use std::sync::Arc;
 
-use super::components::{API_SERVER, Component, PROXY, STATIC_FOLLOWERS};
+use super::components::{API_SERVER, ComponentPod, PROXY, STATIC_FOLLOWERS};
 use super::drain::DrainBlockers;
 use super::etcd::EtcdFacts;
-use super::machine::Machine;
+use super::machine::MachineFacts;
 use crate::api::{ClusterFacts, Fact, Node, Version};
 
 const NOT_OBSERVED: &str = "Talos has not been asked about this node yet";
@@ -14,9 +15,9 @@ const NOT_OBSERVED: &str = "Talos has not been asked about this node yet";
 #[derive(Clone, Copy)]
 pub struct Observed<'a> {
     /// From the pods in kube-system, or why they could not be listed.
-    pub components: Result<&'a [Component], &'a str>,
-    /// By the Node's name. None: there are no Talos credentials, so the Nodes speak for themselves.
-    pub machines: Option<&'a BTreeMap<String, Arc<Machine>>>,
+    pub components: Result<&'a [ComponentPod], &'a dyn Display>,
+    /// By the Node's name. None: there are no Talos credentials, so only the Node objects count.
+    pub machines: Option<&'a BTreeMap<String, Arc<MachineFacts>>>,
     pub etcd: Option<&'a EtcdFacts>,
     pub drain_blockers: &'a DrainBlockers,
 }
@@ -38,7 +39,7 @@ impl<'a> Observed<'a> {
     fn complete(&self, mut node: Node) -> Node {
         match self.machines.map(|machines| machines.get(&node.name)) {
             Some(Some(machine)) => apply(machine, &mut node),
-            Some(None) => apply(&Machine::unknown(NOT_OBSERVED), &mut node),
+            Some(None) => apply(&MachineFacts::unknown(NOT_OBSERVED), &mut node),
             None => {}
         }
         if node.is_control_plane() {
@@ -55,8 +56,8 @@ impl<'a> Observed<'a> {
     }
 
     /// A control plane's static pod. None: Talos says that the machine does not run it.
-    fn component(&self, name: &str, node: &str) -> Fact<Option<&'a Component>> {
-        let find = |all: &'a [Component]| all.iter().find(|it| it.name == name && it.node == node);
+    fn component(&self, name: &str, node: &str) -> Fact<Option<&'a ComponentPod>> {
+        let find = |all: &'a [ComponentPod]| all.iter().find(|it| it.name == name && it.node == node);
         if let Some(mirror) = self.components.ok().and_then(find) {
             return Fact::Known(Some(mirror));
         }
@@ -71,7 +72,7 @@ impl<'a> Observed<'a> {
         }
     }
 
-    fn oldest_follower(&self, nodes: &[Arc<Node>]) -> Fact<(Version, &'a Component)> {
+    fn oldest_follower(&self, nodes: &[Arc<Node>]) -> Fact<(Version, &'a ComponentPod)> {
         let pods = match self.components {
             Ok(pods) => pods,
             Err(cause) => return Fact::unknown(cause),
@@ -93,14 +94,14 @@ impl<'a> Observed<'a> {
         let oldest = oldest.map_or(Fact::Absent, |it| it.version.map(|version| (version.clone(), it)));
         let api_servers = nodes.iter().filter(|node| node.is_control_plane());
         let newest = api_servers.filter_map(|node| node.api_server.known().or(node.kubelet.known())).max();
-        // Some of the followers can show that they lag, but not that none does.
+        // With some followers missing, those that were seen can prove a lag, but cannot rule one out.
         let lags = oldest.known().is_none_or(|(version, _)| newest.is_some_and(|newest| version < newest));
         if complete || lags { oldest } else { Fact::Absent }
     }
 }
 
 /// Talos outranks the Node, also when it fails: what a Node says may be stale.
-fn apply(machine: &Machine, node: &mut Node) {
+fn apply(machine: &MachineFacts, node: &mut Node) {
     fn prefer<T: Clone>(asked: &Fact<T>, reported: &mut Fact<T>) {
         if !asked.is_absent() {
             *reported = asked.clone();

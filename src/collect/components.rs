@@ -2,28 +2,28 @@
 
 use serde_json::Value;
 
-use super::kubernetes::{Kubernetes, Query};
+use super::list::{ListError, list};
 use crate::api::kubernetes::is_ready;
 use crate::api::{Fact, Version};
+use crate::kubernetes::{Api, Client};
 
 pub const API_SERVER: &str = "kube-apiserver";
 /// The followers that run on each control plane.
 pub const STATIC_FOLLOWERS: [&str; 2] = ["kube-controller-manager", "kube-scheduler"];
 pub const PROXY: &str = "kube-proxy";
 
-/// Selects the components' pods in kube-system.
-pub const COMPONENT_LABELS: &str = "k8s-app in (kube-apiserver,kube-controller-manager,kube-scheduler,kube-proxy)";
+pub const COMPONENTS: [&str; 4] = [API_SERVER, STATIC_FOLLOWERS[0], STATIC_FOLLOWERS[1], PROXY];
 
 /// One component on one node.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Component {
+pub struct ComponentPod {
     pub name: &'static str,
     pub node: String,
     pub version: Fact<Version>,
     pub ready: bool,
 }
 
-impl Component {
+impl ComponentPod {
     /// None for any other pod, and for one that has ended or is being replaced.
     pub fn from_pod(pod: &Value) -> Option<Self> {
         let ended = pod["status"]["phase"] == "Succeeded" || pod["status"]["phase"] == "Failed";
@@ -34,7 +34,7 @@ impl Component {
     }
 
     pub(super) fn new(name: &str, node: &str, pod: &Value, ready: bool) -> Option<Self> {
-        let name = [API_SERVER, PROXY].into_iter().chain(STATIC_FOLLOWERS).find(|known| *known == name)?;
+        let name = COMPONENTS.into_iter().find(|known| *known == name)?;
         let containers = pod["spec"]["containers"].as_array()?;
         let container = containers.iter().find(|container| container["name"] == name).or(containers.first())?;
         let image = container["image"].as_str().unwrap_or_default();
@@ -45,8 +45,11 @@ impl Component {
     }
 }
 
-pub async fn list_components(kubernetes: &Kubernetes) -> Result<Vec<Component>, String> {
-    let (namespace, labels) = (Some("kube-system"), Some(COMPONENT_LABELS));
-    let query = Query { api_version: "v1", plural: "pods", namespace, labels, fields: None };
-    kubernetes.list(query, |pod| Component::from_pod(&pod)).await
+/// The pods of some of the `COMPONENTS`.
+pub fn component_pods(client: &Client, names: &[&str]) -> Api {
+    client.pods().within("kube-system").labelled(&format!("k8s-app in ({})", names.join(",")))
+}
+
+pub async fn list_components(client: &Client) -> Result<Vec<ComponentPod>, ListError> {
+    list(&component_pods(client, &COMPONENTS), |pod| ComponentPod::from_pod(&pod)).await
 }

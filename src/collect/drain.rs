@@ -3,20 +3,22 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kubernetes::{Kubernetes, Query};
+use super::list::{ListError, list};
 use crate::api::kubernetes::is_ready;
 use crate::api::{DrainBlocker, LabelSelector};
 use crate::facts::identity;
+use crate::kubernetes::Client;
 
 const AT_ONCE: usize = 8;
 
 /// By the name of the node.
 pub type DrainBlockers = BTreeMap<String, Vec<DrainBlocker>>;
 
-pub(super) struct Budget {
+pub(super) struct DisruptionBudget {
     /// namespace/name.
     name: String,
     selector: LabelSelector,
@@ -25,16 +27,15 @@ pub(super) struct Budget {
 }
 
 /// Lists pods only in the namespaces where a budget could block one.
-pub async fn find_drain_blockers(kubernetes: &Kubernetes) -> Result<DrainBlockers, String> {
-    let query = Query { api_version: "policy/v1", plural: "poddisruptionbudgets", ..Query::default() };
-    let mut namespaces: BTreeMap<String, Vec<Budget>> = BTreeMap::new();
-    for (namespace, budget) in kubernetes.list(query, |object| Budget::new(&object)).await? {
+pub async fn find_drain_blockers(client: &Client) -> Result<DrainBlockers, ListError> {
+    let all = client.api::<PodDisruptionBudget>().read_as();
+    let mut namespaces: BTreeMap<String, Vec<DisruptionBudget>> = BTreeMap::new();
+    for (namespace, budget) in list(&all, |object| DisruptionBudget::new(&object)).await? {
         namespaces.entry(namespace).or_default().push(budget);
     }
     namespaces.retain(|_, budgets| budgets.len() > 1 || budgets.iter().any(|budget| budget.exhausted));
     let searches = stream::iter(namespaces).map(|(namespace, budgets)| async move {
-        let query = Query { api_version: "v1", plural: "pods", namespace: Some(&namespace), ..Query::default() };
-        kubernetes.list(query, |pod| blocker(&pod, &budgets)).await
+        list(&client.pods().within(&namespace), |pod| blocker(&pod, &budgets)).await
     });
     let mut blockers = DrainBlockers::new();
     for (node, blocker) in searches.buffered(AT_ONCE).try_concat().await? {
@@ -43,7 +44,7 @@ pub async fn find_drain_blockers(kubernetes: &Kubernetes) -> Result<DrainBlocker
     Ok(blockers)
 }
 
-impl Budget {
+impl DisruptionBudget {
     /// With its namespace. A budget with no selector selects nothing.
     pub(super) fn new(object: &Value) -> Option<(String, Self)> {
         let (Some(namespace), Some(name)) = identity(object) else { return None };
@@ -60,7 +61,7 @@ impl Budget {
 }
 
 /// The pod's node, and what holds the pod there. `budgets` are those of its namespace.
-pub(super) fn blocker(pod: &Value, budgets: &[Budget]) -> Option<(String, DrainBlocker)> {
+pub(super) fn blocker(pod: &Value, budgets: &[DisruptionBudget]) -> Option<(String, DrainBlocker)> {
     let metadata = &pod["metadata"];
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
     let stays = owners.any(|owner| owner["kind"] == "DaemonSet")

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::Target;
-use super::components::Component;
+use super::TalosTarget;
+use super::components::ComponentPod;
 use super::config::{documents, has_kernel_args, install_image, pinned_etcd, unpinned_images};
 use super::removals::removed_settings;
 use crate::api::kubernetes::is_ready;
@@ -13,7 +13,7 @@ use crate::talos::{Client, Error};
 
 /// As of the moment it was asked. Nothing here but `components` changes without a reboot or a new machine config.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Machine {
+pub struct MachineFacts {
     pub talos: Fact<Version>,
     pub install_image: Fact<String>,
     pub schematic: Fact<String>,
@@ -28,10 +28,10 @@ pub struct Machine {
     /// The settings in its machine config that a Kubernetes release removes.
     pub removals: Fact<Vec<Removal>>,
     /// A control plane's static pods, for when Kubernetes has no mirror of one.
-    pub components: Fact<Vec<Component>>,
+    pub components: Fact<Vec<ComponentPod>>,
 }
 
-impl Machine {
+impl MachineFacts {
     pub fn unknown(cause: &str) -> Self {
         Self {
             talos: Fact::unknown(cause),
@@ -51,15 +51,15 @@ impl Machine {
     }
 }
 
-pub async fn observe_machine(client: &Client, target: &Target) -> Machine {
+pub async fn observe_machine(client: &Client, target: &TalosTarget) -> MachineFacts {
     let node = match &target.address {
         Ok(address) => address,
-        Err(cause) => return Machine::unknown(cause),
+        Err(cause) => return MachineFacts::unknown(&cause.to_string()),
     };
     // Asked alone, so that a dead node costs one call.
     let version = match client.version(node).await {
         Ok(version) => version,
-        Err(error) => return Machine::unknown(&error.to_string()),
+        Err(error) => return MachineFacts::unknown(&error.to_string()),
     };
     let (name, config, extensions, platform, security, components) = tokio::join!(
         client.nodename(node),
@@ -71,12 +71,12 @@ pub async fn observe_machine(client: &Client, target: &Target) -> Machine {
     );
     match name {
         Ok(name) if name == target.name => {}
-        Ok(name) => return Machine::unknown(&format!("the machine at {node} is {name}; this Node may be stale")),
-        Err(error) => return Machine::unknown(&format!("cannot tell which machine is at {node}: {error}")),
+        Ok(name) => return MachineFacts::unknown(&format!("the machine at {node} is {name}; this Node may be stale")),
+        Err(error) => return MachineFacts::unknown(&format!("cannot tell which machine is at {node}: {error}")),
     }
     let (extensions, config) = (fact(extensions), fact(config).and_then(documents));
     let (schematic, security) = (extensions.map(|all| all.iter().find(|it| it.name == "schematic")), fact(security));
-    Machine {
+    MachineFacts {
         talos: without_build(&version.tag).parse().into(),
         install_image: config.map(|documents| install_image(documents)),
         removals: config.map(|documents| removed_settings(documents, target.control_plane)),
@@ -107,7 +107,7 @@ pub(super) fn fact<T>(result: Result<T, Error>) -> Fact<T> {
     }
 }
 
-async fn static_components(client: &Client, node: &str, target: &Target) -> Fact<Vec<Component>> {
+async fn static_components(client: &Client, node: &str, target: &TalosTarget) -> Fact<Vec<ComponentPod>> {
     if !target.control_plane {
         return Fact::Absent;
     }
@@ -116,7 +116,7 @@ async fn static_components(client: &Client, node: &str, target: &Target) -> Fact
         let component = |pod: &crate::talos::Resource| {
             let id = format!("kube-system/{}-{}", pod.id, target.name);
             let ready = statuses.iter().any(|status| status.id == id && is_ready(&json!({"status": status.spec})));
-            Component::new(&pod.id, &target.name, &pod.spec, ready)
+            ComponentPod::new(&pod.id, &target.name, &pod.spec, ready)
         };
         pods.iter().filter_map(component).collect()
     })

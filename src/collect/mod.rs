@@ -9,31 +9,32 @@ mod components;
 mod config;
 mod drain;
 mod etcd;
-mod kubernetes;
+mod list;
 mod machine;
-mod page;
+mod outside;
 mod removals;
 mod resources;
 
-pub use address::{Target, distrust_shared_addresses, targets};
+pub use address::{TalosTarget, distrust_shared_addresses, targets};
 pub use assemble::{Observed, assemble};
-pub use components::{COMPONENT_LABELS, Component, list_components};
+pub use components::{COMPONENTS, ComponentPod, component_pods, list_components};
 pub use drain::find_drain_blockers;
 pub use etcd::{EtcdFacts, observe_etcd};
-pub use kubernetes::{Kubernetes, NoMetrics, group_path, read_grant};
-pub use machine::{Machine, observe_machine};
-pub use page::read_page;
-pub use removals::{add_removed_apis, find_removed_apis};
-pub use resources::{Located, collect_resources, gather, is_of_nodes, locate};
+pub use list::{ListError, for_rules, list_nodes};
+pub use machine::{MachineFacts, observe_machine};
+pub use removals::{MetricsError, add_removed_apis, find_removed_apis};
+pub use resources::{SelectError, locate};
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chrono::{SubsecRound, Utc};
 use futures::future::join_all;
 
+use crate::api::ClusterFacts;
 use crate::api::kubernetes::node_from_object;
-use crate::api::{ClusterFacts, Selection};
-use crate::talos;
+use crate::facts::{FactRequest, SeenNodes, record_observations};
+use crate::{kubernetes, talos};
 
 pub struct Collection {
     pub facts: ClusterFacts,
@@ -44,12 +45,13 @@ pub struct Collection {
 /// Observes everything once. It fails only if the Nodes cannot be listed: any other failure is an unknown fact.
 /// `progress` is called with the number of nodes each time that one has been asked.
 pub async fn collect(
-    kubernetes: &Kubernetes,
+    kubernetes: &kubernetes::Client,
     talos: Option<&talos::Client>,
-    selections: &[Selection],
+    requests: &[FactRequest],
     progress: &(dyn Fn(usize) + Sync),
-) -> Result<Collection, String> {
-    let nodes = kubernetes.nodes().await?;
+) -> Result<Collection, ListError> {
+    let seen_at = Utc::now();
+    let nodes = list_nodes(kubernetes).await?;
     let from_talos = async {
         let client = talos?;
         let targets = targets(&nodes);
@@ -63,12 +65,12 @@ pub async fn collect(
         let (machines, etcd) = tokio::join!(machines, observe_etcd(client, &targets));
         Some((BTreeMap::from_iter(machines), etcd))
     };
-    let (from_talos, components, blockers, removed_apis, (resources, collected)) = tokio::join!(
+    let (from_talos, components, blockers, removed_apis, observations) = tokio::join!(
         from_talos,
         list_components(kubernetes),
         find_drain_blockers(kubernetes),
         find_removed_apis(kubernetes),
-        collect_resources(kubernetes, selections, &nodes),
+        outside::observe_all(kubernetes, requests, SeenNodes { objects: Some(&nodes), seen_at }),
     );
     let mut notes = Vec::new();
     let drain_blockers = blockers.unwrap_or_else(|cause| {
@@ -78,14 +80,16 @@ pub async fn collect(
     let mut facts = assemble(
         nodes.iter().map(node_from_object),
         &Observed {
-            components: components.as_deref().map_err(String::as_str),
+            components: components.as_deref().map_err(|error| error as _),
             machines: from_talos.as_ref().map(|(machines, _)| machines),
             etcd: from_talos.as_ref().map(|(_, etcd)| etcd),
             drain_blockers: &drain_blockers,
         },
     );
     add_removed_apis(&mut facts, &removed_apis.into());
-    Ok(Collection { facts: ClusterFacts { resources, collected: Some(collected), ..facts }, notes })
+    facts.observed_at = Some(seen_at.trunc_subsecs(0));
+    record_observations(&mut facts, observations);
+    Ok(Collection { facts, notes })
 }
 
 #[cfg(test)]

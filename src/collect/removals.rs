@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::Kubernetes;
 use super::components::API_SERVER;
 use crate::api::{ClusterFacts, Fact, Minor, Removal};
+use crate::kubernetes::{self, Client, LONG_DEADLINE};
 
 const METRIC: &str = "apiserver_requested_deprecated_apis{";
 
@@ -61,9 +61,20 @@ fn listed(argument: &Value) -> impl Iterator<Item = &str> {
     entries.map(|entry| entry.split_once('=').map_or(entry, |(name, _)| name).trim())
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum MetricsError {
+    #[error("reading the API server's metrics is forbidden; {0}")]
+    Forbidden(kubernetes::MissingRule),
+    #[error("cannot read the API server's metrics: {}", .0.brief())]
+    Other(kubernetes::Error),
+}
+
 /// The APIs with a date of removal that one API server has been asked for since it started.
-pub async fn find_removed_apis(kubernetes: &Kubernetes) -> Result<Vec<Removal>, super::NoMetrics> {
-    kubernetes.metrics().await.map(|metrics| removed_apis(&metrics))
+pub async fn find_removed_apis(client: &Client) -> Result<Vec<Removal>, MetricsError> {
+    match client.with_deadline(LONG_DEADLINE).metrics().await {
+        Ok(metrics) => Ok(removed_apis(&metrics)),
+        Err(error) => Err(error.missing_rule().cloned().map_or(MetricsError::Other(error), MetricsError::Forbidden)),
+    }
 }
 
 fn removed_apis(metrics: &str) -> Vec<Removal> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::config::{documents, install_image};
-use super::etcd::{View, judge};
+use super::etcd::{EtcdReplies, judge};
 use super::*;
 use crate::api::{Fact, Version};
 use crate::talos::{Error, EtcdAlarm, EtcdMember, EtcdStatus, MachineConfig};
@@ -21,20 +21,28 @@ fn control_planes() -> Vec<Arc<Value>> {
     (1..=3).map(|n| node(&format!("cp-{n}"), &[("InternalIP", &format!("127.0.1.{n}"))])).collect()
 }
 
-fn component(name: &str, node: &str, tag: &str) -> Component {
+fn component(name: &str, node: &str, tag: &str) -> ComponentPod {
     let spec = json!({"nodeName": node, "containers": [{"name": name, "image": format!("mirror:5000/{name}{tag}")}]});
-    Component::from_pod(&json!({"metadata": {"labels": {"k8s-app": name}}, "spec": spec})).unwrap()
+    ComponentPod::from_pod(&json!({"metadata": {"labels": {"k8s-app": name}}, "spec": spec})).unwrap()
 }
 
-fn all_components() -> Vec<Component> {
+fn all_components() -> Vec<ComponentPod> {
     let names = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
     ["cp-1", "cp-2", "cp-3"].iter().flat_map(|node| names.map(|name| component(name, node, ":v1.33.8"))).collect()
 }
 
-fn facts(components: Result<&[Component], &str>, machines: Option<&BTreeMap<String, Arc<Machine>>>) -> ClusterFacts {
+fn facts(
+    components: Result<&[ComponentPod], &str>,
+    machines: Option<&BTreeMap<String, Arc<MachineFacts>>>,
+) -> ClusterFacts {
     assemble(
         control_planes().iter().map(node_from_object),
-        &Observed { components, machines, etcd: None, drain_blockers: &BTreeMap::new() },
+        &Observed {
+            components: components.as_deref().map_err(|cause| cause as _),
+            machines,
+            etcd: None,
+            drain_blockers: &BTreeMap::new(),
+        },
     )
 }
 
@@ -80,7 +88,7 @@ fn a_missing_pod_is_unknown_unless_talos_has_it() {
     let found = facts(Ok(&pods[3..]), None);
     assert_unknown(&found.nodes[0].api_server, "no kube-apiserver pod on cp-1");
     assert_unknown(&found.followers, "cp-1");
-    let machine = Machine { components: Fact::Known(pods[..2].to_vec()), ..Machine::default() };
+    let machine = MachineFacts { components: Fact::Known(pods[..2].to_vec()), ..MachineFacts::default() };
     let found = facts(Ok(&pods[3..]), Some(&BTreeMap::from([("cp-1".into(), Arc::new(machine))])));
     assert_eq!(
         (found.nodes[0].api_server.known(), found.followers.known()),
@@ -91,9 +99,9 @@ fn a_missing_pod_is_unknown_unless_talos_has_it() {
     assert_eq!(facts(Ok(&[]), None).nodes[0].api_server, Fact::Absent);
 }
 
-fn views(targets: &[Target]) -> Vec<View<'_>> {
+fn views(targets: &[TalosTarget]) -> Vec<EtcdReplies<'_>> {
     let member = |id| EtcdMember { id, hostname: format!("CP_{id}"), peer_urls: Vec::new(), learner: false };
-    let view = |(target, member_id)| View {
+    let view = |(target, member_id)| EtcdReplies {
         target,
         status: Ok(EtcdStatus { member_id, leader: 2, learner: false, errors: Vec::new() }),
         members: Ok((1..=3).map(member).collect()),
@@ -131,7 +139,7 @@ fn a_pod_blocks_a_drain_when_eviction_would_be_refused() {
     let budget = |name: &str, allowed: u32, policy: &str| {
         let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "unhealthyPodEvictionPolicy": policy});
         let object = json!({"metadata": {"namespace": "n", "name": name}, "spec": spec, "status": {"disruptionsAllowed": allowed}});
-        drain::Budget::new(&object).unwrap().1
+        drain::DisruptionBudget::new(&object).unwrap().1
     };
     let pod = |app: &str, owner: &str| {
         let metadata =

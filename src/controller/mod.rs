@@ -16,13 +16,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use self::adapters::cluster::{ClusterStore, Events, Lease, Requests, Watcher, connect};
+use self::adapters::cluster::{ClusterLease, ClusterStore, Events, Watcher};
 use self::adapters::operations::{Operations, OperationsSettings, Probes};
 use self::ports::{Published, World};
 use self::runtime::leader;
 use self::runtime::lease::Election;
 use crate::evaluator::Evaluator;
 use crate::execute::{LiveKubernetes, LiveTalos, OwnPod};
+use crate::kubernetes::Client;
 use crate::talos;
 
 pub use adapters::cluster::under_way;
@@ -48,17 +49,17 @@ pub struct Settings {
 pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube::Error> {
     let Settings { kubernetes, talos, namespace, identity, own_pod, lease_duration, kept_runs, webhook, operations } =
         settings;
+    let connect = || Client::rate_limited(&kubernetes);
     let talos = talos::Client::new(talos, talos::Limits::default());
     let evaluator = Evaluator::on_threads();
-    let watcher =
-        Watcher::start(Requests(connect(&kubernetes)?), talos.clone(), evaluator.clone(), operations.external_state());
+    let watcher = Watcher::start(connect()?, talos.clone(), evaluator.clone(), operations.external_state());
     let watcher = Arc::new(watcher);
-    let lease = Lease::new(Requests(connect(&kubernetes)?), &namespace);
+    let lease = ClusterLease::new(connect()?, &namespace);
     let (election, leadership) = Election::new(lease, identity, lease_duration);
     let fence = leadership.clone();
     let (published, observing) = (Published::default(), operations.observe);
     let beside = Operations {
-        requests: Requests(connect(&kubernetes)?),
+        client: connect()?,
         namespace: namespace.clone(),
         talos: talos.clone(),
         published: published.clone(),
@@ -66,21 +67,21 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         leadership: leadership.clone(),
         probes: Probes { watchdog: evaluator.watchdog.clone(), stop: stop.clone() },
     };
-    let writes = Requests(connect(&kubernetes)?);
+    let writes = connect()?;
     let mut announcers = beside.start(operations);
-    announcers.push(Arc::new(Events::start(writes.clone())));
+    announcers.push(Arc::new(Events::start(&writes)));
     let world = World {
         store: Arc::new(ClusterStore::new(writes, watcher.clone())),
         observer: watcher.clone(),
         announcers,
         published,
-        kubernetes: Arc::new(LiveKubernetes::new(connect(&kubernetes)?, kubernetes.clone(), own_pod)),
+        kubernetes: Arc::new(LiveKubernetes::new(connect()?, kubernetes.clone(), own_pod)),
         talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
         evaluator: evaluator.clone(),
         observing,
     };
     if let Some(webhook) = webhook {
-        tokio::spawn(webhook.serve(connect(&kubernetes)?, namespace, watcher.clone(), evaluator));
+        tokio::spawn(webhook.serve(connect()?, namespace, watcher.clone(), evaluator));
     }
 
     // The Lease is kept until the last step has stopped.

@@ -15,9 +15,6 @@ use crate::api::{HeldSilence, HookJob, Run, Status};
 use crate::evaluator::Evaluator;
 use crate::execute;
 
-/// For people: it is followed by the rule that would mend a cause.
-pub const ADD_GRANT: &str = "add the RBAC rule";
-
 #[derive(Clone)]
 pub struct World {
     pub store: Arc<dyn Store>,
@@ -53,11 +50,20 @@ pub enum StoreError {
     Conflict,
     #[error("{0}")]
     NotFound(String),
-    #[error("{0}")]
-    Forbidden(String),
     /// A write may or may not have been made.
     #[error("{0}")]
     Other(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RefreshError {
+    #[error("cannot read Node {node}: {error}")]
+    Node { node: String, error: StoreError },
+    /// With the name of the object whose latest change has not arrived.
+    #[error("the watch is behind on {0}")]
+    Behind(String),
+    #[error(transparent)]
+    Watch(Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// What the controller writes, apart from a step's own changes.
@@ -86,7 +92,7 @@ pub trait Observer: Send + Sync {
     async fn view(&self) -> View;
 
     /// Makes later views at least as new as this call: in the documents, these nodes and the control planes.
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String>;
+    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError>;
 
     /// These nodes may be silent, so only a `refresh` that names them waits for them.
     fn set_in_flight(&self, nodes: BTreeSet<String>);

@@ -75,7 +75,7 @@ pub trait Kubernetes: Send + Sync {
     async fn unmark(&self, node: &NodeState) -> Result<(), KubeError>;
 
     /// The pods of the control plane and of kube-proxy, from which the planner's facts come: on one node, or all.
-    async fn components(&self, node: Option<&str>) -> Result<Vec<collect::Component>, KubeError>;
+    async fn components(&self, node: Option<&str>) -> Result<Vec<collect::ComponentPod>, KubeError>;
 
     async fn pods(&self, node: &str) -> Result<Vec<Pod>, KubeError>;
 

@@ -5,6 +5,7 @@ mod cluster;
 mod goal;
 pub mod image;
 mod marks;
+mod outside;
 mod resources;
 mod step;
 
@@ -12,5 +13,6 @@ pub use catalog::*;
 pub use cluster::*;
 pub use goal::Desired;
 pub use marks::remove_marks;
+pub use outside::*;
 pub use resources::*;
 pub use step::*;

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::cel::{Expect, ExprSite, Expression};
 use super::{Clause, ClauseId, Parts, PlannerClauses, Rule, Upgrade};
 use crate::api::{Selection, StepKind, closest};
-use crate::facts::Catalog;
+use crate::facts::{Catalog, FactRequest};
 
 #[derive(Debug)]
 pub struct Program {
@@ -33,6 +33,11 @@ pub enum UnknownId {
 }
 
 impl Program {
+    /// Every outside fact that the documents read, sorted.
+    pub fn fact_requests(&self) -> Vec<FactRequest> {
+        self.selections().into_iter().map(FactRequest::Objects).collect()
+    }
+
     /// The objects that health checks and policies read.
     pub fn selections(&self) -> Vec<Selection> {
         let checked = self.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks).map(|check| &check.selection);

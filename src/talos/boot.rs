@@ -17,9 +17,7 @@ impl Client {
 
     async fn efi_variable(&self, node: &str, name: &str) -> Result<Option<Vec<u8>>, Error> {
         match self.file(node, &format!("/sys/firmware/efi/efivars/{name}-{SYSTEMD}")).await {
-            Err(Error::NotFound(_)) => Ok(None),
-            // Older versions give a missing file no code of its own.
-            Err(Error::Refused(cause)) if cause.contains("no such file or directory") => Ok(None),
+            Err(error) if error.is_missing_file() => Ok(None),
             found => found.map(Some),
         }
     }

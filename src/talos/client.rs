@@ -48,14 +48,14 @@ impl Default for Limits {
 
 /// Clones share one connection for reads, and all settings.
 #[derive(Clone)]
-pub struct Client(Arc<Shared>, Option<Fence>);
+pub struct Client(Arc<ClientState>, Option<Fence>);
 
 /// Whether a changing call may leave at this moment.
 type Fence = Arc<dyn Fn() -> bool + Send + Sync>;
 
 type Attempt = Result<Arc<Connection>, Error>;
 
-struct Shared {
+struct ClientState {
     config: Talosconfig,
     limits: Limits,
     slots: Semaphore,
@@ -87,8 +87,8 @@ impl Route {
     }
 }
 
-/// Whose fault a failed read was.
-enum Fault {
+/// Whether another connection could mend a failed read.
+enum ReadFailure {
     /// Another endpoint would say the same.
     Node(Error),
     Connection(Error),
@@ -99,7 +99,7 @@ impl Client {
     pub fn new(config: Talosconfig, limits: Limits) -> Self {
         let slots = Semaphore::new(limits.concurrency.max(1));
         Self(
-            Arc::new(Shared { config, limits, slots, preferences: Default::default(), latest: Mutex::default() }),
+            Arc::new(ClientState { config, limits, slots, preferences: Default::default(), latest: Mutex::default() }),
             None,
         )
     }
@@ -168,8 +168,8 @@ impl Client {
                     let route = || Route { channel: connection.channel.clone(), node: target.clone() };
                     match self.try_read(&connection, node, call(route())).await {
                         Ok(value) => return Ok((value, route())),
-                        Err(Fault::Node(error)) => return Err(error),
-                        Err(Fault::Connection(error)) => {
+                        Err(ReadFailure::Node(error)) => return Err(error),
+                        Err(ReadFailure::Connection(error)) => {
                             // A connection that merely broke says nothing against its endpoint.
                             if attempt > 1 || matches!(error, Error::PermissionDenied(_)) {
                                 failed.push(connection.endpoint.clone());
@@ -196,8 +196,8 @@ impl Client {
         connection: &Connection,
         node: &str,
         call: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, Fault> {
-        let Shared { limits, slots, config, .. } = &*self.0;
+    ) -> Result<T, ReadFailure> {
+        let ClientState { limits, slots, config, .. } = &*self.0;
         let slot = slots.acquire().await;
         let mut call = pin!(timeout(limits.read, call));
         let early = timeout(SLOT_TIME, &mut call).await;
@@ -213,23 +213,26 @@ impl Client {
             Err(_) => Status::deadline_exceeded(format!("no answer from {node} within {:?}", limits.read)),
         };
         if let Some(cause) = status.source() {
-            return Err(Fault::Connection(Error::Unreachable(format!("endpoint {endpoint}: {}", with_causes(cause)))));
+            return Err(ReadFailure::Connection(Error::Unreachable(format!(
+                "endpoint {endpoint}: {}",
+                with_causes(cause)
+            ))));
         }
         let error = Error::from_status(&status);
         Err(match &error {
-            Error::PermissionDenied(message) if message.contains("no request forwarding") => {
-                Fault::Connection(Error::PermissionDenied(format!("endpoint {endpoint} is not a control plane")))
+            _ if error.is_from_a_worker() => {
+                ReadFailure::Connection(Error::PermissionDenied(format!("endpoint {endpoint} is not a control plane")))
             }
             Error::PermissionDenied(_) if config.text().is_ok_and(|text| text != connection.config_text) => {
-                Fault::Connection(error)
+                ReadFailure::Connection(error)
             }
             Error::Refused(_) if status.code() == Code::Internal && !connection.is_alive(limits.connect).await => {
-                Fault::Connection(Error::Unreachable(format!("endpoint {endpoint} stopped answering")))
+                ReadFailure::Connection(Error::Unreachable(format!("endpoint {endpoint} stopped answering")))
             }
             Error::Unreachable(_) if !connection.is_alive(limits.connect).await => {
-                Fault::Connection(Error::Unreachable(format!("endpoint {endpoint} stopped answering")))
+                ReadFailure::Connection(Error::Unreachable(format!("endpoint {endpoint} stopped answering")))
             }
-            _ => Fault::Node(error),
+            _ => ReadFailure::Node(error),
         })
     }
 

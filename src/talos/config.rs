@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Error;
+use super::context_error::{ContextError, quoted};
 use super::credentials::Credentials;
 use super::endpoints::Endpoint;
 
@@ -23,19 +24,19 @@ pub struct Talosconfig {
     pub context: Option<String>,
 }
 
-pub(super) struct Context {
+pub(super) struct TalosContext {
     pub endpoints: Vec<Endpoint>,
     pub credentials: Credentials,
 }
 
 #[derive(Deserialize)]
-struct File {
+struct TalosconfigFile {
     context: Option<String>,
-    contexts: Option<BTreeMap<String, Entry>>,
+    contexts: Option<BTreeMap<String, ContextEntry>>,
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct ContextEntry {
     endpoints: Option<Vec<String>>,
     target: Option<String>,
     ca: Option<String>,
@@ -68,9 +69,9 @@ impl Talosconfig {
         }
     }
 
-    pub(super) fn parse(&self, text: &str) -> Result<Context, Error> {
+    pub(super) fn parse(&self, text: &str) -> Result<TalosContext, Error> {
         // The parser's own message would quote the private key.
-        let file: Option<File> = serde_saphyr::from_str(text).map_err(|error| {
+        let file: Option<TalosconfigFile> = serde_saphyr::from_str(text).map_err(|error| {
             let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
             Error::Config(format!("{}{place}: this is not a valid talosconfig", self.path.display()))
         })?;
@@ -94,35 +95,23 @@ impl Talosconfig {
     }
 }
 
-impl Entry {
-    fn context(&self) -> Result<Context, String> {
+impl ContextEntry {
+    fn context(&self) -> Result<TalosContext, ContextError> {
         match self.auth.iter().flatten().find(|(_, settings)| settings.is_some()) {
-            Some((method, _)) if method == "siderov1" => {
-                return Err(
-                    "belongs to Omni, which upgrades its clusters itself; talgate needs a client certificate".into()
-                );
-            }
-            Some((method, _)) => {
-                return Err(format!("uses auth {}; talgate needs a client certificate", quoted(method)));
-            }
+            Some((method, _)) if method == "siderov1" => return Err(ContextError::Omni),
+            Some((method, _)) => return Err(ContextError::OtherAuth(method.clone())),
             None => {}
         }
         if stated(&self.proxy_url).is_some() {
-            return Err("has a proxy-url, which talgate does not support; use endpoints that it can reach".into());
+            return Err(ContextError::Proxy);
         }
         let (Some(ca), Some(crt), Some(key)) = (stated(&self.ca), stated(&self.crt), stated(&self.key)) else {
-            return Err("needs ca, crt and key; `talosctl config new` makes a file that has them".into());
+            return Err(ContextError::NoCredentials);
         };
         let endpoints = self.endpoints.iter().flatten().map(String::as_str).chain(stated(&self.target));
         let endpoints = endpoints.map(Endpoint::parse).collect::<Result<_, _>>()?;
-        Ok(Context { endpoints, credentials: Credentials::decode(ca, crt, key)? })
+        Ok(TalosContext { endpoints, credentials: Credentials::decode(ca, crt, key)? })
     }
-}
-
-/// A stray quote can draw the key into any string. Its first 60 characters are only the header of its PEM.
-pub(super) fn quoted(text: &str) -> String {
-    let shown = &text[..text.floor_char_boundary(60)];
-    format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })
 }
 
 fn stated(field: &Option<String>) -> Option<&str> {

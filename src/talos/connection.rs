@@ -114,7 +114,7 @@ async fn dial(endpoint: &Endpoint, credentials: &Credentials) -> io::Result<Chan
         .map_err(|error| io::Error::other(with_causes(&error)))
 }
 
-/// Sorted, so that the same trouble reads the same each time.
+/// Sorted, so that the same failure reads the same each time.
 fn summary(errors: &[(Endpoint, io::Error)]) -> Option<Error> {
     let tls = |error: &io::Error| error.get_ref()?.downcast_ref::<rustls::Error>().map(explain);
     let line = |(endpoint, error): &(Endpoint, io::Error)| {

@@ -7,6 +7,8 @@ use chrono::{DateTime, Utc};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::pem::Pem;
 
+use super::context_error::ContextError;
+
 /// What the client certificate says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
@@ -28,33 +30,33 @@ pub(super) struct Credentials {
 }
 
 impl Credentials {
-    /// Each argument is base64 of PEM. An error continues the sentence "context X ...".
-    pub fn decode(ca: &str, crt: &str, key: &str) -> Result<Self, String> {
+    /// Each argument is base64 of PEM.
+    pub fn decode(ca: &str, crt: &str, key: &str) -> Result<Self, ContextError> {
         let mut roots = rustls::RootCertStore::empty();
         for authority in blocks("ca", ca)? {
-            roots.add(authority.into()).map_err(|error| format!("has an unusable ca: {error}"))?;
+            roots.add(authority.into()).map_err(ContextError::UnusableCa)?;
         }
         let chain: Vec<CertificateDer> = blocks("crt", crt)?.into_iter().map(Into::into).collect();
-        let identity = chain.first().and_then(identity).ok_or("has a crt that is not a certificate")?;
+        let identity = chain.first().and_then(identity).ok_or(ContextError::NotCertificate)?;
         // Talos labels its keys ED25519 PRIVATE KEY, which rustls would pass over, so the body decides.
         let key = blocks("key", key)?.pop().and_then(|der| PrivateKeyDer::try_from(der).ok());
-        let key = key.ok_or("has a key that is not a private key")?;
+        let key = key.ok_or(ContextError::NotKey)?;
         #[expect(deprecated, reason = "ring is the only provider that is built in")]
         let provider = rustls::crypto::ring::default_provider();
         let mut tls = rustls::ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_root_certificates(roots).with_client_auth_cert(chain, key))
-            .map_err(|error| format!("has an unusable crt and key: {error}"))?;
+            .map_err(ContextError::UnusablePair)?;
         tls.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self { identity, tls: Arc::new(tls) })
     }
 }
 
-fn blocks(field: &str, encoded: &str) -> Result<Vec<Vec<u8>>, String> {
+fn blocks(field: &'static str, encoded: &str) -> Result<Vec<Vec<u8>>, ContextError> {
     let pem = base64::prelude::BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], ""));
-    let pem = pem.map_err(|_| format!("has a {field} that is not base64"))?;
+    let pem = pem.map_err(|_| ContextError::NotBase64(field))?;
     let blocks: Option<Vec<_>> = Pem::iter_from_buffer(&pem).map(|block| Some(block.ok()?.contents)).collect();
-    blocks.filter(|blocks| !blocks.is_empty()).ok_or_else(|| format!("has a {field} that is not PEM"))
+    blocks.filter(|blocks| !blocks.is_empty()).ok_or(ContextError::NotPem(field))
 }
 
 fn identity(der: &CertificateDer) -> Option<Identity> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
-use super::config::quoted;
+use super::context_error::ContextError;
 
 const APID_PORT: u16 = 50000;
 /// The Service that a talosconfig made for a pod names.
@@ -16,12 +16,12 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `host`, `host:port` or a URL. An error continues the sentence "context X ...".
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// `host`, `host:port` or a URL.
+    pub fn parse(text: &str) -> Result<Self, ContextError> {
         if text.parse::<Ipv6Addr>().is_ok() {
             return Ok(Self::new(text, APID_PORT));
         }
-        let invalid = || format!("has the endpoint {}, which is not a host, host:port or URL", quoted(text));
+        let invalid = || ContextError::Endpoint(text.to_owned());
         let uri: http::Uri = text.parse().map_err(|_| invalid())?;
         let authority = uri.authority().filter(|authority| !authority.host().is_empty()).ok_or_else(invalid)?;
         let port = match authority.port_u16() {

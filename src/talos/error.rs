@@ -56,6 +56,17 @@ impl Error {
         }
     }
 
+    /// Older versions of Talos give a missing file no code of its own.
+    pub(super) fn is_missing_file(&self) -> bool {
+        matches!(self, Self::NotFound(_))
+            || matches!(self, Self::Refused(it) if it.contains("no such file or directory"))
+    }
+
+    /// A worker's apid answers only for its own node.
+    pub(super) fn is_from_a_worker(&self) -> bool {
+        matches!(self, Self::PermissionDenied(message) if message.contains("no request forwarding"))
+    }
+
     pub(super) fn missing(what: &str) -> Self {
         Self::Malformed(format!("it has no {what}"))
     }

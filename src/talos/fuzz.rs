@@ -19,16 +19,17 @@ static CREDENTIALS: LazyLock<[String; 2]> = LazyLock::new(|| {
     credentials
 });
 
-fn read(text: &str, [crt, key]: &[String; 2]) -> Result<Vec<Endpoint>, String> {
+fn read(text: &str, [crt, key]: &[String; 2]) -> Result<Vec<Endpoint>, super::Error> {
     let text = text.replace("@CRT", crt).replacen("\n    key: @KEY\n", &format!("\n    key: {key}\n"), 1);
     let context = Talosconfig { path: "config".into(), context: None }.parse(&text);
-    context.map(|context| context.endpoints).map_err(|error| error.to_string())
+    context.map(|context| context.endpoints)
 }
 
 /// The input is a talosconfig, and also one endpoint.
 pub fn talosconfig(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    let endpoints = read(text, &CREDENTIALS).unwrap_or_else(|message| {
+    let endpoints = read(text, &CREDENTIALS).unwrap_or_else(|error| {
+        let message = error.to_string();
         assert!(message.starts_with("config:") && !message.contains(char::is_control), "{message:?}");
         assert!(!message.contains(&CREDENTIALS[1][..100]), "the key is quoted in {message}");
         Vec::new()

@@ -7,6 +7,7 @@ mod change;
 mod client;
 mod config;
 mod connection;
+mod context_error;
 mod credentials;
 mod endpoints;
 mod error;

@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use super::connection::{KubeArgs, cannot_start};
+use super::flags::lease_duration;
 use crate::api::Diagnostic;
-use crate::api::time::parse_duration;
 use crate::cli::diagnostics;
 use crate::cli::exit::Exit;
 use crate::controller::{self, Settings};
@@ -57,11 +57,6 @@ pub struct Args {
     /// What is logged, such as debug or talgate=debug,warn
     #[arg(long, value_name = "FILTER", env = "TALGATE_LOG", default_value = "talgate=info")]
     log: String,
-}
-
-fn lease_duration(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text).map_err(|error| error.to_string())?.to_std().ok();
-    duration.filter(|duration| duration.as_secs() > 0).ok_or_else(|| "a Lease lasts at least 1s".to_owned())
 }
 
 pub fn run(args: Args) -> Exit {

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use chrono::{SubsecRound, Utc};
+use chrono::Utc;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::connection::block_on;
-use crate::api::{API_VERSION, ClusterFacts, Diagnostic, RunFacts, Selection};
+use crate::api::{API_VERSION, Diagnostic, RunFacts};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::gathered::{GatherError, Gathered, misspelt_annotation};
-use crate::collect::{Collection, Kubernetes, collect, read_grant};
+use crate::collect::{Collection, collect};
 use crate::controller;
-use crate::controller::ports::StoreError;
+use crate::controller::adapters::cluster::RunReadError;
+use crate::facts::FactRequest;
+use crate::kubernetes::{self, Client, ConfigError, MissingRule, find_config};
 use crate::talos::{self, Talosconfig};
 
 const NO_TALOSCONFIG: &str =
@@ -19,19 +21,18 @@ const NO_TALOSCONFIG: &str =
 const NOT_ADMIN: &str = "The talosconfig lacks the role os:admin, so the configured installer images were not read.";
 const WITHOUT_TALOS: &str = "to plan without Talos: kubectl get nodes -o json | talgate plan PATH --facts -";
 
-pub fn gather(args: &ClusterArgs, selections: &[Selection]) -> Result<Gathered, GatherError> {
-    block_on(args.observe(selections)).map_err(invalid)?
+pub fn gather(args: &ClusterArgs, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+    block_on(args.observe(requests)).map_err(invalid)?
 }
 
 impl ClusterArgs {
-    async fn observe(&self, selections: &[Selection]) -> Result<Gathered, GatherError> {
-        let connected = Kubernetes::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+    async fn observe(&self, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+        let connected = self.connect().await;
         let (kubernetes, source) = connected.map_err(|cause| {
             let help = "name a cluster with --kubeconfig and --context, or plan from a file with --facts";
             invalid(Diagnostic::error(format!("cannot use the kubeconfig: {cause}")).help(help))
         })?;
         let (talos, note) = self.talos().map_err(invalid)?;
-        let observed_at = Some(Utc::now().trunc_subsecs(0));
         // It draws only on a terminal.
         let bar = ProgressBar::no_length().with_message("Reading the cluster");
         bar.set_style(ProgressStyle::default_spinner());
@@ -40,20 +41,27 @@ impl ClusterArgs {
             bar.inc(1);
             bar.set_message(format!("Asked {} of {nodes} nodes", bar.position()));
         };
-        let collection = collect(&kubernetes, talos.as_ref(), selections, &progress).await;
+        let collection = collect(&kubernetes, talos.as_ref(), requests, &progress).await;
         bar.finish_and_clear();
         match collection {
             Ok(Collection { mut facts, notes }) => {
                 facts.run = match under_way(&kubernetes).await {
                     Ok(run) => run,
-                    Err(cause) => return Err(GatherError::Unreachable { source, cause }),
+                    Err(cause) => return Err(GatherError::Unreachable { source, cause: cause.to_string() }),
                 };
                 let notes =
                     note.map(str::to_owned).into_iter().chain(notes).chain(misspelt_annotation(&facts)).collect();
-                Ok(Gathered { facts: ClusterFacts { observed_at, ..facts }, source, notes })
+                Ok(Gathered { facts, source, notes })
             }
-            Err(cause) => Err(GatherError::Unreachable { source, cause }),
+            Err(cause) => Err(GatherError::Unreachable { source, cause: cause.to_string() }),
         }
+    }
+
+    /// Also gives a name for the cluster.
+    async fn connect(&self) -> Result<(Client, String), ConfigError> {
+        let (config, context) = find_config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let name = context.map_or_else(|| "the live cluster".to_owned(), |name| format!("the live cluster {name}"));
+        Ok((Client::unlimited(config)?, name))
     }
 
     /// The client, if there are credentials, and what they do not reach.
@@ -70,18 +78,22 @@ impl ClusterArgs {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum RunFactsError {
+    #[error("reading upgraderuns is forbidden, so steps in flight, failures and soaks are not known; {0}")]
+    Forbidden(Box<MissingRule>),
+    #[error("cannot read the UpgradeRuns: {0}")]
+    Unreadable(RunReadError),
+}
+
 /// Without the steps in flight, failures and soaks, a plan could allow what the controller holds.
-async fn under_way(kubernetes: &Kubernetes) -> Result<RunFacts, String> {
-    match controller::under_way(&kubernetes.0, Utc::now()).await {
-        Ok(run) => Ok(run),
-        // The server refuses a request before it looks whether there is such a kind.
-        Err(StoreError::Forbidden(_)) if kubernetes.lacks(API_VERSION).await => Ok(RunFacts::default()),
-        Err(StoreError::Forbidden(_)) => Err(format!(
-            "reading upgraderuns is forbidden, so steps in flight, failures and soaks are not known; \
-             add the RBAC rule {}",
-            read_grant(API_VERSION, "upgraderuns")
-        )),
-        Err(error) => Err(format!("cannot read the UpgradeRuns: {error}")),
+async fn under_way(client: &Client) -> Result<RunFacts, RunFactsError> {
+    match controller::under_way(client, Utc::now()).await {
+        Err(RunReadError::Request(kubernetes::Error::Forbidden { rule: Some(rule), .. })) => {
+            // The server refuses a request before it looks whether there is such a kind.
+            if client.lacks(API_VERSION).await { Ok(RunFacts::default()) } else { Err(RunFactsError::Forbidden(rule)) }
+        }
+        read => read.map_err(RunFactsError::Unreadable),
     }
 }
 

@@ -2,11 +2,15 @@
 
 mod connection;
 mod controller;
+mod error;
 pub mod facts;
+mod flags;
 mod operations;
 mod snapshot;
 mod status;
+mod status_text;
 mod steer;
+mod stored;
 
 use super::exit::Exit;
 

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 
+use super::flags::secret_name;
 use crate::api::Diagnostic;
 use crate::controller::adapters::operations::OperationsSettings;
 
@@ -23,12 +24,6 @@ pub struct Args {
     /// A Secret in the namespace with the `url` to notify, and optionally its `format`: json, slack or ntfy
     #[arg(long, value_name = "NAME", value_parser = secret_name)]
     notify_secret: Option<String>,
-}
-
-fn secret_name(text: &str) -> Result<String, String> {
-    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let valid = text.starts_with(plain) && text.chars().all(|c| plain(c) || c == '-' || c == '.');
-    valid.then(|| text.to_owned()).ok_or_else(|| "write the name of a Secret, with no namespace".to_owned())
 }
 
 impl Args {

@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> Exit {
 
 fn take(args: &Args) -> Result<Exit, Stop> {
     let program = args.inputs.compile().program()?;
-    let Gathered { facts, notes, .. } = facts::gather(&args.cluster, &program.selections())?;
+    let Gathered { facts, notes, .. } = facts::gather(&args.cluster, &program.fact_requests())?;
     diagnostics::print(&notes.into_iter().chain(gaps(&facts)).map(Diagnostic::warning).collect::<Vec<_>>());
     let facts = ClusterFacts { api_version: Some(API_VERSION.into()), kind: Some("ClusterFacts".into()), ..facts };
     Ok(match args.output {

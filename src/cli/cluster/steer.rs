@@ -1,16 +1,21 @@
 //! `talgate approve`, `suspend`, `resume` and `retry`. Each only writes to an upgrade or the run, as kubectl could.
 
 use chrono::{SecondsFormat, Utc};
+use kube::api::Patch;
 use serde_json::{Value, json};
 
-use super::connection::{KubeArgs, Trouble, documents, journal, target};
-use crate::api::{Diagnostic, GROUP, Minor, TUPPR_GROUP, Version};
+use super::connection::KubeArgs;
+use super::error::{ClusterError, CommandError};
+use super::flags::approval;
+use super::stored::{documents, journal, target};
+use crate::api::{Diagnostic, GROUP, TUPPR_GROUP};
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::controller::adapters::cluster::{Requests, path_of};
+use crate::controller::adapters::cluster::api_of;
 use crate::controller::model::documents::Stored;
 use crate::controller::model::subject::Subject;
 use crate::controller::{RunFailure, failures};
+use crate::kubernetes::{Client, MANAGER};
 use crate::report::words::printable;
 
 #[derive(clap::Args)]
@@ -32,47 +37,40 @@ pub struct ApproveArgs {
     cluster: KubeArgs,
 }
 
-fn approval(text: &str) -> Result<String, String> {
-    let valid = text.parse::<Version>().is_ok() || text.parse::<Minor>().is_ok();
-    valid
-        .then(|| text.to_owned())
-        .ok_or_else(|| "write a version, such as v1.13.2, or a minor, such as v1.13".to_owned())
-}
-
 pub fn approve(args: &ApproveArgs) -> Exit {
-    args.cluster.session(async |requests| {
-        let upgrades = upgrades(requests, args.upgrade.as_deref()).await?;
+    args.cluster.session(async |client| {
+        let upgrades = upgrades(client, args.upgrade.as_deref()).await?;
         let [upgrade] = upgrades.as_slice() else { return Err(choose("name the one to approve", &upgrades)) };
         let version = args.target.as_deref().unwrap_or(target(upgrade));
         let patch = annotate(json!({format!("{GROUP}/approved"): version}));
-        change(requests, &upgrade.subject, &patch, &format!("{version} is approved")).await
+        change(client, &upgrade.subject, &patch, &format!("{version} is approved")).await
     })
 }
 
 /// By an annotation, because Flux and Argo CD would put a field of the spec back.
 pub fn suspend(args: &Args) -> Exit {
-    each(args, async |requests, upgrade| {
+    each(args, async |client, upgrade| {
         let patch = annotate(json!({format!("{GROUP}/suspend"): "true"}));
-        change(requests, &upgrade.subject, &patch, "suspended; steps in flight stop before their install, or finish")
+        change(client, &upgrade.subject, &patch, "suspended; steps in flight stop before their install, or finish")
             .await
     })
 }
 
 pub fn resume(args: &Args) -> Exit {
-    each(args, async |requests, upgrade| {
+    each(args, async |client, upgrade| {
         let mut patch = annotate(json!({format!("{GROUP}/suspend"): null, format!("{TUPPR_GROUP}/suspend"): null}));
         if upgrade.spec["suspend"] != true {
-            return change(requests, &upgrade.subject, &patch, "resumed").await;
+            return change(client, &upgrade.subject, &patch, "resumed").await;
         }
         patch["spec"] = json!({"suspend": false});
-        change(requests, &upgrade.subject, &patch, "resumed; if Git says `suspend: true`, change it there too").await
+        change(client, &upgrade.subject, &patch, "resumed; if Git says `suspend: true`, change it there too").await
     })
 }
 
 pub fn retry(args: &Args) -> Exit {
-    args.cluster.session(async |requests| {
-        let documents = documents(requests).await?;
-        let (run, subjects) = journal(requests, &documents).await?;
+    args.cluster.session(async |client| {
+        let documents = documents(client).await?;
+        let (run, subjects) = journal(client, &documents).await?;
         let failed: Vec<_> = run.iter().flat_map(failures).collect();
         let name = args.upgrade.as_deref();
         let left_behind = |failure: &RunFailure<'_>| failure.owner(&subjects).is_none();
@@ -83,7 +81,7 @@ pub fn retry(args: &Args) -> Exit {
             Some(failure) => {
                 let problem = format!("{} has been deleted, and others have failed too", failure.upgrade_id());
                 let help = "run `talgate retry` without a name, which retries them all";
-                return Err(Trouble::Invalid(Diagnostic::error(problem).help(help)));
+                return Err(CommandError::Invalid(Diagnostic::error(problem).help(help)));
             }
             None if failed.is_empty() && name.is_none() => Vec::new(),
             None => among(&documents, name)?.into_iter().map(|upgrade| upgrade.subject).collect(),
@@ -98,18 +96,18 @@ pub fn retry(args: &Args) -> Exit {
             });
             let what: Vec<_> = what.collect();
             if !what.is_empty() {
-                exit = Some(change(requests, subject, &patch, &format!("retrying {}", what.join(", "))).await?);
+                exit = Some(change(client, subject, &patch, &format!("retrying {}", what.join(", "))).await?);
             }
         }
-        exit.ok_or_else(|| Trouble::Invalid(Diagnostic::error("no step has failed").help("see `talgate status`")))
+        exit.ok_or_else(|| CommandError::Invalid(Diagnostic::error("no step has failed").help("see `talgate status`")))
     })
 }
 
-fn each(args: &Args, act: impl AsyncFn(&Requests, &Stored) -> Result<Exit, Trouble>) -> Exit {
-    args.cluster.session(async |requests| {
+fn each(args: &Args, act: impl AsyncFn(&Client, &Stored) -> Result<Exit, CommandError>) -> Exit {
+    args.cluster.session(async |client| {
         let mut exit = Exit::Success;
-        for upgrade in upgrades(requests, args.upgrade.as_deref()).await? {
-            exit = act(requests, &upgrade).await?;
+        for upgrade in upgrades(client, args.upgrade.as_deref()).await? {
+            exit = act(client, &upgrade).await?;
         }
         Ok(exit)
     })
@@ -119,20 +117,20 @@ fn annotate(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
-async fn change(requests: &Requests, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, Trouble> {
+async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
     let id = subject.id();
     // Flux undoes what a manager named kubectl has written, and leaves ours alone.
-    let patched = requests.patch(&format!("{}?fieldManager=talgate", path_of(subject)), "merge", patch).await;
-    patched.map_err(|error| Trouble::Cluster(format!("cannot change {id}: {error}")))?;
+    let patched = api_of(client, subject).patch(&subject.name, Some(MANAGER), Patch::Merge(patch)).await;
+    patched.map_err(|source| ClusterError::Unchanged { id: id.clone(), source })?;
     Ok(output::print(printable(&format!("{id}: {done}")) + "\n", Exit::Success))
 }
 
 /// At least one.
-async fn upgrades(requests: &Requests, name: Option<&str>) -> Result<Vec<Stored>, Trouble> {
-    among(&documents(requests).await?, name)
+async fn upgrades(client: &Client, name: Option<&str>) -> Result<Vec<Stored>, CommandError> {
+    among(&documents(client).await?, name)
 }
 
-fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, Trouble> {
+fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, CommandError> {
     let all: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).cloned().collect();
     let is_meant = |upgrade: &&Stored| is_named(&upgrade.subject.id(), name);
     let gone = documents.iter().filter(is_meant).find(|it| it.subject.gone);
@@ -140,10 +138,10 @@ fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, Troubl
         (named, ..) if !named.is_empty() => Ok(named),
         (_, Some(gone), _) => {
             let problem = Diagnostic::error(format!("{} has been deleted", gone.subject.id()));
-            Err(Trouble::Invalid(problem.help("only a finalizer keeps it, and it starts nothing")))
+            Err(CommandError::Invalid(problem.help("only a finalizer keeps it, and it starts nothing")))
         }
         (.., Some(name)) if !all.is_empty() => Err(choose(&format!("no upgrade is named {name}"), &all)),
-        _ => Err(Trouble::Invalid(Diagnostic::error("this cluster has no upgrade"))),
+        _ => Err(CommandError::Invalid(Diagnostic::error("this cluster has no upgrade"))),
     }
 }
 
@@ -159,7 +157,7 @@ fn is_named(id: &str, argument: Option<&str>) -> bool {
     })
 }
 
-fn choose(problem: &str, among: &[Stored]) -> Trouble {
+fn choose(problem: &str, among: &[Stored]) -> CommandError {
     let ids: Vec<_> = among.iter().map(|upgrade| upgrade.subject.id()).collect();
-    Trouble::Invalid(Diagnostic::error(problem).help(format!("there are {}", ids.join(", "))))
+    CommandError::Invalid(Diagnostic::error(problem).help(format!("there are {}", ids.join(", "))))
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use super::cluster::Watcher;
-use super::cluster::under_way;
-use crate::admission::{self, FactSource};
+use super::cluster::{Watcher, under_way};
+use crate::admission::{self, FactSource, InputError};
 use crate::api::ClusterFacts;
 use crate::controller::ports::Observer;
 use crate::evaluator::Evaluator;
+use crate::kubernetes::Client;
 
 /// Soon enough that the machines' facts are kept current.
 const WARM_EVERY: Duration = Duration::from_secs(60);
@@ -23,12 +23,12 @@ pub struct Webhook {
 
 struct LastFacts {
     watcher: Arc<Watcher>,
-    client: kube::Client,
+    client: Client,
 }
 
 impl Webhook {
     /// Never ends.
-    pub async fn serve(self, client: kube::Client, namespace: String, watcher: Arc<Watcher>, evaluator: Evaluator) {
+    pub async fn serve(self, client: Client, namespace: String, watcher: Arc<Watcher>, evaluator: Evaluator) {
         let facts = Arc::new(LastFacts { watcher: watcher.clone(), client: client.clone() });
         // A review has no time to ask a large cluster, or to wait for a dead node.
         let keep_warm = async {
@@ -43,10 +43,10 @@ impl Webhook {
 
 #[tonic::async_trait]
 impl FactSource for LastFacts {
-    async fn facts(&self) -> Result<ClusterFacts, String> {
+    async fn facts(&self) -> Result<ClusterFacts, InputError> {
         self.watcher.follow_machines().await;
         let (view, run) = tokio::join!(self.watcher.view_for_review(), under_way(&self.client, self.watcher.now()));
-        let run = run.map_err(|error| format!("cannot read the run in progress: {error}"))?;
-        view.blind.map_or(Ok(ClusterFacts { run, ..view.facts }), Err)
+        let run = run.map_err(|error| InputError::Run(error.into()))?;
+        view.blind.map_or(Ok(ClusterFacts { run, ..view.facts }), |cause| Err(InputError::Blind(cause)))
     }
 }

@@ -30,7 +30,7 @@ pub fn follow_job(decision: &mut Decision, view: &View, resets: &BTreeSet<String
     let hooks = &mut decision.run.hooks;
     let Some(job) = &mut hooks.job else { return };
     let cause = match view.external.state_of(job) {
-        None | Some(JobState::Trouble(_) | JobState::Forbidden(_)) => return,
+        None | Some(JobState::Unavailable(_) | JobState::Forbidden(_)) => return,
         Some(JobState::Running) => return job.created = true,
         Some(JobState::Succeeded) => None,
         Some(JobState::Failed(cause)) => Some(clip(cause.trim_end_matches('.'), LONGEST_CAUSE)),

@@ -53,7 +53,7 @@ pub fn update(decision: &mut Decision, view: &View, plan: Option<&Plan>, now: Ti
             }
             _ => {}
         }
-        let trouble = view.external.trouble_of(silence).filter(|_| silence.released_at.is_none());
+        let trouble = view.external.error_of(silence).filter(|_| silence.released_at.is_none());
         if let (None, Some(cause)) = (&silence.failure, trouble) {
             silence.failure = Some(clip(cause, 500));
             let message = format!("A silence of {} is not held: {cause}. The upgrade goes on.", silence.upgrade);

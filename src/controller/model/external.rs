@@ -11,7 +11,7 @@ pub struct ExternalState {
     /// The latest hook's Job, by name.
     pub job: Option<(String, JobState)>,
     /// By the silence's key. None without an Alertmanager.
-    pub silence_troubles: Option<BTreeMap<String, String>>,
+    pub silence_errors: Option<BTreeMap<String, String>>,
     /// Why tuppr holds every start.
     pub tuppr: Option<Tuppr>,
     /// Why each read that the plan needs is forbidden, with the RBAC rule that would mend it.
@@ -24,7 +24,7 @@ pub enum JobState {
     Succeeded,
     Failed(String),
     /// It cannot be made or read at present.
-    Trouble(String),
+    Unavailable(String),
     /// Likewise, until an RBAC rule is added.
     Forbidden(String),
 }
@@ -43,9 +43,9 @@ impl ExternalState {
         self.job.as_ref().filter(|(name, _)| *name == job.name).map(|(_, state)| state)
     }
 
-    pub fn trouble_of(&self, silence: &HeldSilence) -> Option<&str> {
-        match &self.silence_troubles {
-            Some(troubles) => troubles.get(&silence.key).map(String::as_str),
+    pub fn error_of(&self, silence: &HeldSilence) -> Option<&str> {
+        match &self.silence_errors {
+            Some(errors) => errors.get(&silence.key).map(String::as_str),
             None => Some(NO_ALERTMANAGER),
         }
     }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use super::journal::JournalError;
 use crate::controller::model::view::View;
+use crate::controller::ports::RefreshError;
 use crate::execute::KubeError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DecisionError {
     #[error(transparent)]
     Journal(#[from] JournalError),
-    #[error("{0}")]
-    Refresh(String),
+    #[error(transparent)]
+    Refresh(#[from] RefreshError),
     /// With the view's own cause.
     #[error("{0}")]
     Blind(String),

@@ -82,7 +82,7 @@ impl StepHost {
         let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
         let at = observer.now();
         if !is_cached {
-            observer.refresh(&BTreeSet::from([self.step.node.clone()])).await.map_err(DecisionError::Refresh)?;
+            observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
         }
         let run = journal.lock().await?.run().clone();
         let view = usable(observer.view().await)?;

@@ -174,7 +174,7 @@ impl<'a> Leader<'a> {
         loop {
             let looked_at = observer.now();
             if let Some(nodes) = &fresh {
-                observer.refresh(nodes).await.map_err(DecisionError::Refresh)?;
+                observer.refresh(nodes).await?;
             }
             let view = usable(observer.view().await)?;
             let (view, before, mut decision) = self.decide(view).await?;

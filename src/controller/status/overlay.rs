@@ -59,7 +59,7 @@ fn hooks(mut state: State, planned: &Planned<'_>) -> State {
     if let Some(job) = hooks.job.as_ref().filter(|job| job.upgrade == id || would_start(&state, planned)) {
         let title = format!("The {} hook {} of {}", job.stage, job.hook.name, job.upgrade);
         let (reason, sentence) = match planned.view.external.state_of(job) {
-            Some(JobState::Trouble(cause)) => (Reason::Unknown, format!("{title} cannot go on: {cause}.")),
+            Some(JobState::Unavailable(cause)) => (Reason::Unknown, format!("{title} cannot go on: {cause}.")),
             Some(JobState::Forbidden(cause)) => (Reason::MissingGrant, format!("{title} cannot go on: {cause}.")),
             _ if job.upgrade == id => (Reason::Running, format!("{title} is running, as Job {}.", job.name)),
             _ => (Reason::Waiting, format!("{title} goes first.")),
@@ -102,9 +102,9 @@ fn silences(state: &mut State, planned: &Planned<'_>) {
     let (around, id) = (&planned.view.external, planned.subject.id());
     let own = planned.run.silences.iter().filter(|silence| silence.upgrade == id && planned.run.is_open());
     let mut held = own.clone().filter(|silence| silence.released_at.is_none());
-    if around.silence_troubles.is_none() && !planned.upgrade.procedure.silences.is_empty() {
+    if around.silence_errors.is_none() && !planned.upgrade.procedure.silences.is_empty() {
         state.add(&format!("Its silences have no effect: {NO_ALERTMANAGER}."));
-    } else if let Some(cause) = held.find_map(|silence| around.trouble_of(silence)) {
+    } else if let Some(cause) = held.find_map(|silence| around.error_of(silence)) {
         state.add(&format!("A silence is not held: {cause}."));
     }
     let has_work = state.reason == Reason::Running || next_wave(planned.plan, &id).is_some();
@@ -119,6 +119,7 @@ fn grants(state: &mut State, view: &View) {
         if state.reason == Reason::Unknown {
             state.reason = Reason::MissingGrant;
         }
+        // This only avoids saying it twice: a hold quotes the cause of the fact that it lacks.
         if !state.message.contains(cause) {
             state.add(&format!("A check cannot be made: {cause}."));
         }

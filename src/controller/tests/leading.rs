@@ -17,7 +17,7 @@ use crate::api::{Phase, Progress, Run, Status};
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
-use crate::controller::ports::{Announcer, Observer, Store, StoreError, World};
+use crate::controller::ports::{Announcer, Observer, RefreshError, Store, StoreError, World};
 use crate::controller::runtime::journal::Journal;
 use crate::controller::runtime::leader::{Leader, lead};
 use crate::controller::runtime::lease::tests::{leadership, term};
@@ -125,7 +125,7 @@ impl Observer for Ports {
         View { runs: [rig.run.number].into(), ..rig.view() }
     }
 
-    async fn refresh(&self, _: &BTreeSet<String>) -> Result<(), String> {
+    async fn refresh(&self, _: &BTreeSet<String>) -> Result<(), RefreshError> {
         Ok(())
     }
 

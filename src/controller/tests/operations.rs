@@ -14,7 +14,7 @@ impl Rig {
         let hooks = |names: [&str; 2]| names.map(|name| json!({"name": name, "image": "tools"}));
         rig.upgrade()["spec"]["hooks"] = json!({"pre": hooks(["a", "b"]), "post": hooks(["y", "z"])});
         rig.upgrade()["spec"]["silences"] = json!([{"matchers": [{"name": "a", "value": "b"}], "maxDuration": "25m"}]);
-        rig.external.silence_troubles = Some(Default::default());
+        rig.external.silence_errors = Some(Default::default());
         rig
     }
 
@@ -214,7 +214,7 @@ fn a_grant_is_missing_only_if_the_api_server_said_so() {
         (|rig, words| rig.policy(rule(&format!("node.labels['{words}'] == ''"), "Wait")), "Unknown"),
         (|rig, words| rig.external.tuppr = Some(Tuppr::Unknown(words)), "Unknown"),
         (|rig, words| rig.external.tuppr = Some(Tuppr::Forbidden(words)), "MissingGrant"),
-        (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Trouble(words)))), "Unknown"),
+        (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Unavailable(words)))), "Unknown"),
         (|rig, words| drop((rig.at_work(), rig.end_job(JobState::Forbidden(words)))), "MissingGrant"),
         (
             |rig, words| (rig.node("w-1").talos, rig.external.missing_grants) = (Fact::unknown("no"), vec![words]),

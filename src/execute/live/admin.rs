@@ -1,13 +1,13 @@
 //! Reads and applies objects of any kind, as the cluster's admin.
 
-use http::Request;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::config::{AuthInfo, Kubeconfig};
 use serde_json::{Value, json};
 
+use super::error::withheld;
 use super::objects::{items, text};
-use super::requests::{Fault, Requests, at};
 use crate::execute::{KubeError, Objects};
+use crate::kubernetes::{Api, Client};
 use crate::plan::Permit;
 use crate::talos::AdminKubeconfig;
 
@@ -16,7 +16,7 @@ const MANIFEST_MANAGER: &str = "talos";
 /// Up to 1.12, Talos creates the objects and talosctl replaces them.
 const EARLIER_MANAGERS: [&str; 2] = [MANIFEST_MANAGER, "talosctl"];
 
-pub struct Admin(Requests);
+pub struct Admin(Client);
 
 impl Admin {
     /// Takes only the credential. The kubeconfig's server is often a VIP or a name that a pod cannot reach.
@@ -25,43 +25,32 @@ impl Admin {
         let AuthInfo { client_certificate_data, client_key_data, token, .. } = user;
         let mut config = own.clone();
         config.auth_info = AuthInfo { client_certificate_data, client_key_data, token, ..AuthInfo::default() };
-        Some(Self(Requests(config.try_into().ok()?)))
+        Client::unlimited(config).ok().map(Self)
     }
 
     /// Where objects like this one are served. `None` if their kind is not.
-    async fn collection(&self, manifest: &Value) -> Result<Option<kube::core::Request>, Fault> {
-        let version = text(&manifest["apiVersion"]);
-        let root = if version.contains('/') { format!("/apis/{version}") } else { format!("/api/{version}") };
-        let request = Request::get(&root).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
-        let served = self.0.find(request).await?.unwrap_or_default();
-        let is_it = |it: &&Value| it["kind"] == manifest["kind"] && !text(&it["name"]).contains('/');
-        Ok(items(&served["resources"]).iter().find(is_it).map(|resource| {
-            let namespace = manifest["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
-            let scope = if resource["namespaced"] == true { format!("/namespaces/{namespace}") } else { String::new() };
-            at(&format!("{root}{scope}/{}", text(&resource["name"])))
-        }))
+    async fn collection(&self, manifest: &Value) -> Result<Option<Api>, KubeError> {
+        let namespace = manifest["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
+        self.0.discover(text(&manifest["apiVersion"]), text(&manifest["kind"]), Some(namespace)).await.map_err(withheld)
     }
 }
 
 #[tonic::async_trait]
 impl Objects for Admin {
     async fn get(&self, manifest: &Value) -> Result<Option<Value>, KubeError> {
-        let Some(collection) = self.collection(manifest).await.map_err(Fault::withheld)? else { return Ok(None) };
-        let request = collection.get(text(&manifest["metadata"]["name"]), &Default::default());
-        self.0.find(request).await.map_err(Fault::withheld)
+        let Some(collection) = self.collection(manifest).await? else { return Ok(None) };
+        collection.find(text(&manifest["metadata"]["name"])).await.map_err(withheld)
     }
 
     async fn apply(&self, _: &Permit, manifest: &Value) -> Result<(), KubeError> {
-        let collection = self.collection(manifest).await.map_err(Fault::withheld)?;
+        let collection = self.collection(manifest).await?;
         let collection = collection.ok_or_else(|| KubeError::Refused("its kind is not served".into()))?;
         let name = text(&manifest["metadata"]["name"]);
-        let live = self.0.find(collection.get(name, &Default::default())).await.map_err(Fault::withheld)?;
+        let live = collection.find(name).await.map_err(withheld)?;
         if let Some(patch) = live.and_then(|live| adopt_fields(&live)) {
-            let request = collection.patch(name, &PatchParams::default(), &Patch::Merge(patch));
-            self.0.send(request).await.map_err(Fault::withheld)?;
+            collection.patch(name, None, Patch::Merge(&patch)).await.map_err(withheld)?;
         }
-        let params = PatchParams::apply(MANIFEST_MANAGER).force();
-        self.0.send(collection.patch(name, &params, &Patch::Apply(manifest))).await.map(drop).map_err(Fault::withheld)
+        collection.patch(name, Some(MANIFEST_MANAGER), Patch::Apply(manifest)).await.map(drop).map_err(withheld)
     }
 }
 

@@ -1,9 +1,9 @@
 //! The ports on a real cluster.
 
 mod admin;
+mod error;
 mod kubernetes;
 mod objects;
-mod requests;
 mod talos;
 
 pub use kubernetes::LiveKubernetes;

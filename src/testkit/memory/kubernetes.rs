@@ -103,7 +103,7 @@ impl<W: Wire> Kubernetes for W {
         self.kubernetes(Call::Swap(Verb::Unmark), move |cluster| cluster.swap(Verb::Unmark, &seen, edit)).await
     }
 
-    async fn components(&self, only: Option<&str>) -> Result<Vec<collect::Component>, KubeError> {
+    async fn components(&self, only: Option<&str>) -> Result<Vec<collect::ComponentPod>, KubeError> {
         let only = only.map(str::to_owned);
         read(self, move |cluster| {
             let (mut pods, proxy) = (Vec::new(), cluster.proxy_version().map(|version| (version, true)));
@@ -111,7 +111,7 @@ impl<W: Wire> Kubernetes for W {
                 let running = it.running.iter().filter(|(component, _)| STATIC_PODS.contains(component));
                 for (component, (version, ready)) in running.chain(proxy.iter().map(|pod| (&Component::Proxy, pod))) {
                     let version = Fact::Known(version.clone());
-                    pods.push(collect::Component {
+                    pods.push(collect::ComponentPod {
                         name: component.name(),
                         node: node.clone(),
                         version,

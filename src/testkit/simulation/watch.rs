@@ -19,7 +19,7 @@ use crate::api::time::Time;
 use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, Version};
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
-use crate::controller::ports::Observer;
+use crate::controller::ports::{Observer, RefreshError};
 use crate::execute::{Component, Safeguard};
 use crate::testkit::memory::Node;
 
@@ -165,7 +165,7 @@ impl Observer for Process {
         relapses::view(view, &state.wishes, state.run())
     }
 
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String> {
+    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
         let (replica, nodes) = (self.replica.clone(), nodes.clone());
         let serve = move |state: &mut State| {
             let caches = &mut *replica.caches.lock().unwrap();
@@ -176,7 +176,8 @@ impl Observer for Process {
             asked.iter().for_each(|name| caches.ask(state, name));
             asked.iter().any(|&name| state.cluster.nodes[name].is_dead())
         };
-        let met_dead = self.ask(Request { name: "a fresh look", chance: 0.03, ..Request::READ }, serve).await?;
+        let met_dead = self.ask(Request { name: "a fresh look", chance: 0.03, ..Request::READ }, serve).await;
+        let met_dead = met_dead.map_err(|cause| RefreshError::Watch(cause.into()))?;
         // The others have answered meanwhile, and their answers age.
         if met_dead && self.world.scenario.faults.contains(&Fault::DeadNode) {
             sleep(READ_TIMEOUT).await;

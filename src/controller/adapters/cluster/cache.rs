@@ -8,17 +8,20 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::Utc;
 use futures::StreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::api::WatchEvent;
 use serde_json::Value;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::client::{Requests, in_time, revision_of};
-use super::source::{Locator, Source};
-use crate::collect::read_page;
-use crate::controller::ports::StoreError;
+use super::error::WatchError;
+use crate::api::Selection;
+use crate::api::time::Time;
+use crate::collect::locate;
+use crate::controller::ports::RefreshError;
+use crate::kubernetes::{Api, Client, Error, revision_of};
 
 const PAGE: u32 = 250;
 /// The server ends a watch after this, which shows that the connection lives: its node may have been rebooted.
@@ -32,27 +35,33 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 /// Its watch ends when it is dropped.
 pub struct Cache<T> {
-    shared: Arc<Shared<T>>,
+    task: Arc<CacheTask<T>>,
     _watching: DropGuard,
 }
 
-pub enum Change<'a, T> {
-    /// The object with this key was one thing, and is another.
+/// Which objects a cache holds.
+pub enum Watched {
+    Known(Api),
+    /// Its kind is looked up at each attempt, since a CRD may be installed later.
+    Selected(Client, Selection),
+}
+
+pub enum CacheChange<'a, T> {
+    /// The key of an object, with the object before and after.
     Edited(&'a str, [&'a T; 2]),
     CameOrWent(&'a str),
     /// Any may have changed.
     Any,
 }
 
-type Listener<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
+type Listener<T> = Box<dyn Fn(CacheChange<'_, T>) + Send + Sync>;
 
-struct Shared<T> {
-    requests: Requests,
-    locator: Locator,
+struct CacheTask<T> {
+    watched: Watched,
     /// Makes what is kept of an object. None leaves it out.
     shape: Box<dyn Fn(Value) -> Option<T> + Send + Sync>,
     listener: Listener<T>,
-    state: watch::Sender<State<T>>,
+    state: watch::Sender<CacheState<T>>,
     /// When the latest list was asked for. One runs at a time.
     listed: Mutex<Option<Instant>>,
     restart: Notify,
@@ -60,80 +69,91 @@ struct Shared<T> {
     forbidden: watch::Sender<Option<String>>,
 }
 
-struct State<T> {
+struct CacheState<T> {
     /// By name, or namespace/name.
     objects: BTreeMap<String, T>,
     /// The objects are as they were at this revision. 0 if the server's revisions are not numbers.
     revision: u64,
     /// None until the first attempt has ended.
-    health: Option<Result<(), String>>,
-    source: Option<Arc<Source>>,
+    health: Option<Result<(), WatchError>>,
+    /// While the watch works.
+    source: Option<Arc<Api>>,
+    /// When the server was last heard from, or an attempt last failed.
+    seen_at: Time,
 }
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
     pub fn start(
-        requests: &Requests,
-        locator: Locator,
-        listener: impl Fn(Change<'_, T>) + Send + Sync + 'static,
+        watched: Watched,
+        listener: impl Fn(CacheChange<'_, T>) + Send + Sync + 'static,
         shape: impl Fn(Value) -> Option<T> + Send + Sync + 'static,
     ) -> Self {
-        let shared = Arc::new(Shared {
-            requests: requests.clone(),
-            locator,
+        let task = Arc::new(CacheTask {
+            watched,
             shape: Box::new(shape),
             listener: Box::new(listener),
-            state: watch::Sender::new(State { objects: BTreeMap::new(), revision: 0, health: None, source: None }),
+            state: watch::Sender::new(CacheState {
+                objects: BTreeMap::new(),
+                revision: 0,
+                health: None,
+                source: None,
+                seen_at: Utc::now(),
+            }),
             listed: Mutex::default(),
             restart: Notify::new(),
             forbidden: watch::Sender::default(),
         });
         let stop = CancellationToken::new();
-        tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().keep_current()));
-        Self { shared, _watching: stop.drop_guard() }
+        tokio::spawn(stop.clone().run_until_cancelled_owned(task.clone().keep_current()));
+        Self { task, _watching: stop.drop_guard() }
     }
 
     /// The objects as last seen, and why they may be out of date.
-    pub async fn read(&self) -> (Vec<T>, Result<(), String>) {
-        self.shared.state.subscribe().wait_for(|state| state.health.is_some()).await.ok();
-        let state = self.shared.state.borrow();
+    pub async fn read(&self) -> (Vec<T>, Result<(), WatchError>) {
+        self.task.state.subscribe().wait_for(|state| state.health.is_some()).await.ok();
+        let state = self.task.state.borrow();
         (state.objects.values().cloned().collect(), state.health.clone().unwrap_or(Ok(())))
     }
 
+    pub fn seen_at(&self) -> Time {
+        self.task.state.borrow().seen_at
+    }
+
     pub fn missing_grant(&self) -> Option<String> {
-        self.shared.forbidden.borrow().clone()
+        self.task.forbidden.borrow().clone()
     }
 
     /// Lists again. A watch that is failing is left to do that, since it makes the objects unknown anyway.
-    pub async fn refresh(&self) -> Result<(), String> {
-        let source = self.shared.state.borrow().source.clone();
+    pub async fn refresh(&self) -> Result<(), WatchError> {
+        let source = self.task.state.borrow().source.clone();
         let Some(source) = source else { return Ok(()) };
-        self.shared.list(&source, false).await.map(drop).map_err(|error| self.shared.explain(&source, &error))
+        self.task.list(&source, false).await.map(drop).map_err(|error| self.task.explain(&source, error))
     }
 
     /// A list of more than a page would make each step cost more in a larger cluster, so that is left to its watch.
-    pub async fn refresh_if_small(&self) -> Result<(), String> {
-        let small = self.shared.state.borrow().objects.len() <= PAGE as usize;
+    pub async fn refresh_if_small(&self) -> Result<(), WatchError> {
+        let small = self.task.state.borrow().objects.len() <= PAGE as usize;
         if small { self.refresh().await } else { Ok(()) }
     }
 
     /// Waits until the cache is as new as an object that was read past it. None: `key` was found not to exist.
-    pub async fn catch_up(&self, key: &str, object: Option<&Value>) -> Result<(), String> {
+    pub async fn catch_up(&self, key: &str, object: Option<&Value>) -> Result<(), RefreshError> {
         let revision = object.map(|object| number(revision_of(object)));
-        let caught_up = |state: &State<T>| match revision {
+        let caught_up = |state: &CacheState<T>| match revision {
             Some(revision) => state.revision >= revision,
             None => !state.objects.contains_key(key),
         };
-        let mut state = self.shared.state.subscribe();
+        let mut state = self.task.state.subscribe();
         if timeout(LAG, state.wait_for(caught_up)).await.is_ok() {
             return Ok(());
         }
-        self.shared.restart.notify_waiters();
+        self.task.restart.notify_waiters();
         let ended = state.wait_for(|state| caught_up(state) || matches!(state.health, Some(Err(_))));
-        timeout(RELIST, ended).await.map(drop).map_err(|_| format!("the watch is behind on {key}"))
+        timeout(RELIST, ended).await.map(drop).map_err(|_| RefreshError::Behind(key.to_owned()))
     }
 }
 
-impl<T: Clone + PartialEq> Shared<T> {
+impl<T: Clone + PartialEq + Send + Sync> CacheTask<T> {
     async fn keep_current(self: Arc<Self>) {
         let mut backoff = FIRST_BACKOFF;
         loop {
@@ -150,11 +170,14 @@ impl<T: Clone + PartialEq> Shared<T> {
     }
 
     /// `Ok` when only a new list is needed.
-    async fn list_and_watch(&self) -> Result<(), String> {
-        let source = Arc::new(
-            self.locator.locate(&self.requests).await.inspect_err(|_| drop(self.forbidden.send_replace(None)))?,
-        );
-        let mut revision = self.list(&source, true).await.map_err(|error| self.explain(&source, &error))?;
+    async fn list_and_watch(&self) -> Result<(), WatchError> {
+        let source = Arc::new(match &self.watched {
+            Watched::Known(api) => api.clone(),
+            Watched::Selected(client, selection) => {
+                locate(client, selection).await.inspect_err(|_| drop(self.forbidden.send_replace(None)))?
+            }
+        });
+        let mut revision = self.list(&source, true).await.map_err(|error| self.explain(&source, error))?;
         let mut restart = pin!(self.restart.notified());
         loop {
             let began = Instant::now();
@@ -162,7 +185,7 @@ impl<T: Clone + PartialEq> Shared<T> {
                 watched = self.watch(&source, &mut revision) => match watched {
                     Ok(true) => tokio::time::sleep_until(began + FIRST_BACKOFF).await,
                     Ok(false) => return Ok(()),
-                    Err(error) => return Err(self.explain(&source, &error)),
+                    Err(error) => return Err(self.explain(&source, error)),
                 },
                 () = &mut restart => return Ok(()),
             }
@@ -170,54 +193,42 @@ impl<T: Clone + PartialEq> Shared<T> {
     }
 
     /// `anew`: no watch is running, so the list stands even if the server has gone back to an older revision.
-    async fn list(&self, source: &Source, anew: bool) -> Result<String, StoreError> {
+    async fn list(&self, source: &Api, anew: bool) -> Result<String, Error> {
         let wanted = Instant::now();
         let mut listed = self.listed.lock().await;
         if !anew && listed.is_some_and(|asked| asked > wanted) {
             return Ok(String::new());
         }
-        let asked = Instant::now();
-        let mut params = ListParams::default().limit(PAGE);
-        (params.label_selector, params.field_selector) = (source.labels.clone(), source.fields.clone());
+        let (asked, seen_at) = (Instant::now(), Utc::now());
         let mut objects = BTreeMap::new();
-        let revision = loop {
-            let page = in_time(self.requests.0.request_text(source.list(&params)?)).await?;
-            let end = read_page(&page, |object| {
-                let key = key(&object);
-                let Some(new) = (self.shape)(object) else { return };
-                // Sharing what has not changed keeps a new list from doubling the memory.
-                let old = self.state.borrow().objects.get(&key).filter(|&old| *old == new).cloned();
-                objects.insert(key, old.unwrap_or(new));
-            })?;
-            if end.next.is_empty() {
-                break end.revision;
-            }
-            params.continue_token = Some(end.next);
+        let mut take = |object| {
+            let key = key(&object);
+            let Some(new) = (self.shape)(object) else { return };
+            // Sharing what has not changed keeps a new list from doubling the memory.
+            let old = self.state.borrow().objects.get(&key).filter(|&old| *old == new).cloned();
+            objects.insert(key, old.unwrap_or(new));
         };
+        let revision = source.for_each(Some(PAGE), &mut take).await?;
         let mut changed = false;
         self.state.send_modify(|state| {
             if anew || number(&revision) >= state.revision {
                 changed = state.objects != objects;
-                (state.objects, state.revision) = (objects, number(&revision));
+                (state.objects, state.revision, state.seen_at) = (objects, number(&revision), seen_at);
             }
         });
         *listed = Some(asked);
         if changed {
-            (self.listener)(Change::Any);
+            (self.listener)(CacheChange::Any);
         }
         Ok(revision)
     }
 
     /// False if the server no longer has `revision`.
-    async fn watch(&self, source: &Arc<Source>, revision: &mut String) -> Result<bool, StoreError> {
-        let mut params = WatchParams::default().timeout(WATCH_SECONDS);
-        (params.label_selector, params.field_selector) = (source.labels.clone(), source.fields.clone());
-        let events = in_time(self.requests.0.request_events::<Value>(source.watch(&params, revision)?)).await?;
+    async fn watch(&self, source: &Arc<Api>, revision: &mut String) -> Result<bool, Error> {
+        let mut events = source.watch(revision, WATCH_SECONDS).await?;
         self.forbidden.send_replace(None);
         self.set_health(Ok(()), Some(source.clone()));
-        let mut events = pin!(events);
-        let silent = |_| StoreError::Other("the API server has fallen silent".to_owned());
-        while let Some(event) = timeout(SILENCE, events.next()).await.map_err(silent)? {
+        while let Some(event) = timeout(SILENCE, events.next()).await.map_err(|_| Error::SilentWatch)? {
             let (object, exists) = match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, true),
                 WatchEvent::Deleted(object) => (object, false),
@@ -226,7 +237,7 @@ impl<T: Clone + PartialEq> Shared<T> {
                     continue;
                 }
                 WatchEvent::Error(status) if status.code == 410 => return Ok(false),
-                WatchEvent::Error(status) => return Err(StoreError::Other(status.message)),
+                WatchEvent::Error(status) => return Err(Error::OtherStatus(status.into())),
             };
             *revision = revision_of(&object).to_owned();
             let key = key(&object);
@@ -242,33 +253,37 @@ impl<T: Clone + PartialEq> Shared<T> {
             if revision != 0 && revision <= state.revision {
                 return;
             }
-            state.revision = revision;
+            (state.revision, state.seen_at) = (revision, Utc::now());
             replaced = (state.objects.get(key) != object.as_ref()).then(|| match &object {
                 Some(object) => state.objects.insert(key.to_owned(), object.clone()),
                 None => state.objects.remove(key),
             });
         });
         match (replaced, object) {
-            (Some(Some(before)), Some(after)) => (self.listener)(Change::Edited(key, [&before, &after])),
-            (Some(_), _) => (self.listener)(Change::CameOrWent(key)),
+            (Some(Some(before)), Some(after)) => (self.listener)(CacheChange::Edited(key, [&before, &after])),
+            (Some(_), _) => (self.listener)(CacheChange::CameOrWent(key)),
             (None, _) => {}
         }
     }
 
-    fn explain(&self, source: &Source, error: &StoreError) -> String {
-        let cause = source.explain(error);
-        self.forbidden.send_replace(matches!(error, StoreError::Forbidden(_)).then(|| cause.clone()));
-        cause
+    /// Also remembers whether an RBAC rule is missing.
+    fn explain(&self, source: &Api, error: Error) -> WatchError {
+        let error = WatchError::new(source, error);
+        self.forbidden.send_replace(matches!(error, WatchError::Forbidden { .. }).then(|| error.to_string()));
+        error
     }
 
-    fn set_health(&self, health: Result<(), String>, source: Option<Arc<Source>>) {
-        let changed = self.state.borrow().health.as_ref() != Some(&health);
+    fn set_health(&self, health: Result<(), WatchError>, source: Option<Arc<Api>>) {
+        // A status shows the message, so a new one is a change.
+        let message = |health: &Result<(), WatchError>| health.as_ref().err().map(WatchError::to_string);
+        let changed = self.state.borrow().health.as_ref().map(message) != Some(message(&health));
         if let (true, Err(cause)) = (changed, &health) {
-            tracing::warn!(cause, "a watch is failing");
+            tracing::warn!(%cause, "a watch is failing");
         }
-        self.state.send_modify(|state| (state.health, state.source) = (Some(health), source));
+        self.state
+            .send_modify(|state| (state.health, state.source, state.seen_at) = (Some(health), source, Utc::now()));
         if changed {
-            (self.listener)(Change::Any);
+            (self.listener)(CacheChange::Any);
         }
     }
 }

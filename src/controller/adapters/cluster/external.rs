@@ -5,23 +5,23 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, watch};
 
-use super::client::Requests;
 use super::tuppr;
 use crate::controller::model::external::ExternalState;
+use crate::kubernetes::Client;
 
 const TUPPR_POLL: Duration = Duration::from_secs(2);
 
-pub struct External {
+pub struct ExternalTracker {
     state: watch::Sender<ExternalState>,
     changed: Arc<Notify>,
-    requests: Requests,
+    client: Client,
     /// Keeps an older answer from replacing a newer one.
     asking_tuppr: Mutex<()>,
 }
 
-impl External {
-    pub(super) fn new(state: ExternalState, changed: Arc<Notify>, requests: Requests) -> Self {
-        Self { state: watch::Sender::new(state), changed, requests, asking_tuppr: Mutex::default() }
+impl ExternalTracker {
+    pub(super) fn new(state: ExternalState, changed: Arc<Notify>, client: Client) -> Self {
+        Self { state: watch::Sender::new(state), changed, client, asking_tuppr: Mutex::default() }
     }
 
     pub fn current(&self) -> ExternalState {
@@ -41,7 +41,7 @@ impl External {
 
     pub(super) async fn ask_tuppr(&self) {
         let _turn = self.asking_tuppr.lock().await;
-        let answer = tuppr::ask(&self.requests).await;
+        let answer = tuppr::ask(&self.client).await;
         self.update(|state| state.tuppr = answer);
     }
 

@@ -2,79 +2,83 @@
 
 use std::time::Duration;
 
-use chrono::{SecondsFormat, TimeDelta, Utc};
-use serde_json::{Value, json};
+use chrono::{TimeDelta, Utc};
+use k8s_openapi::Resource;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 
-use super::client::{Requests, text};
 use super::replacer::Replacer;
-use super::source::Source;
-use crate::api::time::{Time, parse_time};
-use crate::controller::ports::{ADD_GRANT, LeaseRecord, LeaseStore, StoreError};
+use crate::api::time::Time;
+use crate::controller::ports::{LeaseRecord, LeaseStore, StoreError};
+use crate::kubernetes::{Api, Client, Error, MissingRule};
 
 const LEASE: &str = "talgate";
 
-pub struct Lease(Replacer);
+pub struct ClusterLease {
+    leases: Api<Lease>,
+    replacer: Replacer,
+}
 
-impl Lease {
-    pub fn new(requests: Requests, namespace: &str) -> Self {
-        Self(Replacer::new(requests, collection(Some(namespace)), |metadata| text(&metadata["resourceVersion"]).into()))
+impl ClusterLease {
+    pub fn new(client: Client, namespace: &str) -> Self {
+        let leases = client.api::<Lease>().within(namespace);
+        let replacer = Replacer::new(leases.clone().read_as(), |it| it.resource_version.clone().unwrap_or_default());
+        Self { leases, replacer }
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Presence {
     Leading,
-    /// With the last sign of one.
+    /// With the last renewal, if there was one.
     Gone(Option<Time>),
     Unknown(String),
 }
 
-fn collection(namespace: Option<&str>) -> String {
-    Source { namespace: namespace.map(str::to_owned), ..Source::new("coordination.k8s.io/v1", "leases") }.path()
-}
-
-fn record(lease: &Value) -> LeaseRecord {
-    let spec = &lease["spec"];
+fn record(lease: &Lease) -> LeaseRecord {
+    let spec = lease.spec.clone().unwrap_or_default();
     LeaseRecord {
-        holder: Some(text(&spec["holderIdentity"]).to_owned()).filter(|holder| !holder.is_empty()),
-        duration: Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(60)),
-        transitions: spec["leaseTransitions"].as_i64().unwrap_or(0) as i32,
+        holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+        duration: Duration::from_secs(spec.lease_duration_seconds.and_then(|it| it.try_into().ok()).unwrap_or(60)),
+        transitions: spec.lease_transitions.unwrap_or(0),
     }
 }
 
-impl LeaseStore for Lease {
+impl LeaseStore for ClusterLease {
     async fn read(&self) -> Result<Option<(LeaseRecord, String)>, StoreError> {
-        Ok(self.0.read(LEASE).await?.map(|(lease, revision)| (record(&lease), revision)))
+        Ok(self.leases.find(LEASE).await?.map(|lease| (record(&lease), self.replacer.note(&lease.metadata))))
     }
 
     async fn write(&self, lease: &LeaseRecord, revision: Option<&str>) -> Result<String, StoreError> {
-        let spec = json!({
-            "holderIdentity": lease.holder,
-            "leaseDurationSeconds": lease.duration.as_secs_f64().ceil() as u64,
-            "leaseTransitions": lease.transitions,
-            "renewTime": Utc::now().to_rfc3339_opts(SecondsFormat::Micros, true),
-        });
-        let object =
-            json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}, "spec": spec});
-        self.0.write(object, revision).await
+        let spec = LeaseSpec {
+            holder_identity: lease.holder.clone(),
+            lease_duration_seconds: Some(lease.duration.as_secs_f64().ceil() as i32),
+            lease_transitions: Some(lease.transitions),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        self.replacer.write(LEASE, revision, |metadata| Lease { metadata, spec: Some(spec.clone()) }).await
     }
 }
 
 /// Whether a controller leads, in whichever namespace. Unlike the election, this compares two clocks.
-pub async fn presence(requests: &Requests) -> Presence {
-    match requests.get(&format!("{}?fieldSelector=metadata.name={LEASE}", collection(None))).await {
-        Ok(list) => presence_by(list["items"].as_array().map_or(&[], Vec::as_slice), Utc::now()),
-        Err(StoreError::Forbidden(_)) => Presence::Unknown(format!(
-            "listing its Lease is forbidden; {ADD_GRANT} \
-             {{apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{LEASE}], verbs: [list]}}"
-        )),
+pub async fn presence(client: &Client) -> Presence {
+    let (plurals, name) = (vec![Lease::URL_PATH_SEGMENT], Some(LEASE.to_owned()));
+    let rule = MissingRule::Verbs { group: Lease::GROUP, plurals, name, verbs: &["list"] };
+    match client.api::<Lease>().with_field("metadata.name", Some(LEASE)).needs(rule).list_at_once().await {
+        Ok(leases) => presence_by(&leases, Utc::now()),
+        Err(Error::Forbidden { rule: Some(rule), .. }) => {
+            Presence::Unknown(format!("listing its Lease is forbidden; {rule}"))
+        }
         Err(error) => Presence::Unknown(format!("cannot list its Lease: {error}")),
     }
 }
 
-fn presence_by(leases: &[Value], now: Time) -> Presence {
-    let renewed = |lease: &Value| parse_time(text(&lease["spec"]["renewTime"])).ok();
-    let is_held = |lease: &Value| {
+fn presence_by(leases: &[Lease], now: Time) -> Presence {
+    let renewed =
+        |lease: &Lease| Time::from_timestamp_micros(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond());
+    let is_held = |lease: &Lease| {
         let LeaseRecord { holder, duration, .. } = record(lease);
         let lasts = TimeDelta::from_std(duration).unwrap_or_default();
         holder.is_some() && renewed(lease).is_some_and(|renewed| now - renewed < lasts)
@@ -84,17 +88,23 @@ fn presence_by(leases: &[Value], now: Time) -> Presence {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::api::time::parse_time;
 
     #[test]
     fn a_controller_is_there_while_it_holds_and_renews_a_lease() {
         let at = |second: u32| parse_time(&format!("2026-03-07T01:00:{second:02}Z")).unwrap();
-        let lease = |holder: &str, second| json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": at(second)}});
+        let with = |spec| serde_json::from_value::<Lease>(json!({"spec": spec})).unwrap();
+        let lease = |holder: &str, second| {
+            with(json!({"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": at(second)}))
+        };
         assert_eq!(presence_by(&[], at(20)), Presence::Gone(None));
         assert_eq!(presence_by(&[lease("a", 6)], at(20)), Presence::Leading);
         assert_eq!(presence_by(&[lease("a", 5)], at(20)), Presence::Gone(Some(at(5))));
         assert_eq!(presence_by(&[lease("", 19)], at(20)), Presence::Gone(Some(at(19))));
         assert_eq!(presence_by(&[lease("old", 0), lease("a", 19)], at(20)), Presence::Leading);
-        assert_eq!(presence_by(&[json!({"spec": {"holderIdentity": "a"}})], at(20)), Presence::Gone(None));
+        assert_eq!(presence_by(&[with(json!({"holderIdentity": "a"}))], at(20)), Presence::Gone(None));
     }
 }

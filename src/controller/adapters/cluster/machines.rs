@@ -1,6 +1,6 @@
 //! What Talos has said about each machine and about etcd.
 //!
-//! A machine is asked again when its Node shows a change, when a decision rests on it, and now and then. So a step
+//! A machine is asked again when its Node shows a change, when a decision depends on it, and now and then. So a step
 //! costs the same number of calls in any size of cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::node::CachedNode;
 use crate::api::time::format_time;
-use crate::collect::{EtcdFacts, Machine, Target, distrust_shared_addresses, observe_etcd, observe_machine};
+use crate::collect::{EtcdFacts, MachineFacts, TalosTarget, distrust_shared_addresses, observe_etcd, observe_machine};
 use crate::policy::hash;
 use crate::talos;
 
@@ -30,7 +30,7 @@ const INTEREST: Duration = Duration::from_secs(150);
 pub struct Machines {
     client: talos::Client,
     changed: Arc<Notify>,
-    state: watch::Sender<State>,
+    state: watch::Sender<MachinesState>,
     /// The leader, the webhook and the steps would each ask about the same changes: at the start, every machine.
     following: Mutex<()>,
     /// Reading is all that the credential must allow.
@@ -38,11 +38,11 @@ pub struct Machines {
 }
 
 #[derive(Default)]
-pub struct State {
-    pub machines: BTreeMap<String, Arc<Machine>>,
+pub struct MachinesState {
+    pub machines: BTreeMap<String, Arc<MachineFacts>>,
     pub etcd: EtcdFacts,
-    /// Each Node, with a sign of what it says of its machine.
-    nodes: BTreeMap<String, (Target, String)>,
+    /// Each Node, with a fingerprint of what it says of its machine.
+    nodes: BTreeMap<String, (TalosTarget, String)>,
     asked: BTreeMap<String, Asked>,
     etcd_asked: Option<Asked>,
     in_flight: BTreeSet<String>,
@@ -51,35 +51,44 @@ pub struct State {
 
 struct Asked {
     /// What the Nodes said then.
-    sign: String,
+    fingerprint: String,
     at: Instant,
     again: Instant,
     failures: u32,
 }
 
 impl Asked {
-    fn new(before: Option<&Self>, sign: String, at: Instant, answered: bool, period: Duration) -> Self {
+    fn new(before: Option<&Self>, fingerprint: String, at: Instant, answered: bool, period: Duration) -> Self {
         let failures = if answered { 0 } else { before.map_or(0, |before| before.failures) + 1 };
         let wait =
             if answered { period } else { LONGEST_BACKOFF.min(TICK.mul_f64(1.5f64.powi(failures.min(20) as i32))) };
-        Self { sign, at, again: Instant::now() + wait.min(period).mul_f64(0.5 + fastrand::f64() / 2.0), failures }
+        Self {
+            fingerprint,
+            at,
+            again: Instant::now() + wait.min(period).mul_f64(0.5 + fastrand::f64() / 2.0),
+            failures,
+        }
     }
 }
 
-impl State {
-    fn control_planes(&self) -> impl Iterator<Item = &(Target, String)> {
+impl MachinesState {
+    fn control_planes(&self) -> impl Iterator<Item = &(TalosTarget, String)> {
         self.nodes.values().filter(|(target, _)| target.control_plane)
     }
 
     /// A control plane in flight is expected to change.
-    fn etcd_sign(&self) -> String {
-        let sign = |(target, sign): &(Target, String)| (!self.in_flight.contains(&target.name)).then(|| sign.clone());
-        hash(&self.control_planes().map(sign).collect::<Vec<_>>())
+    fn etcd_fingerprint(&self) -> String {
+        let fingerprint = |(target, fingerprint): &(TalosTarget, String)| {
+            (!self.in_flight.contains(&target.name)).then(|| fingerprint.clone())
+        };
+        hash(&self.control_planes().map(fingerprint).collect::<Vec<_>>())
     }
 
     fn select(&self, due: impl Fn(&str, Option<&Asked>) -> bool) -> BTreeSet<String> {
         let idle = self.nodes.iter().filter(|(name, _)| !self.in_flight.contains(*name));
-        idle.filter(|(name, (_, sign))| due(sign, self.asked.get(*name))).map(|(name, _)| name.clone()).collect()
+        idle.filter(|(name, (_, fingerprint))| due(fingerprint, self.asked.get(*name)))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     fn is_wanted(&self) -> bool {
@@ -92,11 +101,11 @@ impl Machines {
         Self { client, changed, state: watch::Sender::default(), following: Mutex::default(), observing }
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+    pub fn read<T>(&self, read: impl FnOnce(&MachinesState) -> T) -> T {
         read(&self.state.borrow())
     }
 
-    pub fn credential_fault(&self) -> Option<String> {
+    pub fn credential_problem(&self) -> Option<String> {
         match self.client.identity() {
             Err(error) => Some(error.to_string()),
             Ok(identity) if identity.expires <= chrono::Utc::now() => {
@@ -111,19 +120,19 @@ impl Machines {
 
     pub fn set_in_flight(&self, nodes: BTreeSet<String>) {
         self.state.send_modify(|state| state.in_flight = nodes);
-        self.steer();
+        self.update_endpoints();
     }
 
     pub fn set_nodes(&self, nodes: &[Arc<CachedNode>]) {
         let targets = distrust_shared_addresses(nodes.iter().map(|node| node.target.clone()).collect());
-        let entry = |(target, node): (Target, &Arc<CachedNode>)| {
-            let sign = format!(
+        let entry = |(target, node): (TalosTarget, &Arc<CachedNode>)| {
+            let fingerprint = format!(
                 "{} {} {}",
-                node.sign,
+                node.fingerprint,
                 target.control_plane,
-                target.address.as_deref().unwrap_or_else(|cause| cause)
+                target.address.clone().unwrap_or_else(|error| error.to_string())
             );
-            (target.name.clone(), (target, sign))
+            (target.name.clone(), (target, fingerprint))
         };
         let nodes: BTreeMap<_, _> = targets.into_iter().zip(nodes).map(entry).collect();
         self.state.send_modify(|state| {
@@ -131,11 +140,11 @@ impl Machines {
             state.asked.retain(|name, _| nodes.contains_key(name));
             state.nodes = nodes;
         });
-        self.steer();
+        self.update_endpoints();
     }
 
     /// Calls go through the control planes' own addresses, and last through one that is in flight.
-    fn steer(&self) {
+    fn update_endpoints(&self) {
         let state = self.state.borrow();
         let reachable =
             state.control_planes().filter_map(|(target, _)| Some((&target.name, target.address.as_ref().ok()?)));
@@ -156,11 +165,11 @@ impl Machines {
             state.wanted_at = Some(Instant::now());
         });
         let (changed, etcd) = self.read(|state| {
-            let etcd = state.etcd_asked.as_ref().is_none_or(|asked| asked.sign != state.etcd_sign());
-            (state.select(|sign, asked| asked.is_none_or(|asked| asked.sign != sign)), etcd)
+            let etcd = state.etcd_asked.as_ref().is_none_or(|asked| asked.fingerprint != state.etcd_fingerprint());
+            (state.select(|fingerprint, asked| asked.is_none_or(|asked| asked.fingerprint != fingerprint)), etcd)
         });
         tokio::join!(self.ask(&changed), futures::future::OptionFuture::from(etcd.then(|| self.ask_etcd())));
-        // A slow round of a large cluster is no pause, or every view would begin another.
+        // The time that this round took must not count as a pause, or in a large cluster every view would start over.
         self.state.send_modify(|state| state.wanted_at = Some(Instant::now()));
     }
 
@@ -168,7 +177,7 @@ impl Machines {
         tokio::join!(self.ask(nodes), self.ask_etcd());
     }
 
-    /// Apart from decisions, so that a dead node delays none.
+    /// Asks again on a timer. It runs beside the decisions, so that a dead node delays none.
     pub async fn keep_current(&self) {
         let is_due = |asked: Option<&Asked>| asked.is_some_and(|asked| asked.again <= Instant::now());
         let machines = async {
@@ -187,10 +196,10 @@ impl Machines {
             }
         };
         let credential = async {
-            let mut fault = self.credential_fault();
+            let mut problem = self.credential_problem();
             loop {
                 sleep(TICK * 2).await;
-                if std::mem::replace(&mut fault, self.credential_fault()) != fault {
+                if std::mem::replace(&mut problem, self.credential_problem()) != problem {
                     self.state.send_modify(|state| {
                         state.asked.clear();
                         state.etcd_asked = None;
@@ -204,10 +213,12 @@ impl Machines {
 
     async fn ask(&self, names: &BTreeSet<String>) {
         let nodes: Vec<_> = self.read(|state| names.iter().filter_map(|name| state.nodes.get(name).cloned()).collect());
-        stream::iter(nodes).for_each_concurrent(AT_ONCE, |(target, sign)| self.ask_one(target, sign).boxed()).await;
+        stream::iter(nodes)
+            .for_each_concurrent(AT_ONCE, |(target, fingerprint)| self.ask_one(target, fingerprint).boxed())
+            .await;
     }
 
-    async fn ask_one(&self, target: Target, sign: String) {
+    async fn ask_one(&self, target: TalosTarget, fingerprint: String) {
         let at = Instant::now();
         let machine = Arc::new(observe_machine(&self.client, &target).await);
         let texts = [&machine.install_image, &machine.schematic, &machine.platform];
@@ -219,7 +230,7 @@ impl Machines {
                 return;
             }
             let period = PERIOD.max(PERIOD_PER_NODE * state.nodes.len() as u32);
-            state.asked.insert(target.name.clone(), Asked::new(before, sign, at, answered, period));
+            state.asked.insert(target.name.clone(), Asked::new(before, fingerprint, at, answered, period));
             if state.machines.insert(target.name, machine.clone()) != Some(machine) {
                 self.changed.notify_one();
             }
@@ -228,8 +239,9 @@ impl Machines {
 
     async fn ask_etcd(&self) {
         let at = Instant::now();
-        let (targets, sign): (Vec<_>, _) =
-            self.read(|state| (state.control_planes().map(|(target, _)| target.clone()).collect(), state.etcd_sign()));
+        let (targets, fingerprint): (Vec<_>, _) = self.read(|state| {
+            (state.control_planes().map(|(target, _)| target.clone()).collect(), state.etcd_fingerprint())
+        });
         let etcd = observe_etcd(&self.client, &targets).await;
         let sound = etcd.values().all(|member| {
             member.known().is_some_and(|it| it.healthy.known() == Some(&true) && !it.learner && it.alarms.is_empty())
@@ -238,7 +250,7 @@ impl Machines {
             if state.etcd_asked.as_ref().is_some_and(|before| before.at > at) {
                 return;
             }
-            state.etcd_asked = Some(Asked::new(state.etcd_asked.as_ref(), sign, at, sound, ETCD_PERIOD));
+            state.etcd_asked = Some(Asked::new(state.etcd_asked.as_ref(), fingerprint, at, sound, ETCD_PERIOD));
             if std::mem::replace(&mut state.etcd, etcd) != state.etcd {
                 self.changed.notify_one();
             }

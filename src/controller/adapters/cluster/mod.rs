@@ -1,24 +1,24 @@
 //! The ports on a real cluster.
 
 mod cache;
-mod client;
 mod compiled;
+mod error;
 mod events;
 mod external;
 mod lease;
 mod machines;
 mod node;
+mod node_reads;
 mod observer;
-mod reach;
+mod outside;
 mod replacer;
-mod source;
+mod runs;
 mod store;
 mod tuppr;
 
-pub use client::{Requests, connect};
 pub use events::Events;
-pub use external::External;
-pub use lease::{Lease, Presence, presence};
+pub use external::ExternalTracker;
+pub use lease::{ClusterLease, Presence, presence};
 pub use observer::Watcher;
-pub use source::Source;
-pub use store::{ClusterStore, latest_run_object, path_of, under_way};
+pub use runs::{RunReadError, latest_run_object, under_way};
+pub use store::{ClusterStore, api_of};

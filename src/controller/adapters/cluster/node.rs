@@ -7,36 +7,35 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
 
-use super::reach::Reach;
-use crate::api::kubernetes::{drop_volatile, is_ready, node_from_object, typed};
+use super::node_reads::NodeReads;
+use crate::api::kubernetes::{is_ready, node_from_object};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Fact, Node};
-use crate::collect::Target;
+use crate::collect::{TalosTarget, for_rules};
 use crate::policy::hash;
 
 pub struct CachedNode {
     /// Without `object`.
     pub facts: Node,
     /// Not yet checked against the other Nodes' addresses.
-    pub target: Target,
+    pub target: TalosTarget,
     /// A hash of what it says of its machine.
-    pub sign: String,
+    pub fingerprint: String,
     pub ready_since: Option<Time>,
     json: Box<str>,
     /// The last one that was asked for.
-    excerpt: Mutex<Option<(Arc<Reach>, Arc<Value>)>>,
+    excerpt: Mutex<Option<(Arc<NodeReads>, Arc<Value>)>>,
 }
 
 impl CachedNode {
-    pub fn new(mut object: Value) -> Self {
-        drop_volatile(&mut object);
-        let object = typed(object, "v1", "Node");
+    pub fn new(object: Value) -> Self {
+        let object = for_rules(object, "v1", "Node");
         let info = &object["status"]["nodeInfo"];
         let said = [&object["metadata"]["uid"], &info["bootID"], &info["osImage"], &info["kubeletVersion"]];
         Self {
             facts: Node { object: Fact::Absent, ..node_from_object(&object) },
-            target: Target::of(&object),
-            sign: hash(&(said, is_ready(&object))),
+            target: TalosTarget::of(&object),
+            fingerprint: hash(&(said, is_ready(&object))),
             ready_since: ready_since(&object),
             json: object.to_string().as_str().into(),
             excerpt: Mutex::default(),
@@ -47,17 +46,17 @@ impl CachedNode {
         serde_json::from_str(&self.json).expect("it was written from JSON that had been parsed")
     }
 
-    pub fn excerpt(&self, reach: &Arc<Reach>) -> Arc<Value> {
+    pub fn excerpt(&self, reads: &Arc<NodeReads>) -> Arc<Value> {
         let mut last = self.excerpt.lock().unwrap_or_else(PoisonError::into_inner);
-        last.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, reach));
-        last.get_or_insert_with(|| (reach.clone(), Arc::new(reach.excerpt(self.whole())))).1.clone()
+        last.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, reads));
+        last.get_or_insert_with(|| (reads.clone(), Arc::new(reads.excerpt(self.whole())))).1.clone()
     }
 
     /// Whether a decision would be the same on either. In a large cluster some Node's volumes change all the time.
-    pub fn decides_like(&self, other: &Self, reach: &Arc<Reach>) -> bool {
-        (&self.facts, &self.target, &self.sign, self.ready_since)
-            == (&other.facts, &other.target, &other.sign, other.ready_since)
-            && self.excerpt(reach) == other.excerpt(reach)
+    pub fn decides_like(&self, other: &Self, reads: &Arc<NodeReads>) -> bool {
+        (&self.facts, &self.target, &self.fingerprint, self.ready_since)
+            == (&other.facts, &other.target, &other.fingerprint, other.ready_since)
+            && self.excerpt(reads) == other.excerpt(reads)
     }
 }
 
@@ -118,6 +117,6 @@ mod tests {
         assert!(mounted != before && mounted.decides_like(&before, &plain));
         let spec = json!({"rules": [{"name": "r", "require": "node.object.status.volumesInUse == []"}]});
         let stored = [Arc::new(Stored::new("UpgradePolicy", &json!({"metadata": {"name": "p"}, "spec": spec})))];
-        assert!(!mounted.decides_like(&before, &Arc::new(Reach::of(&compile(&stored).unwrap(), &stored))));
+        assert!(!mounted.decides_like(&before, &Arc::new(NodeReads::of(&compile(&stored).unwrap(), &stored))));
     }
 }

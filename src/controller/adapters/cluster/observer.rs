@@ -9,24 +9,27 @@ use futures::future::{join_all, try_join_all};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
 
-use super::cache::{Cache, Change};
-use super::client::Requests;
-use super::compiled::Compiled;
-use super::external::External;
+use super::cache::{Cache, CacheChange, Watched};
+use super::compiled::CompiledDocuments;
+use super::error::WatchError;
+use super::external::ExternalTracker;
 use super::machines::Machines;
 use super::node::CachedNode;
-use super::reach::Reach;
-use super::source::{Locator, Source};
+use super::node_reads::NodeReads;
+use super::runs::run_names;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
-use crate::collect::{Component, Kubernetes, NoMetrics, Observed, add_removed_apis, assemble, find_removed_apis};
+use crate::collect::{
+    COMPONENTS, ComponentPod, MetricsError, Observed, add_removed_apis, assemble, component_pods, find_removed_apis,
+};
 use crate::controller::model::documents::{self, Stored};
 use crate::controller::model::external::ExternalState;
 use crate::controller::model::subject::{RUN, Subject};
 use crate::controller::model::view::View;
-use crate::controller::ports::Observer;
+use crate::controller::ports::{Observer, RefreshError};
 use crate::evaluator::Evaluator;
-use crate::facts::Objects;
+use crate::facts::{Objects, SeenNodes, record_observations};
+use crate::kubernetes::Client;
 use crate::policy::Program;
 use crate::talos;
 
@@ -35,11 +38,11 @@ const IDLE_METRICS_PERIOD: Duration = Duration::from_secs(3600);
 /// A review parses every Node whole, at about 30 kB each.
 const MOST_NODES_WITH_OBJECTS_IN_A_REVIEW: usize = 1000;
 
-type RemovedApis = Result<Vec<Removal>, NoMetrics>;
+type RemovedApis = Result<Vec<Removal>, MetricsError>;
 type NodeSubscribers = watch::Sender<BTreeMap<String, Weak<Notify>>>;
 
 pub struct Watcher {
-    requests: Requests,
+    client: Client,
     evaluator: Evaluator,
     changed: Arc<Notify>,
     subscribers: NodeSubscribers,
@@ -48,51 +51,49 @@ pub struct Watcher {
     /// By number.
     runs: Cache<(u32, Subject)>,
     nodes: Cache<Arc<CachedNode>>,
-    /// That of `compiled`, for the Nodes' watch.
-    reach: watch::Sender<Arc<Reach>>,
+    /// What the compiled documents read of a Node, for the Nodes' watch.
+    reads: watch::Sender<Arc<NodeReads>>,
     /// The control planes' static pods, and kube-proxy's. Only the first stay few in any cluster.
-    components: [Cache<Component>; 2],
-    compiled: Arc<Mutex<Option<Arc<Compiled>>>>,
+    components: [Cache<ComponentPod>; 2],
+    compiled: Arc<Mutex<Option<Arc<CompiledDocuments>>>>,
     /// The APIs in use that a release removes, and when that was asked.
     removed_apis: Mutex<Option<(Instant, RemovedApis)>>,
     pub machines: Machines,
-    pub external: Arc<External>,
+    pub external: Arc<ExternalTracker>,
 }
 
 impl Watcher {
-    pub fn start(requests: Requests, talos: talos::Client, evaluator: Evaluator, external: ExternalState) -> Self {
+    pub fn start(client: Client, talos: talos::Client, evaluator: Evaluator, external: ExternalState) -> Self {
         let changed = Arc::new(Notify::new());
-        let (subscribers, reach) = (NodeSubscribers::default(), watch::Sender::default());
+        let (subscribers, reads) = (NodeSubscribers::default(), watch::Sender::default());
         let documents = DOCUMENT_KINDS.map(|(kind, plural)| {
             let shape = move |object| Some(Arc::new(Stored::new(kind, &object)));
-            (kind, Cache::start(&requests, Locator::Known(Source::ours(plural)), wake(&changed), shape))
+            (kind, Cache::start(Watched::Known(client.ours(plural)), wake(&changed), shape))
         });
-        let runs = Locator::Known(Source::runs());
-        let components = ["kube-apiserver,kube-controller-manager,kube-scheduler", "kube-proxy"].map(|names| {
-            let (namespace, labels) = (Some("kube-system".to_owned()), Some(format!("k8s-app in ({names})")));
-            let pods = Locator::Known(Source { namespace, labels, ..Source::new("v1", "pods") });
-            Cache::start(&requests, pods, wake(&changed), |pod| Component::from_pod(&pod))
+        let [static_pods @ .., proxy] = COMPONENTS;
+        let components = [&static_pods[..], &[proxy]].map(|names| {
+            let pods = Watched::Known(component_pods(&client, names));
+            Cache::start(pods, wake(&changed), |pod| ComponentPod::from_pod(&pod))
         });
         Self {
             documents: documents.into(),
-            runs: Cache::start(&requests, runs, wake(&changed), |run| {
-                // The journal's own writes must not look like news.
+            runs: Cache::start(Watched::Known(run_names(&client)), wake(&changed), |run| {
+                // Without its generation, so that the leader's own writes do not wake it.
                 let subject = Subject { generation: 0, ..Stored::new(RUN, &run).subject };
                 Some((Run::number_of(&subject.name)?, subject))
             }),
             nodes: Cache::start(
-                &requests,
-                Locator::Known(Source::new("v1", "nodes")),
-                node_listener(changed.clone(), subscribers.clone(), reach.subscribe()),
+                Watched::Known(client.nodes()),
+                node_listener(changed.clone(), subscribers.clone(), reads.subscribe()),
                 |node| Some(Arc::new(CachedNode::new(node))),
             ),
-            reach,
+            reads,
             components,
             compiled: Arc::default(),
             removed_apis: Mutex::default(),
             machines: Machines::new(talos, changed.clone(), external.observing),
-            external: Arc::new(External::new(external, changed.clone(), requests.clone())),
-            requests,
+            external: Arc::new(ExternalTracker::new(external, changed.clone(), client.clone())),
+            client,
             evaluator,
             changed,
             subscribers,
@@ -105,7 +106,7 @@ impl Watcher {
         self.machines.follow_nodes().await;
     }
 
-    async fn stored(&self) -> (Vec<Arc<Stored>>, Result<(), String>) {
+    async fn stored(&self) -> (Vec<Arc<Stored>>, Result<(), WatchError>) {
         let (lists, health): (Vec<_>, Vec<_>) =
             join_all(self.documents.values().map(Cache::read)).await.into_iter().unzip();
         (lists.concat(), health.into_iter().collect())
@@ -122,32 +123,34 @@ impl Watcher {
     }
 
     /// `objects` gives one for each Node.
-    async fn view_with(&self, objects: fn(&[Arc<CachedNode>], &Arc<Reach>) -> Option<Objects>) -> View {
+    async fn view_with(&self, objects: fn(&[Arc<CachedNode>], &Arc<NodeReads>) -> Option<Objects>) -> View {
         // This may take as long as a dead node does, so everything is read after it.
         if self.stored().await.0.iter().any(|stored| stored.subject.is_upgrade()) {
             self.follow_machines().await;
         }
         let (stored, documents_health, compiled) = self.compile().await;
         let (runs, runs_health) = self.runs.read().await;
+        let seen_at = self.nodes.seen_at();
         let (nodes, nodes_health) = self.nodes.read().await;
         let (static_pods, static_health) = self.components[0].read().await;
         let (proxies, proxy_health) = self.components[1].read().await;
         let components = static_health.and(proxy_health).map(|()| [static_pods, proxies].concat());
-        let objects = objects(&nodes, &compiled.reach);
-        let (resources, collected) = compiled.resources(objects.as_deref()).await;
+        let objects = objects(&nodes, &compiled.reads);
+        let observations = compiled.observations(SeenNodes { objects: objects.as_deref(), seen_at }).await;
         let reported = nodes.iter().enumerate().map(|(index, node)| Node {
             object: objects.as_ref().map_or(Fact::Absent, |objects| Fact::Known(objects[index].clone())),
             ..node.facts.clone()
         });
         let mut facts = self.machines.read(|talos| {
             let observed = Observed {
-                components: components.as_deref().map_err(String::as_str),
+                components: components.as_deref().map_err(|error| error as _),
                 machines: Some(&talos.machines),
                 etcd: Some(&talos.etcd),
                 drain_blockers: &BTreeMap::new(),
             };
             assemble(reported, &observed)
         });
+        record_observations(&mut facts, observations);
         let watches =
             self.documents.values().map(Cache::missing_grant).chain(self.components.iter().map(Cache::missing_grant));
         let watches = watches.chain([self.runs.missing_grant(), self.nodes.missing_grant()]).flatten();
@@ -155,8 +158,8 @@ impl Watcher {
         if let Some(program) = compiled.program.as_ref().ok().filter(|program| !program.upgrades.is_empty()) {
             let needed = is_minor_to_come(program, &facts);
             let apis = self.removed_apis(needed).await;
-            if needed && matches!(apis, Err(NoMetrics::Forbidden)) {
-                missing_grants.insert(NoMetrics::Forbidden.to_string());
+            if let (true, Err(error @ MetricsError::Forbidden(_))) = (needed, &apis) {
+                missing_grants.insert(error.to_string());
             }
             add_removed_apis(&mut facts, &apis.into());
         }
@@ -164,27 +167,27 @@ impl Watcher {
         View {
             subjects: stored.iter().map(|stored| &stored.subject).chain(latest_run).cloned().collect(),
             program: compiled.program.clone(),
-            facts: ClusterFacts { resources, collected: Some(collected), ..facts },
+            facts,
             ready_since: nodes.iter().filter_map(|node| Some((node.facts.name.clone(), node.ready_since?))).collect(),
             runs: runs.iter().map(|(number, _)| *number).collect(),
-            blind: documents_health.and(runs_health).and(nodes_health).err(),
-            no_credential: self.machines.credential_fault(),
+            blind: documents_health.and(runs_health).and(nodes_health).err().map(|error| error.to_string()),
+            no_credential: self.machines.credential_problem(),
             external: ExternalState { missing_grants: missing_grants.into_iter().collect(), ..self.external.current() },
         }
     }
 
     /// The documents are read under the lock, so that older ones never replace newer ones.
-    async fn compile(&self) -> (Vec<Arc<Stored>>, Result<(), String>, Arc<Compiled>) {
+    async fn compile(&self) -> (Vec<Arc<Stored>>, Result<(), WatchError>, Arc<CompiledDocuments>) {
         let mut latest = self.compiled.clone().lock_owned().await;
         let (stored, health) = self.stored().await;
         if let Some(current) = latest.clone().filter(|latest| latest.digest == documents::digest(&stored)) {
             return (stored, health, current);
         }
         // The work takes the lock along, so that it is not lost when a review runs out of time.
-        let (requests, changed, reach) = (self.requests.clone(), self.changed.clone(), self.reach.clone());
+        let (client, changed, reads) = (self.client.clone(), self.changed.clone(), self.reads.clone());
         let work = move || {
-            let compiled = Arc::new(Compiled::new(&stored, latest.as_deref(), &requests, &changed));
-            reach.send_replace(compiled.reach.clone());
+            let compiled = Arc::new(CompiledDocuments::new(&stored, latest.as_deref(), &client, &changed));
+            reads.send_replace(compiled.reads.clone());
             (stored, health, latest.insert(compiled).clone())
         };
         self.evaluator.run("compiling the documents", work).await
@@ -198,20 +201,21 @@ impl Watcher {
         });
         let current = match current {
             Some(current) => current,
-            None => (Instant::now(), find_removed_apis(&Kubernetes(self.requests.0.clone())).await),
+            None => (Instant::now(), find_removed_apis(&self.client).await),
         };
         latest.insert(current).1.clone()
     }
 
-    async fn refresh_nodes(&self, names: &BTreeSet<String>) -> Result<(), String> {
+    async fn refresh_nodes(&self, names: &BTreeSet<String>) -> Result<(), RefreshError> {
         let (cached, health) = self.nodes.read().await;
         health?;
         let control_planes =
             cached.iter().filter(|node| node.facts.is_control_plane()).map(|node| node.facts.name.as_str());
         let asked: BTreeSet<_> = names.iter().map(String::as_str).chain(control_planes).collect();
         let reads = asked.into_iter().map(|name| async move {
-            let node = self.requests.find(&format!("/api/v1/nodes/{name}")).await;
-            self.nodes.catch_up(name, node.map_err(|error| format!("cannot read Node {name}: {error}"))?.as_ref()).await
+            let node = self.client.nodes().find(name).await;
+            let node = node.map_err(|error| RefreshError::Node { node: name.to_owned(), error: error.into() })?;
+            self.nodes.catch_up(name, node.as_ref()).await
         });
         try_join_all(reads).await?;
         self.machines.set_nodes(&self.nodes.read().await.0);
@@ -223,10 +227,10 @@ impl Watcher {
 #[tonic::async_trait]
 impl Observer for Watcher {
     async fn view(&self) -> View {
-        self.view_with(|nodes, reach| Some(nodes.iter().map(|node| node.excerpt(reach)).collect())).await
+        self.view_with(|nodes, reads| Some(nodes.iter().map(|node| node.excerpt(reads)).collect())).await
     }
 
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), String> {
+    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
         self.refresh_nodes(nodes).await?;
         // Last, because Talos can be slow, and a suspension that comes meanwhile must count.
         let compiled = self.compiled.lock().await.clone();
@@ -269,7 +273,7 @@ fn is_minor_to_come(program: &Program, facts: &ClusterFacts) -> bool {
     })
 }
 
-fn wake<T>(changed: &Arc<Notify>) -> impl Fn(Change<'_, T>) + use<T> {
+fn wake<T>(changed: &Arc<Notify>) -> impl Fn(CacheChange<'_, T>) + use<T> {
     let changed = changed.clone();
     move |_| changed.notify_one()
 }
@@ -278,13 +282,13 @@ fn wake<T>(changed: &Arc<Notify>) -> impl Fn(Change<'_, T>) + use<T> {
 fn node_listener(
     changed: Arc<Notify>,
     subscribers: NodeSubscribers,
-    reach: watch::Receiver<Arc<Reach>>,
-) -> impl Fn(Change<'_, Arc<CachedNode>>) {
+    reads: watch::Receiver<Arc<NodeReads>>,
+) -> impl Fn(CacheChange<'_, Arc<CachedNode>>) {
     move |change| {
         let (name, matters) = match change {
-            Change::Edited(name, [before, after]) => (Some(name), !after.decides_like(before, &reach.borrow())),
-            Change::CameOrWent(name) => (Some(name), true),
-            Change::Any => (None, true),
+            CacheChange::Edited(name, [before, after]) => (Some(name), !after.decides_like(before, &reads.borrow())),
+            CacheChange::CameOrWent(name) => (Some(name), true),
+            CacheChange::Any => (None, true),
         };
         let subscribers = subscribers.borrow();
         let concerned = subscribers.iter().filter(|(node, _)| name.is_none_or(|name| name == *node));

@@ -2,41 +2,41 @@
 
 use serde_json::Value;
 
-use crate::api::TUPPR_GROUP;
-use crate::controller::adapters::cluster::Requests;
+use crate::api::{TUPPR_GROUP, document_id};
 use crate::controller::model::external::Tuppr;
-use crate::controller::ports::{ADD_GRANT, StoreError};
+use crate::kubernetes::{Client, Error, MissingRule};
 
 const KINDS: [(&str, &str); 2] = [("TalosUpgrade", "talosupgrades"), ("KubernetesUpgrade", "kubernetesupgrades")];
 
-pub async fn ask(requests: &Requests) -> Option<Tuppr> {
-    let grant =
-        format!("{{apiGroups: [{TUPPR_GROUP}], resources: [talosupgrades, kubernetesupgrades], verbs: [list]}}");
-    match find(requests).await {
+pub async fn ask(client: &Client) -> Option<Tuppr> {
+    match find(client).await {
         Ok(found) => found.map(Tuppr::InProgress),
-        Err(StoreError::Forbidden(_)) => {
-            Some(Tuppr::Forbidden(format!("listing them is forbidden; {ADD_GRANT} {grant}")))
+        Err(Error::Forbidden { .. }) => {
+            let plurals = KINDS.map(|(_, plural)| plural).into();
+            let rule = MissingRule::Verbs { group: TUPPR_GROUP, plurals, name: None, verbs: &["list"] };
+            Some(Tuppr::Forbidden(format!("listing them is forbidden; {rule}")))
         }
         Err(error) => Some(Tuppr::Unknown(error.to_string())),
     }
 }
 
-async fn find(requests: &Requests) -> Result<Option<String>, StoreError> {
+async fn find(client: &Client) -> Result<Option<String>, Error> {
     // Anyone may ask which groups there are, so a cluster without tuppr needs no grant.
-    let Some(group) = requests.find(&format!("/apis/{TUPPR_GROUP}")).await? else { return Ok(None) };
-    let unexpected = || StoreError::Other("the API server's reply is not as expected".to_owned());
-    let version = group["preferredVersion"]["groupVersion"].as_str().ok_or_else(unexpected)?;
+    let Some(version) = client.preferred_version(TUPPR_GROUP).await? else { return Ok(None) };
+    let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     for (kind, plural) in KINDS {
-        let Some(list) = requests.find(&format!("/apis/{version}/{plural}")).await? else { continue };
-        if let Some(busy) = list["items"].as_array().ok_or_else(unexpected)?.iter().find(|it| is_in_progress(it)) {
-            let name = busy["metadata"]["name"].as_str().unwrap_or_default();
-            return Ok(Some(format!("{kind}.{TUPPR_GROUP}/{name}")));
+        let upgrades = match client.dynamic(&version, plural).list_at_once().await {
+            Err(Error::NotFound(_)) => continue,
+            listed => listed?,
+        };
+        if let Some(busy) = upgrades.iter().find(|it| is_in_progress(it)) {
+            return Ok(Some(document_id(&format!("{kind}.{TUPPR_GROUP}"), &name(busy))));
         }
     }
     // A suspended upgrade no longer names the node that its Job is still working on.
-    let nodes = requests.get(&format!("/api/v1/nodes?labelSelector={TUPPR_GROUP}/upgrading")).await?;
-    let node = nodes["items"][0]["metadata"]["name"].as_str();
-    Ok(node.map(|node| format!("Node {node} has the label {TUPPR_GROUP}/upgrading")))
+    let label = format!("{TUPPR_GROUP}/upgrading");
+    let nodes = client.nodes().labelled(&label).list_at_once().await?;
+    Ok(nodes.first().map(|node| format!("Node {} has the label {label}", name(node))))
 }
 
 fn is_in_progress(upgrade: &Value) -> bool {

@@ -7,7 +7,7 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::web::Endpoint;
+use super::web::{SecretUrl, WebError};
 use crate::api::time::Time;
 use crate::api::{HeldSilence, MatchType, SilenceMatcher};
 use crate::controller::model::notice::clip;
@@ -17,11 +17,11 @@ use crate::controller::runtime::lease::Term;
 const LEASE: TimeDelta = TimeDelta::minutes(15);
 const CREATOR: &str = "talgate";
 
-pub struct Alertmanager(pub Endpoint);
+pub struct Alertmanager(pub SecretUrl);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stored {
+struct ListedSilence {
     id: String,
     created_by: String,
     comment: String,
@@ -29,21 +29,39 @@ struct Stored {
     status: Value,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SilenceError {
+    #[error("cannot reach Alertmanager: {0}")]
+    Unreachable(#[from] WebError),
+    /// With the start of its reply.
+    #[error("Alertmanager refused it: {0}")]
+    Refused(String),
+    #[error("Alertmanager answered {0}")]
+    Status(http::StatusCode),
+    #[error("what answers is not Alertmanager")]
+    NotAlertmanager,
+}
+
 impl Alertmanager {
-    /// Renews or makes those that are `held`, and expires any other of `known`. Gives each key's trouble.
+    /// Renews or makes those that are `held`, and expires any other of `known`. Gives the keys that failed.
     ///
     /// Silences are found by the key in their comment, so neither a lost reply nor a restart makes one twice.
-    pub async fn sync(&self, known: &BTreeSet<String>, held: &[&HeldSilence], term: &Term) -> BTreeMap<String, String> {
+    pub async fn sync(
+        &self,
+        known: &BTreeSet<String>,
+        held: &[&HeldSilence],
+        term: &Term,
+    ) -> BTreeMap<String, SilenceError> {
         let listed = self.call(Method::GET, "silences", String::new()).await.and_then(|body| {
-            serde_json::from_slice::<Vec<Stored>>(&body).map_err(|_| "what answers is not Alertmanager".to_owned())
+            serde_json::from_slice::<Vec<ListedSilence>>(&body).map_err(|_| SilenceError::NotAlertmanager)
         });
         let stored = match listed {
             Ok(stored) => stored,
             Err(cause) => return known.iter().map(|key| (key.clone(), cause.clone())).collect(),
         };
-        let mut troubles = BTreeMap::new();
+        let mut errors = BTreeMap::new();
         for key in known {
-            let is_ours = |it: &&Stored| it.created_by == CREATOR && it.comment.ends_with(key.as_str());
+            let is_ours = |it: &&ListedSilence| it.created_by == CREATOR && it.comment.ends_with(key.as_str());
             let mut live = stored.iter().filter(is_ours).filter(|it| it.status["state"] != "expired");
             term.renewed().await;
             let now = chrono::Utc::now();
@@ -55,28 +73,25 @@ impl Alertmanager {
                 let path = format!("silence/{}", spare.id);
                 result = result.and(self.call(Method::DELETE, &path, String::new()).await.map(drop));
             }
-            troubles.extend(result.err().map(|cause| (key.clone(), cause)));
+            errors.extend(result.err().map(|cause| (key.clone(), cause)));
         }
-        troubles
+        errors
     }
 
-    async fn call(&self, method: Method, path: &str, body: String) -> Result<bytes::Bytes, String> {
+    async fn call(&self, method: Method, path: &str, body: String) -> Result<bytes::Bytes, SilenceError> {
         let reply =
-            self.0.send(method, &format!("/api/v2/{path}"), &[("content-type", "application/json")], body).await;
-        match reply
-            .map(|reply| (reply.status(), reply.into_body()))
-            .map_err(|cause| format!("cannot reach Alertmanager: {cause}"))?
-        {
+            self.0.send(method, &format!("/api/v2/{path}"), &[("content-type", "application/json")], body).await?;
+        match (reply.status(), reply.into_body()) {
             (status, body) if status.is_success() => Ok(body),
             (status, body) if matches!(status.as_u16(), 400 | 422) => {
-                Err(format!("Alertmanager refused it: {}", clip(String::from_utf8_lossy(&body).trim(), 300)))
+                Err(SilenceError::Refused(clip(String::from_utf8_lossy(&body).trim(), 300)))
             }
-            (status, _) => Err(format!("Alertmanager answered {status}")),
+            (status, _) => Err(SilenceError::Status(status)),
         }
     }
 }
 
-fn lease(silence: &HeldSilence, stored: Option<&Stored>, now: Time) -> String {
+fn lease(silence: &HeldSilence, stored: Option<&ListedSilence>, now: Time) -> String {
     let matcher = |SilenceMatcher { name, value, match_type }: &SilenceMatcher| {
         let is_regex = matches!(match_type, MatchType::Regex | MatchType::NotRegex);
         let is_equal = matches!(match_type, MatchType::Equal | MatchType::Regex);

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::alertmanager::Alertmanager;
 use super::jobs::Jobs;
 use crate::api::HeldSilence;
-use crate::controller::adapters::cluster::External;
+use crate::controller::adapters::cluster::ExternalTracker;
 use crate::controller::model::summary::Summary;
 use crate::controller::ports::{Published, Wanted};
 use crate::controller::runtime::lease::{Leadership, Term};
@@ -20,7 +20,7 @@ const SILENCE_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Background {
     pub published: Published,
-    pub external: Arc<External>,
+    pub external: Arc<ExternalTracker>,
     pub jobs: Jobs,
     pub alertmanager: Option<Alertmanager>,
 }
@@ -70,13 +70,14 @@ impl Background {
             let held: Vec<_> = silences.iter().filter(|silence| silence.released_at.is_none()).collect();
             let mut pause = RENEWAL;
             if !known.is_empty() {
-                let troubles = alertmanager.sync(&known, &held, term).await;
+                let errors = alertmanager.sync(&known, &held, term).await;
                 // One that cannot be expired is tried again for as long as the journal names it, and then lapses.
                 let is_owed =
-                    |it: &HeldSilence| it.released_at.is_none() || (troubles.contains_key(&it.key) && now < it.until);
+                    |it: &HeldSilence| it.released_at.is_none() || (errors.contains_key(&it.key) && now < it.until);
                 known.retain(|key| silences.iter().any(|silence| silence.key == *key && is_owed(silence)));
-                pause = if troubles.is_empty() { RENEWAL } else { SILENCE_RETRY };
-                self.external.update(|external| external.silence_troubles = Some(troubles));
+                pause = if errors.is_empty() { RENEWAL } else { SILENCE_RETRY };
+                let errors = errors.into_iter().map(|(key, error)| (key, error.to_string())).collect();
+                self.external.update(|external| external.silence_errors = Some(errors));
             }
             before = silences;
             timeout(pause, wanted.changed()).await.ok();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::metrics::{self, Counters, Gauges};
-use crate::controller::adapters::cluster::External;
+use crate::controller::adapters::cluster::ExternalTracker;
 use crate::controller::model::summary::Summary;
 use crate::controller::ports::Published;
 use crate::talos;
@@ -12,7 +12,7 @@ pub struct Exporter {
     pub counters: Counters,
     pub talos: talos::Client,
     pub published: Published,
-    pub external: Arc<External>,
+    pub external: Arc<ExternalTracker>,
 }
 
 impl Exporter {
@@ -29,7 +29,7 @@ impl Exporter {
             subjects: &subjects,
             failures,
             warnings,
-            failing_silences: held.filter(|silence| external.trouble_of(silence).is_some()).count(),
+            failing_silences: held.filter(|silence| external.error_of(silence).is_some()).count(),
         };
         metrics::render(&self.counters, &gauges)
     }

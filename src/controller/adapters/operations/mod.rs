@@ -5,6 +5,7 @@ mod background;
 #[cfg(test)]
 mod compatibility;
 mod exporter;
+mod job_manifest;
 mod jobs;
 mod metrics;
 mod notifications;
@@ -24,28 +25,29 @@ use self::metrics::Counters;
 use self::notifications::Notifications;
 use self::notify::Notifier;
 pub use self::server::Probes;
-use self::web::Endpoint;
-use super::cluster::{External, Requests};
+use self::web::SecretUrl;
+use super::cluster::ExternalTracker;
 use crate::controller::model::external::ExternalState;
 use crate::controller::ports::{Announcer, Published};
 use crate::controller::runtime::lease::Leadership;
+use crate::kubernetes::Client;
 use crate::talos;
 
 pub struct OperationsSettings {
     pub observe: bool,
     pub metrics: Option<TcpListener>,
-    pub alertmanager: Option<Endpoint>,
+    pub alertmanager: Option<SecretUrl>,
     /// The name of a Secret in the controller's namespace.
     pub notify_secret: Option<String>,
 }
 
 /// The parts of the controller that they use.
 pub struct Operations {
-    pub requests: Requests,
+    pub client: Client,
     pub namespace: String,
     pub talos: talos::Client,
     pub published: Published,
-    pub external: Arc<External>,
+    pub external: Arc<ExternalTracker>,
     pub leadership: Leadership,
     pub probes: Probes,
 }
@@ -53,8 +55,8 @@ pub struct Operations {
 impl OperationsSettings {
     /// Before anything has been seen.
     pub fn external_state(&self) -> ExternalState {
-        let silence_troubles = self.alertmanager.is_some().then(Default::default);
-        ExternalState { observing: self.observe, silence_troubles, ..ExternalState::default() }
+        let silence_errors = self.alertmanager.is_some().then(Default::default);
+        ExternalState { observing: self.observe, silence_errors, ..ExternalState::default() }
     }
 }
 
@@ -62,18 +64,18 @@ impl Operations {
     /// Gives those that want the leader's notices. The tasks last as long as the runtime, so that the probes answer
     /// through a shutdown.
     pub fn start(self, settings: OperationsSettings) -> Vec<Arc<dyn Announcer>> {
-        let Self { requests, namespace, talos, published, external, leadership, probes } = self;
+        let Self { client, namespace, talos, published, external, leadership, probes } = self;
         let counters = Counters::new();
         let mut announcers: Vec<Arc<dyn Announcer>> = vec![Arc::new(counters.clone())];
         if let Some(secret) = settings.notify_secret {
-            let (requests, namespace, counters) = (requests.clone(), namespace.clone(), counters.clone());
-            announcers.push(Arc::new(Notifications::start(Notifier { requests, namespace, secret, counters })));
+            let (client, namespace, counters) = (client.clone(), namespace.clone(), counters.clone());
+            announcers.push(Arc::new(Notifications::start(Notifier { client, namespace, secret, counters })));
         }
         if let Some(listener) = settings.metrics {
             let exporter = Exporter { counters, talos, published: published.clone(), external: external.clone() };
             tokio::spawn(server::serve(listener, Arc::new(exporter), probes));
         }
-        let (jobs, alertmanager) = (Jobs { requests, namespace }, settings.alertmanager.map(Alertmanager));
+        let (jobs, alertmanager) = (Jobs::new(&client, namespace), settings.alertmanager.map(Alertmanager));
         tokio::spawn(Background { published, external, jobs, alertmanager }.serve(leadership));
         announcers
     }

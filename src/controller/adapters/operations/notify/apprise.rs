@@ -2,15 +2,14 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Destination, Format};
+use super::destination::Destination;
+use super::error::KeyError;
+use super::format::NotifyFormat;
 
-type Parsed = Result<Vec<Destination>, &'static str>;
-
-const UNKNOWN_SCHEME: &str = "it must begin with http://, https://, discord://, slack://, tgram://, pover://, ntfy://, \
-    ntfys://, gotify://, gotifys://, json:// or jsons://; reach another service through a relay, with json://";
+type Parsed = Result<Vec<Destination>, KeyError>;
 
 /// `scheme://user@first/rest?options`, cut by hand: a token may hold a colon, and a channel starts with `#`.
-struct Url<'a> {
+struct AppriseUrl<'a> {
     /// `http` or `https`, for a server of one's own.
     protocol: &'static str,
     user: Option<&'a str>,
@@ -27,7 +26,7 @@ pub fn parse(text: &str) -> Option<Parsed> {
     let (rest, options) = rest.split_once('?').unwrap_or((rest, ""));
     let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let (user, first) = authority.rsplit_once('@').map_or((None, authority), |(user, first)| (Some(user), first));
-    let url = Url { protocol: if scheme.ends_with('s') { "https" } else { "http" }, user, first, path, options };
+    let url = AppriseUrl { protocol: if scheme.ends_with('s') { "https" } else { "http" }, user, first, path, options };
     Some(match scheme.as_str() {
         "http" | "https" => return None,
         "discord" => url.discord(),
@@ -37,7 +36,7 @@ pub fn parse(text: &str) -> Option<Parsed> {
         "ntfy" | "ntfys" => url.ntfy(),
         "gotify" | "gotifys" => url.gotify(),
         "json" | "jsons" => url.json(),
-        _ => Err(UNKNOWN_SCHEME),
+        _ => Err(KeyError::UnknownScheme),
     })
 }
 
@@ -51,9 +50,9 @@ fn encoded(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-fn destination(url: &str, format: Format, headers: &[(String, String)]) -> Result<Destination, &'static str> {
+fn destination(url: &str, format: NotifyFormat, headers: &[(String, String)]) -> Result<Destination, KeyError> {
     Ok(Destination {
-        endpoint: url.parse().map_err(|_| "its host or path is malformed")?,
+        endpoint: url.parse().map_err(|_| KeyError::MalformedAddress)?,
         format,
         headers: headers.to_vec(),
     })
@@ -63,7 +62,7 @@ fn header(name: &str, value: String) -> Vec<(String, String)> {
     vec![(name.to_owned(), value)]
 }
 
-impl Url<'_> {
+impl AppriseUrl<'_> {
     fn options(&self) -> impl Iterator<Item = (String, String)> {
         self.options.split('&').filter_map(|it| it.split_once('=')).map(|(name, value)| (decoded(name), decoded(value)))
     }
@@ -89,11 +88,14 @@ impl Url<'_> {
 
     fn discord(&self) -> Parsed {
         let segments = self.segments();
-        let token = segments.first().filter(|_| !self.first.is_empty()).ok_or("write discord://WEBHOOK_ID/TOKEN")?;
+        let token = segments
+            .first()
+            .filter(|_| !self.first.is_empty())
+            .ok_or(KeyError::Incomplete("discord://WEBHOOK_ID/TOKEN"))?;
         let thread = self.option("thread").map(|id| format!("?thread_id={}", encoded(&id))).unwrap_or_default();
         let url = format!("https://discord.com/api/webhooks/{}/{}{thread}", encoded(self.first), encoded(token));
         let name = self.option("botname").or(self.user.map(decoded));
-        Ok(vec![destination(&url, Format::Discord { name }, &[])?])
+        Ok(vec![destination(&url, NotifyFormat::Discord { name }, &[])?])
     }
 
     fn slack(&self) -> Parsed {
@@ -107,7 +109,7 @@ impl Url<'_> {
                 let tokens = [self.first, second, third].map(encoded).join("/");
                 (format!("https://hooks.slack.com/services/{tokens}"), Vec::new(), self.targets(2))
             }
-            _ => return Err("write slack://TOKEN_A/TOKEN_B/TOKEN_C, or slack://BOT_TOKEN/#CHANNEL"),
+            _ => return Err(KeyError::Incomplete("slack://TOKEN_A/TOKEN_B/TOKEN_C, or slack://BOT_TOKEN/#CHANNEL")),
         };
         // `+` marks a channel's id.
         let channel = |target: &String| match target.strip_prefix('+') {
@@ -117,30 +119,30 @@ impl Url<'_> {
         };
         let channels: Vec<_> =
             if targets.is_empty() { vec![None] } else { targets.iter().map(channel).map(Some).collect() };
-        channels.into_iter().map(|channel| destination(&url, Format::Slack { channel }, &headers)).collect()
+        channels.into_iter().map(|channel| destination(&url, NotifyFormat::Slack { channel }, &headers)).collect()
     }
 
     fn telegram(&self) -> Parsed {
         let (token, chats) = (decoded(self.first.strip_prefix("bot").unwrap_or(self.first)), self.targets(0));
         if !token.contains(':') || chats.is_empty() {
-            return Err("write tgram://BOT_TOKEN/CHAT_ID; talgate does not look up the bot's owner");
+            return Err(KeyError::Incomplete("tgram://BOT_TOKEN/CHAT_ID; talgate does not look up the bot's owner"));
         }
         let url = format!("https://api.telegram.org/bot{}/sendMessage", encoded(&token));
         let for_all = self.option("topic").or_else(|| self.option("thread"));
         let to_chat = |target: &String| {
             let (chat, thread) = target.split_once(':').map_or((&**target, for_all.as_deref()), |(a, b)| (a, Some(b)));
-            let thread = thread.map(str::parse).transpose().map_err(|_| "a Telegram topic is a number")?;
+            let thread = thread.map(str::parse).transpose().map_err(|_| KeyError::TelegramTopic)?;
             let chat =
                 if chat.parse::<i64>().is_ok() { chat.into() } else { format!("@{}", chat.trim_start_matches('@')) };
-            destination(&url, Format::Telegram { chat, thread }, &[])
+            destination(&url, NotifyFormat::Telegram { chat, thread }, &[])
         };
         chats.iter().map(to_chat).collect()
     }
 
     fn pushover(&self) -> Parsed {
         let user = self.user.filter(|user| !user.is_empty() && !self.first.is_empty());
-        let (user, token) = (decoded(user.ok_or("write pover://USER_KEY@TOKEN")?), decoded(self.first));
-        let format = Format::Pushover { user, token, devices: self.targets(0).join(",") };
+        let (user, token) = (decoded(user.ok_or(KeyError::Incomplete("pover://USER_KEY@TOKEN"))?), decoded(self.first));
+        let format = NotifyFormat::Pushover { user, token, devices: self.targets(0).join(",") };
         Ok(vec![destination("https://api.pushover.net/1/messages.json", format, &[])?])
     }
 
@@ -152,32 +154,33 @@ impl Url<'_> {
             topics.insert(0, decoded(self.first));
         }
         if topics.is_empty() {
-            return Err("write ntfy://TOPIC, or ntfys://HOST/TOPIC");
+            return Err(KeyError::Incomplete("ntfy://TOPIC, or ntfys://HOST/TOPIC"));
         }
         let is_token = |user: &&str| self.option("auth").map_or(user.starts_with("tk_"), |auth| auth == "token");
         let token = self.option("token").or_else(|| self.user.filter(is_token)?.rsplit(':').next().map(decoded));
         let user = self.user.filter(|_| token.is_none());
         let server = match is_public {
-            true => Url { protocol: "https", first: "ntfy.sh", user, ..*self }.server(),
-            false => Url { user, ..*self }.server(),
+            true => AppriseUrl { protocol: "https", first: "ntfy.sh", user, ..*self }.server(),
+            false => AppriseUrl { user, ..*self }.server(),
         };
         let headers = token.map(|token| header("authorization", format!("Bearer {token}"))).unwrap_or_default();
         topics
             .iter()
-            .map(|topic| destination(&format!("{server}/{}", encoded(topic)), Format::Ntfy, &headers))
+            .map(|topic| destination(&format!("{server}/{}", encoded(topic)), NotifyFormat::Ntfy, &headers))
             .collect()
     }
 
     fn gotify(&self) -> Parsed {
-        let (below, token) = self.path.trim_end_matches('/').rsplit_once('/').ok_or("write gotifys://HOST/TOKEN")?;
+        let (below, token) =
+            self.path.trim_end_matches('/').rsplit_once('/').ok_or(KeyError::Incomplete("gotifys://HOST/TOKEN"))?;
         let url = format!("{}{below}/message", self.server());
-        Ok(vec![destination(&url, Format::Gotify, &header("x-gotify-key", decoded(token)))?])
+        Ok(vec![destination(&url, NotifyFormat::Gotify, &header("x-gotify-key", decoded(token)))?])
     }
 
     /// An option such as `+Authorization=...` is a header.
     fn json(&self) -> Parsed {
         let headers = self.options().filter_map(|(name, value)| Some((name.strip_prefix('+')?.to_owned(), value)));
         let url = format!("{}{}", self.server(), self.path);
-        Ok(vec![destination(&url, Format::AppriseJson, &headers.collect::<Vec<_>>())?])
+        Ok(vec![destination(&url, NotifyFormat::AppriseJson, &headers.collect::<Vec<_>>())?])
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Notification;
+use super::notification::Notification;
 
 /// In bytes, once escaped. Discord takes 2,000 characters, also in Slack's format.
 const LONGEST_TEXT: usize = 2000;
@@ -12,7 +12,7 @@ const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 /// No `Debug`: some hold secrets.
 #[derive(Clone, PartialEq)]
-pub enum Format {
+pub enum NotifyFormat {
     Json,
     /// What Apprise's `json://` sends.
     AppriseJson,
@@ -37,48 +37,50 @@ pub enum Format {
 
 impl Notification {
     /// Headers are made of our own words alone.
-    pub(super) fn render(&self, format: &Format) -> (Vec<(&'static str, &str)>, String) {
+    pub(super) fn render(&self, format: &NotifyFormat) -> (Vec<(&'static str, &str)>, String) {
         let (title, message) = (format!("talgate: {}", self.event), &self.message);
         let signed = format!("talgate: {message}");
         let mut body = match format {
-            Format::Json => json!(self),
-            Format::AppriseJson => {
+            NotifyFormat::Json => json!(self),
+            NotifyFormat::AppriseJson => {
                 let kind = if self.warning { "warning" } else { "info" };
                 json!({"version": "1.0", "title": title, "message": message, "type": kind, "attachments": []})
             }
-            Format::Slack { channel } => json!({
+            NotifyFormat::Slack { channel } => json!({
                 "text": fit(&signed, LONGEST_TEXT, for_slack),
                 "channel": channel,
                 "mrkdwn": false,
                 "unfurl_links": false,
                 "unfurl_media": false,
             }),
-            Format::Ntfy => {
+            NotifyFormat::Ntfy => {
                 let (priority, tags) = if self.warning { ("high", "talgate,warning") } else { ("default", "talgate") };
                 let content = ("content-type", "text/plain; charset=utf-8");
                 return (vec![content, ("title", self.event), ("priority", priority), ("tags", tags)], message.clone());
             }
-            Format::Discord { name } => json!({
+            NotifyFormat::Discord { name } => json!({
                 "content": fit(&signed, LONGEST_TEXT, for_discord),
                 "username": name,
                 "allowed_mentions": {"parse": []},
                 // No previews of links.
                 "flags": 4,
             }),
-            Format::Telegram { chat, thread } => json!({
+            NotifyFormat::Telegram { chat, thread } => json!({
                 "chat_id": chat,
                 "message_thread_id": thread,
                 "text": fit(&signed, LONGEST_TEXT, without_mentions),
                 "link_preview_options": {"is_disabled": true},
             }),
-            Format::Pushover { user, token, devices } => json!({
+            NotifyFormat::Pushover { user, token, devices } => json!({
                 "token": token,
                 "user": user,
                 "device": Some(devices).filter(|devices| !devices.is_empty()),
                 "title": title,
                 "message": fit(message, LONGEST_FOR_PUSHOVER, |c, _| c.into()),
             }),
-            Format::Gotify => json!({"title": title, "message": message, "priority": if self.warning { 8 } else { 5 }}),
+            NotifyFormat::Gotify => {
+                json!({"title": title, "message": message, "priority": if self.warning { 8 } else { 5 }})
+            }
         };
         if let Value::Object(fields) = &mut body {
             fields.retain(|_, value| !value.is_null());

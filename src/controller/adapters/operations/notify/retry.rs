@@ -7,13 +7,15 @@ use chrono::{DateTime, Utc};
 use http::{Response, StatusCode, header};
 use tokio::time::{Instant, sleep, sleep_until};
 
-/// Before each attempt.
-const PAUSES: [Duration; 4] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
+use super::error::NotifyError;
+
+/// Between attempts.
+const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(30)];
 /// So that one wrong header does not silence notifications for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub struct Refusal {
-    pub cause: String,
+pub struct FailedAttempt {
+    pub cause: NotifyError,
     pub is_final: bool,
     pub retry_after: Option<Duration>,
 }
@@ -24,13 +26,13 @@ pub struct Retries {
     not_before: Option<Instant>,
 }
 
-impl From<String> for Refusal {
-    fn from(cause: String) -> Self {
+impl From<NotifyError> for FailedAttempt {
+    fn from(cause: NotifyError) -> Self {
         Self { cause, is_final: false, retry_after: None }
     }
 }
 
-impl Refusal {
+impl FailedAttempt {
     /// None for a success. The reply's body is left out, since it may quote the URL.
     pub fn of(reply: &Response<Bytes>, now: DateTime<Utc>) -> Option<Self> {
         let status = reply.status();
@@ -38,7 +40,7 @@ impl Refusal {
         let seconds = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
         let date = |text: &str| (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - now).to_std().ok();
         (!status.is_success()).then(|| Self {
-            cause: format!("the webhook answered {status}"),
+            cause: NotifyError::Status(status),
             is_final: !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS,
             retry_after: asked.and_then(|text| seconds(text).or_else(|| date(text))),
         })
@@ -46,13 +48,12 @@ impl Refusal {
 }
 
 impl Retries {
-    pub async fn run<T, F: Future<Output = Result<T, Refusal>>>(
+    pub async fn run<T, F: Future<Output = Result<T, FailedAttempt>>>(
         &mut self,
         attempt: impl Fn() -> F,
-    ) -> Result<T, String> {
-        let mut cause = String::new();
-        for pause in PAUSES {
-            sleep(pause).await;
+    ) -> Result<T, NotifyError> {
+        let mut pauses = PAUSES.into_iter();
+        loop {
             if let Some(not_before) = self.not_before.take() {
                 sleep_until(not_before).await;
             }
@@ -61,11 +62,10 @@ impl Retries {
                 Err(refusal) => refusal,
             };
             self.not_before = refusal.retry_after.map(|wait| Instant::now() + wait.min(LONGEST_RETRY_AFTER));
-            cause = refusal.cause;
-            if refusal.is_final {
-                break;
+            match pauses.next().filter(|_| !refusal.is_final) {
+                Some(pause) => sleep(pause).await,
+                None => return Err(refusal.cause),
             }
         }
-        Err(cause)
     }
 }

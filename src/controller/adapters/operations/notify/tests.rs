@@ -1,11 +1,15 @@
 use std::cell::RefCell;
+use std::time::Duration;
 
 use http::Response;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use super::notification::{LONGEST_MESSAGE, REPEAT};
+use super::retry::FailedAttempt;
 use super::*;
+use crate::controller::model::notice::Notice;
 
 fn held(rule: &str, message: &str) -> Notice {
     let (upgrade, reason) = ("TalosUpgrade/talos".into(), "Waiting".into());
@@ -14,8 +18,8 @@ fn held(rule: &str, message: &str) -> Notice {
 
 #[tokio::test(start_paused = true)]
 async fn a_hold_that_comes_back_is_told_once_a_day() {
-    let mut sieve = NoticeFilter::default();
-    let mut passes = |rule, node| sieve.pass(&held(rule, node), &[]).is_some();
+    let mut filter = NoticeFilter::default();
+    let mut passes = |rule, node| filter.pass(&held(rule, node), &[]).is_some();
     assert_eq!([passes("p/a", "w-1"), passes("p/b", "w-1"), passes("p/a", "w-2")], [true, true, false]);
     sleep(REPEAT).await;
     assert!(passes("p/a", "w-3"));
@@ -26,11 +30,11 @@ fn a_message_stays_text() {
     let text = "<!channel> @here & [a](b)\r\nActions: view";
     let notification = NoticeFilter::default().pass(&held("p/a", text), &[]).unwrap();
     let slack: serde_json::Value =
-        serde_json::from_str(&notification.render(&Format::Slack { channel: None }).1).unwrap();
+        serde_json::from_str(&notification.render(&NotifyFormat::Slack { channel: None }).1).unwrap();
     let escaped = "&lt;!channel&gt; @\u{200b}here &amp; [a]\u{200b}(b)\r\nActions: view";
     assert_eq!(slack["text"], format!("talgate: TalosUpgrade/talos is held. {escaped}"));
     assert_eq!(slack["mrkdwn"], false);
-    let (headers, body) = notification.render(&Format::Ntfy);
+    let (headers, body) = notification.render(&NotifyFormat::Ntfy);
     assert_eq!(headers[1..], [("title", "Held"), ("priority", "default"), ("tags", "talgate")]);
     assert!(body.ends_with(text));
 }
@@ -42,7 +46,7 @@ fn saying(text: &str) -> Notification {
 /// Each request as its URL, its secret headers and its body. Nothing is sent.
 fn requests(url: &str, text: &str) -> Vec<(String, String, Value)> {
     let request = |Destination { endpoint, format, headers }: Destination| {
-        let (url, basic) = endpoint.parts();
+        let (url, basic) = (endpoint.expose(""), endpoint.authorization().map(|it| it.to_str().unwrap()));
         let headers = headers.iter().map(|(name, value)| format!("{name}: {value}"));
         let body = saying(text).render(&format).1;
         let headers = headers.chain(basic.map(str::to_owned)).collect::<String>();
@@ -109,7 +113,7 @@ fn a_wrong_url_is_named_without_its_secrets() {
         ("ntfys://ntfy.sh", "TOPIC"),
         ("json://hunter2 x/", "malformed"),
     ] {
-        let error = apprise::parse(url).unwrap().err().unwrap();
+        let error = apprise::parse(url).unwrap().err().unwrap().to_string();
         assert!(error.contains(advice) && !error.contains("hunter2"), "{url}: {error}");
     }
 }
@@ -141,17 +145,17 @@ async fn no_attempt_comes_before_retry_after_not_even_the_next_notifications() {
         let (status, wait) = replies[attempts.borrow().len()];
         attempts.borrow_mut().push(start.elapsed().as_secs());
         let reply = Response::builder().status(status).header("retry-after", wait).body(Default::default());
-        Refusal::of(&reply.unwrap(), now).map_or(Ok(()), Err)
+        FailedAttempt::of(&reply.unwrap(), now).map_or(Ok(()), Err)
     };
     let mut retries = Retries::default();
-    assert_eq!(retries.run(attempt).await.unwrap_err(), "the webhook answered 429 Too Many Requests");
-    assert_eq!(retries.run(attempt).await.unwrap_err(), "the webhook answered 404 Not Found");
-    assert_eq!(retries.run(attempt).await, Ok(()));
+    assert_eq!(retries.run(attempt).await.unwrap_err().to_string(), "the webhook answered 429 Too Many Requests");
+    assert_eq!(retries.run(attempt).await.unwrap_err().to_string(), "the webhook answered 404 Not Found");
+    assert!(retries.run(attempt).await.is_ok());
     assert_eq!(*attempts.borrow(), [0, 90, 210, 240, 3840, 3840]);
 }
 
 /// What a server on loopback receives, and what comes of its reply.
-async fn exchange(destination: impl Fn(&str) -> Destination, reply: &str) -> (String, Result<(), Refusal>) {
+async fn exchange(destination: impl Fn(&str) -> Destination, reply: &str) -> (String, Result<(), FailedAttempt>) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (destination, notification) = (destination(&listener.local_addr().unwrap().to_string()), saying("hi"));
     let serve = async {
@@ -172,7 +176,7 @@ async fn a_request_carries_its_token_and_a_refusal_its_wait() {
     assert!(request.starts_with("POST /message ") && request.contains("x-gotify-key: key\r\n"), "{request}");
     assert_eq!(outcome.unwrap_err().retry_after, Some(Duration::from_millis(1500)));
 
-    let slack = |address: &str| Destination { format: Format::Slack { channel: None }, ..gotify(address) };
+    let slack = |address: &str| Destination { format: NotifyFormat::Slack { channel: None }, ..gotify(address) };
     assert!(exchange(slack, "HTTP/1.1 200 OK\r\n\r\nok").await.1.is_ok());
     assert!(exchange(slack, "HTTP/1.1 200 OK\r\n\r\n{\"ok\": false}").await.1.unwrap_err().is_final);
 }

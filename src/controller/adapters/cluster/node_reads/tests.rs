@@ -29,10 +29,10 @@ fn cuts(policy: Value, checks: Value) -> [bool; 2] {
     let stored = [("UpgradePolicy", policy), ("TalosUpgrade", upgrade)]
         .map(|(kind, spec)| Arc::new(Stored::new(kind, &json!({"metadata": {"name": "a"}, "spec": spec}))));
     let program = compile(&stored).unwrap();
-    let reach = Reach::of(&program, &stored);
+    let reads = NodeReads::of(&program, &stored);
     let whole = facts_from_nodes([node("w-1", "a"), node("w-2", "b")]);
     let mut cut = whole.clone();
-    cut.resources = whole.resources.iter().map(|object| Arc::new(reach.excerpt((**object).clone()))).collect();
+    cut.resources = whole.resources.iter().map(|object| Arc::new(reads.excerpt((**object).clone()))).collect();
     for (node, excerpt) in cut.nodes.iter_mut().zip(&cut.resources) {
         Arc::make_mut(node).object = node_from_object(excerpt).object;
     }

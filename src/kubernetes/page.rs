@@ -4,8 +4,7 @@
 
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 /// Where a page leaves off.
 #[derive(Debug, PartialEq, serde::Deserialize)]
@@ -18,15 +17,15 @@ pub struct PageEnd {
 }
 
 /// Hands each object to `take`.
-pub fn read_page(json: &str, take: impl FnMut(Value)) -> serde_json::Result<PageEnd> {
+pub fn read_page<K: DeserializeOwned>(json: &str, take: &mut dyn FnMut(K)) -> serde_json::Result<PageEnd> {
     serde_json::Deserializer::from_str(json).deserialize_map(Page(Items(take)))
 }
 
-struct Page<F>(Items<F>);
+struct Page<'a, K>(Items<'a, K>);
 
-struct Items<F>(F);
+struct Items<'a, K>(&'a mut dyn FnMut(K));
 
-impl<'de, F: FnMut(Value)> Visitor<'de> for Page<F> {
+impl<'de, K: DeserializeOwned> Visitor<'de> for Page<'_, K> {
     type Value = PageEnd;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,7 +45,7 @@ impl<'de, F: FnMut(Value)> Visitor<'de> for Page<F> {
     }
 }
 
-impl<'de, F: FnMut(Value)> DeserializeSeed<'de> for &mut Items<F> {
+impl<'de, K: DeserializeOwned> DeserializeSeed<'de> for &mut Items<'_, K> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -54,7 +53,7 @@ impl<'de, F: FnMut(Value)> DeserializeSeed<'de> for &mut Items<F> {
     }
 }
 
-impl<'de, F: FnMut(Value)> Visitor<'de> for &mut Items<F> {
+impl<'de, K: DeserializeOwned> Visitor<'de> for &mut Items<'_, K> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -82,7 +81,7 @@ mod tests {
     fn a_page_that_is_cut_short_or_no_list_is_an_error() {
         let read = |json: &str| {
             let mut count = 0;
-            read_page(json, |_| count += 1).ok().map(|end| (count, end.revision, end.next))
+            read_page(json, &mut |_: serde_json::Value| count += 1).ok().map(|end| (count, end.revision, end.next))
         };
         let page = r#"{"items": [{}, {}], "kind": "NodeList", "metadata": {"resourceVersion": "7", "continue": "x"}}"#;
         assert_eq!(read(page), Some((2, "7".into(), "x".into())));

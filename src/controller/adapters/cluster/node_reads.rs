@@ -1,6 +1,6 @@
 //! Which parts of a Node object the documents can read, so that only those are kept parsed.
 //!
-//! It errs only towards more: what it cannot follow, it takes whole. So no expression can tell the excerpt of a Node
+//! When in doubt it keeps more: a value whose use it cannot follow is kept whole. So no expression can tell the excerpt of a Node
 //! from the Node.
 
 use std::collections::BTreeMap;
@@ -11,9 +11,8 @@ use cel::{Env, IdedExpr};
 use serde_json::Value;
 
 use crate::api::{LabelSelector, Selection};
-use crate::collect::is_of_nodes;
 use crate::controller::model::documents::Stored;
-use crate::facts::selects;
+use crate::facts::{is_of_nodes, selects};
 use crate::policy::Program;
 use crate::policy::cel::children;
 
@@ -21,21 +20,21 @@ use crate::policy::cel::children;
 const EXPRESSIONS: [&str; 6] = ["expression", "match", "require", "messageExpression", "by", "groupBy"];
 
 #[derive(Debug, PartialEq)]
-pub struct Reach {
-    parts: Parts,
+pub struct NodeReads {
+    parts: FieldTree,
     /// Policies' `resources`, whose objects an expression may pass around under any name.
     whole: Vec<Selection>,
 }
 
 #[derive(Debug, PartialEq)]
-enum Parts {
+enum FieldTree {
     All,
-    Fields(BTreeMap<String, Parts>),
+    Fields(BTreeMap<String, FieldTree>),
 }
 
 /// How an expression comes by a Node object.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ExpressionSite {
     /// As the field `object` of a node.
     Policy,
     /// As the variables `object` and `status`.
@@ -43,9 +42,9 @@ enum Place {
 }
 
 /// What a selection goes by, and what the built-in rules read.
-impl Default for Reach {
+impl Default for NodeReads {
     fn default() -> Self {
-        let mut parts = Parts::Fields(BTreeMap::new());
+        let mut parts = FieldTree::Fields(BTreeMap::new());
         for path in [
             &["apiVersion"][..],
             &["kind"],
@@ -59,27 +58,27 @@ impl Default for Reach {
     }
 }
 
-impl Reach {
+impl NodeReads {
     /// `program` is what `stored` compile to.
     pub fn of(program: &Program, stored: &[Arc<Stored>]) -> Self {
-        let mut reach = Self::default();
+        let mut reads = Self::default();
         for policy in stored.iter().filter(|stored| stored.subject.kind == "UpgradePolicy") {
             let entries = policy.spec.as_object().into_iter().flat_map(|spec| spec.values());
             for entry in entries.filter_map(Value::as_array).flatten() {
                 let sources = EXPRESSIONS.iter().filter_map(|field| entry[field].as_str());
-                sources.for_each(|source| reach.parts.add_expression(source, Place::Policy));
+                sources.for_each(|source| reads.parts.add_expression(source, ExpressionSite::Policy));
             }
         }
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks);
         for check in checks.filter(|check| is_of_nodes(&check.selection)) {
-            reach.parts.add_expression(check.expression.source(), Place::HealthCheck);
+            reads.parts.add_expression(check.expression.source(), ExpressionSite::HealthCheck);
             for label in check.selection.label_selector.iter().flat_map(LabelSelector::requirements) {
-                reach.parts.add(&["metadata", "labels", &label.key]);
+                reads.parts.add(&["metadata", "labels", &label.key]);
             }
         }
         let resources = program.parts.policies.iter().flat_map(|policy| policy.resources.values());
-        reach.whole = resources.filter(|selection| is_of_nodes(selection)).cloned().collect();
-        reach
+        reads.whole = resources.filter(|selection| is_of_nodes(selection)).cloned().collect();
+        reads
     }
 
     pub fn excerpt(&self, node: Value) -> Value {
@@ -87,7 +86,7 @@ impl Reach {
     }
 }
 
-impl Parts {
+impl FieldTree {
     fn add(&mut self, path: &[&str]) {
         match (path.split_first(), self) {
             (None, parts) => *parts = Self::All,
@@ -108,18 +107,18 @@ impl Parts {
         }
     }
 
-    fn add_expression(&mut self, source: &str, place: Place) {
+    fn add_expression(&mut self, source: &str, site: ExpressionSite) {
         // With no macros, `has()` and the loops stay the calls that were written.
         match Env::default().parser().enable_ident_escape_syntax(true).parse(source) {
-            Ok(tree) => self.add_reads(&tree, &[], place),
+            Ok(tree) => self.add_reads(&tree, &[], site),
             Err(_) => self.add(&[]),
         }
     }
 
     /// `then` are the fields that are selected from the tree's value, before anything else is done with it.
-    fn add_reads(&mut self, tree: &IdedExpr, then: &[&str], place: Place) {
+    fn add_reads(&mut self, tree: &IdedExpr, then: &[&str], site: ExpressionSite) {
         let operands: Vec<&IdedExpr> = match &tree.expr {
-            Expr::Ident(name) if place == Place::HealthCheck => {
+            Expr::Ident(name) if site == ExpressionSite::HealthCheck => {
                 return match name.trim_start_matches('.') {
                     "object" => self.add(then),
                     "status" => self.add(&[&["status"], then].concat()),
@@ -127,15 +126,15 @@ impl Parts {
                 };
             }
             Expr::Ident(_) | Expr::Literal(_) => return,
-            Expr::Select(select) => return self.add_field(&select.operand, &select.field, then, place),
+            Expr::Select(select) => return self.add_field(&select.operand, &select.field, then, site),
             Expr::Call(call) => match (lookup(call), call.func_name == operators::INDEX) {
                 (Some((owner, Expr::Literal(LiteralValue::String(key)))), certain) => {
                     // A message shows an optional's whole value.
-                    return self.add_field(owner, key.inner(), if certain { then } else { &[] }, place);
+                    return self.add_field(owner, key.inner(), if certain { then } else { &[] }, site);
                 }
                 (Some((owner, Expr::Literal(_))), _) => vec![owner],
                 // The owner may be a node, and the field that is not named its `object`.
-                (lookup, _) if place == Place::Policy && (lookup.is_some() || binds_keys_and_values(call)) => {
+                (lookup, _) if site == ExpressionSite::Policy && (lookup.is_some() || binds_keys_and_values(call)) => {
                     return self.add(&[]);
                 }
                 _ => children(tree),
@@ -143,14 +142,14 @@ impl Parts {
             Expr::List(_) | Expr::Map(_) => children(tree),
             _ => return self.add(&[]),
         };
-        operands.into_iter().for_each(|operand| self.add_reads(operand, &[], place));
+        operands.into_iter().for_each(|operand| self.add_reads(operand, &[], site));
     }
 
-    fn add_field(&mut self, owner: &IdedExpr, field: &str, then: &[&str], place: Place) {
-        if place == Place::Policy && field == "object" {
+    fn add_field(&mut self, owner: &IdedExpr, field: &str, then: &[&str], site: ExpressionSite) {
+        if site == ExpressionSite::Policy && field == "object" {
             self.add(then);
         }
-        self.add_reads(owner, &[&[field], then].concat(), place);
+        self.add_reads(owner, &[&[field], then].concat(), site);
     }
 }
 

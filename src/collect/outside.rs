@@ -1,0 +1,34 @@
+//! Asks for each outside fact once.
+
+use std::collections::BTreeSet;
+
+use chrono::Utc;
+use futures::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::resources::fetch;
+use crate::facts::{FactAnswer, FactRequest, Observation, SeenNodes, is_of_nodes};
+use crate::kubernetes::Client;
+
+const AT_ONCE: usize = 16;
+
+/// Sorted by request.
+pub(super) async fn observe_all(client: &Client, requests: &[FactRequest], nodes: SeenNodes<'_>) -> Vec<Observation> {
+    let slots = Semaphore::new(AT_ONCE);
+    let observations = BTreeSet::from_iter(requests).into_iter().map(|request| async {
+        let _slot = slots.acquire().await;
+        observe(client, request, nodes).await
+    });
+    join_all(observations).await
+}
+
+async fn observe(client: &Client, request: &FactRequest, nodes: SeenNodes<'_>) -> Observation {
+    let seen_at = Utc::now();
+    let answer = match request {
+        FactRequest::Objects(selection) if is_of_nodes(selection) => return nodes.select(selection),
+        FactRequest::Objects(selection) => {
+            FactAnswer::Objects(selection.clone(), fetch(client, selection).await.into())
+        }
+    };
+    Observation { seen_at, answer }
+}
