@@ -22,6 +22,8 @@ mod kubernetes;
 #[cfg(feature = "cluster")]
 mod listener;
 mod load;
+#[cfg(feature = "cluster")]
+mod permitted;
 mod plan;
 mod policy;
 mod policy_test;

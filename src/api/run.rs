@@ -45,10 +45,10 @@ pub struct Run {
     pub passes: Vec<PassRecord>,
     /// Steps that have started and not ended. Each keeps its slot.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub in_flight: Vec<Entry>,
+    pub in_flight: Vec<JournalEntry>,
     /// Steps that stop the run until a person retries.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub failed: Vec<FailedEntry>,
+    pub failed: Vec<FailedJournalEntry>,
     /// Nodes whose last step was withdrawn, for the first time in a row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withdrawn: BTreeSet<String>,
@@ -57,7 +57,7 @@ pub struct Run {
     pub backoffs: Vec<Backoff>,
     /// Stages whose nodes have taken a step, and nodes that are cooling down.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rests: Vec<Rest>,
+    pub rests: Vec<Timer>,
     /// How steps are carried out, by hash. They are kept here so that a step can outlive its upgrade.
     #[serde(default, skip_serializing_if = "is_default")]
     pub procedures: BTreeMap<String, Procedure>,
@@ -111,7 +111,7 @@ pub struct PassRecord {
 /// A permit, and how far its step has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct JournalEntry {
     /// The step.
     pub step: StepInFlight,
     /// The version that the node is to end at.
@@ -149,9 +149,9 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct FailedEntry {
+pub struct FailedJournalEntry {
     /// The step, as far as it came. Its progress says what went wrong.
-    pub entry: Entry,
+    pub entry: JournalEntry,
     /// Hashes of the reset annotations that were already there. Any other is a retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stale_resets: BTreeSet<String>,
@@ -160,7 +160,7 @@ pub struct FailedEntry {
 /// A time through which some nodes must stay ready.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Rest {
+pub struct Timer {
     /// The id of the stage, or of the budget.
     pub id: String,
     /// The node of a budget's cooldown.
@@ -177,12 +177,12 @@ pub struct Rest {
     /// When it last started.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Time,
-    pub state: RestState,
+    pub state: TimerState,
 }
 
 /// Interrupted: one of its nodes is not ready, and it starts over when that is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum RestState {
+pub enum TimerState {
     Counting,
     Interrupted,
     Over,

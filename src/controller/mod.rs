@@ -22,7 +22,7 @@ use self::ports::{Published, World};
 use self::runtime::leader;
 use self::runtime::lease::Election;
 use crate::evaluator::Evaluator;
-use crate::execute::{LiveKubernetes, LiveTalos, OwnPod};
+use crate::execute::{Clients, LiveKubernetes, LiveTalos, OwnPod};
 use crate::kubernetes::Client;
 use crate::talos;
 
@@ -75,8 +75,10 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         observer: watcher.clone(),
         announcers,
         published,
-        kubernetes: Arc::new(LiveKubernetes::new(connect()?, kubernetes.clone(), own_pod)),
-        talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
+        executor: Arc::new(Clients {
+            kubernetes: Arc::new(LiveKubernetes::new(connect()?, kubernetes.clone(), own_pod)),
+            talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
+        }),
         evaluator: evaluator.clone(),
         observing,
     };

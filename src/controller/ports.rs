@@ -11,9 +11,10 @@ use super::model::subject::Subject;
 use super::model::summary::Summary;
 use super::model::view::View;
 use crate::api::time::Time;
-use crate::api::{HeldSilence, HookJob, Run, Status};
+use crate::api::{HeldSilence, HookJob, Procedure, Progress, Run, Status};
 use crate::evaluator::Evaluator;
-use crate::execute;
+use crate::execute::{self, Host, KubeError, Outcome};
+use crate::plan::Permit;
 
 #[derive(Clone)]
 pub struct World {
@@ -21,8 +22,7 @@ pub struct World {
     pub observer: Arc<dyn Observer>,
     pub announcers: Vec<Arc<dyn Announcer>>,
     pub published: Published,
-    pub kubernetes: Arc<dyn execute::Kubernetes>,
-    pub talos: Arc<dyn execute::Talos>,
+    pub executor: Arc<dyn Executor>,
     /// Whatever evaluates the documents runs through this, and never under the journal's lock.
     pub evaluator: Evaluator,
     /// It plans and reports, and does nothing else.
@@ -104,6 +104,28 @@ pub trait Observer: Send + Sync {
     fn follow(&self, node: &str) -> Arc<Notify>;
 
     fn now(&self) -> Time;
+}
+
+/// All that changes a node.
+#[tonic::async_trait]
+pub trait Executor: Send + Sync {
+    /// As `execute::run`.
+    async fn run(&self, permit: &Permit, procedure: &Procedure, progress: Progress, host: Arc<dyn Host>) -> Outcome;
+
+    /// As `execute::release`.
+    async fn release(&self, node: &str) -> Result<(), KubeError>;
+}
+
+#[tonic::async_trait]
+impl Executor for execute::Clients {
+    async fn run(&self, permit: &Permit, procedure: &Procedure, progress: Progress, host: Arc<dyn Host>) -> Outcome {
+        let ports = execute::Ports { host, kubernetes: self.kubernetes.clone(), talos: self.talos.clone() };
+        execute::run(permit, procedure, progress, &ports).await
+    }
+
+    async fn release(&self, node: &str) -> Result<(), KubeError> {
+        execute::release(&*self.kubernetes, node).await
+    }
 }
 
 pub trait LeaseStore {

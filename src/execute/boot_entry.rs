@@ -2,9 +2,11 @@
 //! other, so it is safe only while the default is the one that was booted. Nor is a node handed back while its
 //! default is a version that nobody wants.
 
-use super::step::{Interrupt, StepRunner, Tick};
-use super::{Machine, NodeState, finding};
+use super::interrupt::{Interrupt, Tick};
+use super::step::StepRunner;
+use super::{Machine, NodeState, finding, goal};
 use crate::api::{Call, FailureReason, Minor, OfUpgrade, Phase, Version};
+use crate::permitted::PermittedNode;
 use crate::plan::{Effect, Finding};
 use crate::talos::Error;
 
@@ -23,8 +25,8 @@ impl StepRunner<'_> {
     }
 
     pub async fn default_entry(&mut self, address: &str) -> Result<Option<Version>, Error> {
-        self.memory.default_entry = self.ports.talos.default_boot_entry(address).await?;
-        Ok(self.memory.default_entry.clone())
+        self.cache.default_entry = self.ports.talos.default_boot_entry(address).await?;
+        Ok(self.cache.default_entry.clone())
     }
 
     async fn require_running_default(&mut self, node: &NodeState, machine: &Machine) -> Tick {
@@ -40,8 +42,8 @@ impl StepRunner<'_> {
     /// An installer changes the default before its last steps, and nothing undoes that. Unless it is known not to have
     /// come so far, the node counts as installed.
     pub async fn installer_failed(&mut self, address: &str, code: i32, error: &Error) -> Interrupt {
-        let untouched = (self.flight.to.line() >= WROTE_NOTHING.0 && WROTE_NOTHING.1.contains(&code))
-            || self.default_entry(address).await == Ok(Some(self.flight.from.clone()));
+        let untouched = (self.step.to.line() >= WROTE_NOTHING.0 && WROTE_NOTHING.1.contains(&code))
+            || self.default_entry(address).await == Ok(Some(self.step.from.clone()));
         if !untouched {
             self.progress.call = Call::Confirmed;
             self.enter(Phase::Installed);
@@ -50,26 +52,26 @@ impl StepRunner<'_> {
     }
 
     /// Ends a step that was retried after its target was taken back. It neither installs nor reboots.
-    pub async fn give_up(&mut self, node: &NodeState) -> Tick {
-        let (talos, address, to) = (&self.ports.talos, node.talos()?, &self.flight.to);
+    pub async fn give_up(&mut self, node: &PermittedNode<'_>) -> Tick {
+        let (talos, address, to) = (&self.ports.talos, node.talos()?, &self.step.to);
         let machine = talos.machine(address).await?;
         let same_boot = !self.has_rebooted(&machine);
         machine.require_running()?;
-        if machine.version == *to {
+        if goal::is_reached(self.step, &machine) {
             self.progress.unwanted = false;
             self.enter(Phase::Verifying);
             return Ok(());
         }
         if same_boot && self.uses_lifecycle_api() {
             self.may_act().await;
-            if talos.is_installing(self.permit, address).await? {
+            if talos.is_installing(node).await? {
                 return Err(Interrupt::wait("the installer to finish"));
             }
         }
         self.require_running_default(node, &machine).await?;
         // No boot entry shows an install that is staged.
-        self.memory.default_entry.take_if(|_| same_boot && self.procedure.stage);
-        let unseen = match (&self.memory.default_entry, same_boot) {
+        self.cache.default_entry.take_if(|_| same_boot && self.procedure.stage);
+        let unseen = match (&self.cache.default_entry, same_boot) {
             (Some(_), _) => String::new(),
             (None, false) => format!(" If somebody chose that in the boot menu, {to} is still the default entry."),
             (None, true) => {
@@ -82,7 +84,7 @@ impl StepRunner<'_> {
 
     /// Leaves the node to the next plan.
     pub fn call_off(&self, message: &str) -> Interrupt {
-        let finding = finding(&self.flight.upgrade_id(), self.flight, message);
+        let finding = finding(&self.step.upgrade_id(), self.step, message);
         Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }])
     }
 }

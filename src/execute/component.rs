@@ -1,7 +1,9 @@
 //! The Kubernetes components whose images a machine config names.
 
+use serde_json::Value;
+
 use crate::api::Version;
-use crate::talos::ImageStore;
+use crate::talos::{ImageStore, Resource};
 
 /// Flavours of the kubelet image.
 const SUFFIXES: [&str; 2] = ["-fat", "-slim"];
@@ -76,6 +78,12 @@ fn split(image: &str) -> (&str, &str) {
 pub fn version_of(image: &str) -> Option<Version> {
     let tag = split(image).1;
     SUFFIXES.iter().find_map(|suffix| tag.strip_suffix(suffix)).unwrap_or(tag).parse().ok()
+}
+
+pub const PROXY_MANIFEST: &str = "10-kube-proxy";
+
+pub fn has_proxy(manifests: &[Resource<Vec<Value>>]) -> bool {
+    manifests.iter().any(|manifest| manifest.id == PROXY_MANIFEST)
 }
 
 #[cfg(test)]

@@ -1,14 +1,15 @@
 //! Marks the node and moves its pods away.
 
-use std::collections::BTreeSet;
-
 use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 
-use super::step::{Interrupt, StepRunner, Tick};
+use super::cache::DrainProgress;
+use super::interrupt::{Interrupt, Tick};
+use super::step::StepRunner;
 use super::{KubeError, NodeState, Pod};
 use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
+use crate::permitted::{PermittedNode, PermittedPod};
 use crate::plan::Checkpoint;
 
 const EVICTIONS_AT_ONCE: usize = 8;
@@ -17,40 +18,20 @@ const NAMED: usize = 3;
 const CHECK_EVERY: TimeDelta = TimeDelta::seconds(5);
 const CHECK_EVERY_WHILE_BLOCKED: TimeDelta = TimeDelta::seconds(1);
 
-#[derive(Default)]
-pub struct Drain {
-    complete: bool,
-    /// An eviction has been refused.
-    blocked: bool,
-    /// The uids of the pods that must go, and of their controllers.
-    pods: BTreeSet<String>,
-    owners: BTreeSet<String>,
-    /// When the last of them was seen to be gone.
-    empty_since: Option<Time>,
-}
-
-impl Drain {
-    /// A replacement that tolerates the cordon would land on the node again for ever, so it stays.
-    fn must_go(&self, pod: &Pod) -> bool {
-        let came_back = pod.tolerates_cordon && pod.owner.as_ref().is_some_and(|owner| self.owners.contains(owner));
-        !pod.stays && (self.pods.contains(&pod.uid) || !came_back)
-    }
-}
-
 impl StepRunner<'_> {
     /// The pull may have taken long, so everything is asked again.
     pub async fn begin_drain(&mut self) -> Tick {
-        self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
+        self.cache.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
         self.restart_timeout();
         self.enter(Phase::Draining);
         Ok(())
     }
 
-    pub async fn drain(&mut self, node: &NodeState) -> Tick {
+    pub async fn drain(&mut self, node: &PermittedNode<'_>) -> Tick {
         // A label that this process does not know of may be that of a withdrawal which was cut short.
-        if node.labelled && !node.our_cordon && !self.memory.marked {
-            self.memory.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
-            self.memory.marked = true;
+        if node.labelled && !node.our_cordon && !self.cache.marked {
+            self.cache.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
+            self.cache.marked = true;
         }
         self.keep_drained(node).await?;
         self.restart_timeout();
@@ -59,42 +40,42 @@ impl StepRunner<'_> {
     }
 
     /// Later phases ask again: the step may have been away, or somebody may have lifted the cordon.
-    pub async fn keep_drained(&mut self, node: &NodeState) -> Tick {
+    pub async fn keep_drained(&mut self, node: &PermittedNode<'_>) -> Tick {
         let cordon = self.permit.grant().drains && !node.cordoned;
         if cordon {
-            self.memory.drain = Drain::default();
+            self.cache.drain = DrainProgress::default();
         }
         if cordon || !node.labelled {
             self.mark(node, cordon).await?;
         }
         self.progress.cordoned = cordon || node.our_cordon;
-        if self.memory.drain.complete { Ok(()) } else { self.require_drained(node).await }
+        if self.cache.drain.complete { Ok(()) } else { self.require_drained(node).await }
     }
 
-    async fn mark(&mut self, node: &NodeState, cordon: bool) -> Tick {
-        let checked_at = match self.memory.may_mark_at.take() {
+    async fn mark(&mut self, node: &PermittedNode<'_>, cordon: bool) -> Tick {
+        let checked_at = match self.cache.may_mark_at.take() {
             Some(checked_at) => Some(checked_at),
-            None if node.labelled => self.require_leave_to_drain().await.map(|()| None)?,
+            None if node.labelled => self.recheck_drain().await.map(|()| None)?,
             None if self.can_be_withdrawn() => Some(self.ask_again_to_mark(node).await?),
             None => None,
         };
         self.may_act().await;
         if let Some(checked_at) = checked_at {
             self.require_fresh(checked_at)?;
-            self.memory.drain_checked_at = Some(checked_at);
+            self.cache.drain_checked_at = Some(checked_at);
         }
-        self.ports.kubernetes.mark(self.permit, node, cordon).await?;
-        self.memory.marked = true;
+        self.ports.kubernetes.mark(node, cordon).await?;
+        self.cache.marked = true;
         Ok(())
     }
 
     /// An earlier try at the cordon, ours or a former leader's, may still be on its way, and would outlive a withdrawal.
     /// Writing the label makes it fail.
-    async fn ask_again_to_mark(&mut self, node: &NodeState) -> Tick<Time> {
+    async fn ask_again_to_mark(&mut self, node: &PermittedNode<'_>) -> Tick<Time> {
         let passed = self.pass(Checkpoint::BeforeCordon).await;
         if let Err(Interrupt::Withdrawn(_)) = passed {
             self.may_act().await;
-            self.ports.kubernetes.mark(self.permit, node, false).await?;
+            self.ports.kubernetes.mark(node, false).await?;
         }
         passed
     }
@@ -105,48 +86,49 @@ impl StepRunner<'_> {
     }
 
     /// A drain is called off as soon as the call that it is for would be refused.
-    async fn require_leave_to_drain(&mut self) -> Tick {
-        let every = if self.memory.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
-        if self.can_be_withdrawn() && self.memory.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
-            self.memory.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+    async fn recheck_drain(&mut self) -> Tick {
+        let every = if self.cache.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
+        if self.can_be_withdrawn() && self.cache.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
+            self.cache.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
         }
         Ok(())
     }
 
     /// Lists the pods anew. That is also the last thing before the call, since a pod can be bound to a cordoned node.
-    pub async fn require_drained(&mut self, node: &NodeState) -> Tick {
+    pub async fn require_drained(&mut self, node: &PermittedNode<'_>) -> Tick {
         if !self.permit.grant().drains {
             return Ok(());
         }
-        let (kubernetes, drain) = (&self.ports.kubernetes, &mut self.memory.drain);
+        let (kubernetes, drain) = (&self.ports.kubernetes, &mut self.cache.drain);
         drain.complete = false;
         let (going, staying): (Vec<_>, Vec<_>) =
-            kubernetes.pods(&node.name).await?.into_iter().partition(|pod| drain.must_go(pod));
+            node.pods(|name| kubernetes.pods(name)).await?.into_iter().partition(|pod| drain.must_go(pod));
         drain.pods.extend(going.iter().map(|pod| pod.uid.clone()));
         drain.owners.extend(going.iter().filter_map(|pod| pod.owner.clone()));
         if !going.is_empty() {
             drain.empty_since = None;
-            self.require_leave_to_drain().await?;
+            self.recheck_drain().await?;
             return Err(Interrupt::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
         }
         if self.procedure.wait_for_volume_detach {
             self.require_detached(node, &staying).await?;
         }
-        self.memory.drain.complete = true;
+        self.cache.drain.complete = true;
         Ok(())
     }
 
-    async fn require_detached(&mut self, node: &NodeState, staying: &[Pod]) -> Tick {
+    async fn require_detached(&mut self, node: &NodeState, staying: &[PermittedPod]) -> Tick {
         let (now, timeout) = (self.now(), self.procedure.volume_detach_timeout);
-        let since = *self.memory.drain.empty_since.get_or_insert(now);
+        let since = *self.cache.drain.empty_since.get_or_insert(now);
         if timeout.is_some_and(|timeout| now - since >= timeout.0) {
             return Ok(());
         }
-        let volumes = self.ports.kubernetes.attached_volumes(&node.name, staying).await?;
+        let staying: Vec<_> = staying.iter().map(|pod| Pod::clone(pod)).collect();
+        let volumes = self.ports.kubernetes.attached_volumes(&node.name, &staying).await?;
         if volumes.is_empty() {
             return Ok(());
         }
-        self.require_leave_to_drain().await?;
+        self.recheck_drain().await?;
         let what = format!("{} to be detached", some(&volumes));
         // A wait that ends by itself must not run into the drain's timeout.
         Err(if timeout.is_some() {
@@ -157,7 +139,7 @@ impl StepRunner<'_> {
     }
 
     /// Asks each pod to go, and says what is left to wait for.
-    async fn remove(&mut self, pods: &[Pod]) -> Tick<String> {
+    async fn remove(&mut self, pods: &[PermittedPod]) -> Tick<String> {
         let asked: Vec<_> = pods.iter().map(|pod| self.ask_to_go(pod)).collect();
         let replies: Vec<_> = stream::iter(asked).buffered(EVICTIONS_AT_ONCE).collect().await;
         let (mut refused, mut leaving) = (Vec::new(), Vec::new());
@@ -169,21 +151,22 @@ impl StepRunner<'_> {
                 Err(away) => return Err(away.into()),
             }
         }
-        self.memory.drain.blocked = !refused.is_empty();
+        self.cache.drain.blocked = !refused.is_empty();
         Ok(match refused.is_empty() {
             true => format!("{} to terminate", some(&leaving)),
             false => format!("leave to evict {}", some(&refused)),
         })
     }
 
-    async fn ask_to_go(&self, pod: &Pod) -> Result<(), KubeError> {
+    async fn ask_to_go(&self, pod: &PermittedPod) -> Result<(), KubeError> {
         if pod.terminating {
             return Ok(());
         }
         self.ports.host.may_act().await;
+        tracing::debug!(node = pod.node(), namespace = pod.namespace, pod = pod.name, "asking a pod to go");
         match self.procedure.disable_eviction {
-            true => self.ports.kubernetes.delete(self.permit, pod).await,
-            false => self.ports.kubernetes.evict(self.permit, pod).await,
+            true => self.ports.kubernetes.delete(pod).await,
+            false => self.ports.kubernetes.evict(pod).await,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! How a step fails, and the way out.
 
 use super::NodeState;
-use super::step::{Interrupt, StepRunner};
+use super::interrupt::Interrupt;
+use super::step::StepRunner;
 use crate::api::time::format_duration;
-use crate::api::{Call, Failure, FailureReason, Phase, StepKind, Version};
+use crate::api::{Call, Failure, FailureReason, Phase, Version};
 
 impl StepRunner<'_> {
     /// `what` continues the node's name and a colon.
@@ -14,15 +15,13 @@ impl StepRunner<'_> {
             FailureReason::StageUnsupported | FailureReason::UpgradeRefused | FailureReason::PullFailed => true,
             _ => false,
         };
-        let unbooted = self.flight.kind == StepKind::Talos
-            && self.progress.call != Call::NotMade
-            && !self.memory.rebooted
-            && !wrote_nothing;
+        let unbooted =
+            self.step.kind.reboots() && self.progress.call != Call::NotMade && !self.cache.rebooted && !wrote_nothing;
         let warning = match unbooted && reason != FailureReason::OtherBootEntry {
-            true => format!(" It may hold {} unbooted, which any reboot would start.", self.flight.to),
+            true => format!(" It may hold {} unbooted, which any reboot would start.", self.step.to),
             false => String::new(),
         };
-        let (node, what) = (&self.flight.node, what.trim_end_matches('.'));
+        let (node, what) = (&self.step.node, what.trim_end_matches('.'));
         let message = format!("{node}: {what}.{warning} {} Then run `talgate retry`.", self.way_out(reason));
         self.progress.waiting_for = None;
         self.progress.failure = Some(Failure { reason, message, unbooted });
@@ -34,7 +33,12 @@ impl StepRunner<'_> {
 
     /// A failure begins with the name of the step's own node, so it names only another.
     pub fn elsewhere(&self, node: &NodeState) -> String {
-        if node.name == self.flight.node { String::new() } else { format!(" on {}", node.name) }
+        if node.name == self.step.node { String::new() } else { format!(" on {}", node.name) }
+    }
+
+    /// Only a journal that was edited by hand has a step in a phase that is not its own. The step times out.
+    pub fn damaged(&self) -> Interrupt {
+        Interrupt::wait(format!("the journal to be mended (this step has no phase {})", self.progress.phase))
     }
 
     /// A node that we have changed may register again.
@@ -46,14 +50,14 @@ impl StepRunner<'_> {
     }
 
     /// Whether the node was changed and has not been seen running since. It then keeps our marks.
-    pub fn leaves_doubt(&self, failure: &Failure) -> bool {
+    pub fn keeps_marks(&self, failure: &Failure) -> bool {
         use FailureReason::*;
         let runs = match failure.reason {
             InstallFailed | InstallUnconfirmed | RolledBack | OtherBootEntry => true,
             UnexpectedVersion | ManifestsFailed => true,
             // A Talos step patches only once its node is healthy.
             ConfigPending | ConfigUnpatchable | ConfigRefused => {
-                self.flight.kind == StepKind::Talos && self.progress.phase == Phase::Verifying
+                self.step.kind.reboots() && self.progress.phase == Phase::Verifying
             }
             _ => false,
         };
@@ -62,7 +66,7 @@ impl StepRunner<'_> {
 
     /// The default boot entry, if it was seen to be another than the version that the step started from.
     fn other_default(&self) -> Option<&Version> {
-        self.memory.default_entry.as_ref().filter(|default| **default != self.flight.from)
+        self.cache.default_entry.as_ref().filter(|default| **default != self.step.from)
     }
 
     /// `talosctl rollback` switches to the entry that is not the default, whatever is in it. So it is advised only when
@@ -70,14 +74,14 @@ impl StepRunner<'_> {
     fn way_back(&self) -> String {
         match self.other_default() {
             Some(_) => "run `talosctl rollback`, which also reboots".to_owned(),
-            None => format!("reboot the node, and run `talosctl rollback` only if it comes up on {}", self.flight.to),
+            None => format!("reboot the node, and run `talosctl rollback` only if it comes up on {}", self.step.to),
         }
     }
 
     /// For a node that came back on its old version.
     fn next_boot(&self, cause: &str) -> String {
-        let (from, to) = (&self.flight.from, &self.flight.to);
-        match (self.other_default(), &self.memory.default_entry) {
+        let (from, to) = (&self.step.from, &self.step.to);
+        match (self.other_default(), &self.cache.default_entry) {
             (Some(default), _) => format!(
                 "Its default boot entry is still {default}, as after a choice in the boot menu, so any reboot starts \
                  that. To go on, reboot the node. To stay on {from}, take the target back and {}.",
@@ -92,7 +96,7 @@ impl StepRunner<'_> {
     }
 
     fn way_out(&self, reason: FailureReason) -> String {
-        let (from, to) = (&self.flight.from, &self.flight.to);
+        let (from, to) = (&self.step.from, &self.step.to);
         let advice = match reason {
             FailureReason::NodeGone => "Bring the machine back, or make sure that it is gone for good.",
             FailureReason::UnexpectedVersion => "Find out what else changes this node.",
@@ -161,7 +165,7 @@ impl StepRunner<'_> {
                  not Talos's own."
             }
             FailureReason::WithdrawnTwice => "Mend what the check names.",
-            FailureReason::TimedOut if self.flight.kind == StepKind::Talos => {
+            FailureReason::TimedOut if self.step.kind.reboots() => {
                 "See the console and `talosctl dmesg`; `talosctl rollback` boots the previous version."
             }
             FailureReason::TimedOut => "See `talosctl services` and `talosctl dmesg`.",

@@ -4,15 +4,15 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::component::version_of;
+use super::component::{PROXY_MANIFEST, version_of};
 use super::drain::some;
-use super::install::has_lifecycle_api;
-use super::step::{Interrupt, StepRunner, Tick};
+use super::interrupt::{Interrupt, Tick};
+use super::machine::has_lifecycle_api;
+use super::step::StepRunner;
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
-use crate::talos::Resource;
+use crate::permitted::PermittedFollowers;
 
-const PROXY_MANIFEST: &str = "10-kube-proxy";
 /// From Talos 1.13. With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
 const INVENTORY: (&str, &str) = ("config.k8s.io/owning-inventory", "talos-bootstrap-manifests-inventory");
 /// Where other tools mark what they manage.
@@ -27,7 +27,8 @@ const OWNERS: [(&str, &str); 5] = [
 impl StepRunner<'_> {
     pub async fn sync_manifests(&mut self, node: &NodeState) -> Tick {
         // A rollout can take hours, and the reads here are large.
-        self.eager = false;
+        self.polls_fast = false;
+        let permit = self.followers()?;
         let manifests = self.ports.talos.manifests(node.talos()?).await?;
         let own = manifests.iter().filter(|manifest| manifest.id == PROXY_MANIFEST).flat_map(|manifest| &manifest.spec);
         let proxy = own.into_iter().find(|object| object["kind"] == "DaemonSet");
@@ -41,14 +42,14 @@ impl StepRunner<'_> {
         let (mut refused, mut checked_at) = (Vec::new(), None);
         for object in objects {
             let key = format!("{} {}", describe(object), object["metadata"]["name"]);
-            if self.memory.finished.contains(&key) {
+            if self.cache.finished.contains(&key) {
                 continue;
             }
             if checked_at.is_none_or(|at| self.require_fresh(at).is_err()) {
-                checked_at = Some(self.require_leave_for_followers().await?);
+                checked_at = Some(self.recheck_followers().await?);
             }
-            match self.sync(&*admin, object, has_inventory).await {
-                Ok(()) => drop(self.memory.finished.insert(key)),
+            match self.sync(permit, &*admin, object, has_inventory).await {
+                Ok(()) => drop(self.cache.finished.insert(key)),
                 Err(away @ KubeError::Away(_)) => return Err(away.into()),
                 Err(error) => refused.push(format!("{} ({error})", describe(object))),
             }
@@ -60,7 +61,7 @@ impl StepRunner<'_> {
             self.await_rollout(&*admin, proxy).await?;
         }
         // Whatever the next plan would still see behind, it would take this step again for.
-        let (to, pods) = (&self.flight.to, self.ports.kubernetes.components(None).await?);
+        let (to, pods) = (&self.step.to, self.ports.kubernetes.components(None).await?);
         let behind = pods.iter().filter(|pod| pod.version.known().is_some_and(|version| version < to));
         let behind: Vec<_> = behind.map(|pod| format!("{} on {}", pod.name, pod.node)).collect();
         Err(if behind.is_empty() { Interrupt::Done } else { stuck(format!("{} to reach {to}", some(&behind))) })
@@ -68,10 +69,16 @@ impl StepRunner<'_> {
 
     fn is_moved(&self, proxy: &Value) -> bool {
         let image = proxy["spec"]["template"]["spec"]["containers"][0]["image"].as_str();
-        image.and_then(version_of).as_ref() == Some(&self.flight.to)
+        image.and_then(version_of).as_ref() == Some(&self.step.to)
     }
 
-    async fn sync(&mut self, admin: &dyn Objects, manifest: &Value, has_inventory: bool) -> Result<(), KubeError> {
+    async fn sync(
+        &mut self,
+        permit: PermittedFollowers<'_>,
+        admin: &dyn Objects,
+        manifest: &Value,
+        has_inventory: bool,
+    ) -> Result<(), KubeError> {
         if admin.get(manifest).await?.is_some_and(|live| is_taken_over(&live)) {
             tracing::info!(object = describe(manifest), "another tool manages this bootstrap manifest's object");
             return Ok(());
@@ -82,7 +89,7 @@ impl StepRunner<'_> {
             add_to_inventory(&mut manifest);
         }
         self.may_act().await;
-        admin.apply(self.permit, &manifest).await
+        admin.apply(permit, &manifest).await
     }
 
     async fn await_rollout(&mut self, admin: &dyn Objects, proxy: &Value) -> Tick {
@@ -96,8 +103,8 @@ impl StepRunner<'_> {
         }
         let (updated, desired) = (count("updatedNumberScheduled"), count("desiredNumberScheduled"));
         // Its length grows with the cluster, so only standing still counts against the timeout.
-        if updated > self.memory.updated_proxies {
-            self.memory.updated_proxies = updated;
+        if updated > self.cache.updated_proxies {
+            self.cache.updated_proxies = updated;
             self.restart_timeout();
         }
         match updated.min(count("numberAvailable")) {
@@ -105,10 +112,6 @@ impl StepRunner<'_> {
             running => Err(stuck(format!("kube-proxy's rollout ({running} of {desired} pods)"))),
         }
     }
-}
-
-pub fn has_proxy(manifests: &[Resource<Vec<Value>>]) -> bool {
-    manifests.iter().any(|manifest| manifest.id == PROXY_MANIFEST)
 }
 
 fn stuck(what: String) -> Interrupt {

@@ -1,9 +1,10 @@
 //! Carries out one permitted step to its end. It knows nothing of watches, status or the Lease.
 //!
-//! A step is a loop of looks. Each look reads the node afresh, does what its phase calls for, and either moves on or
+//! A step is a loop of ticks. Each tick reads the node afresh, does what its phase calls for, and either moves on or
 //! says what it waits for. So a step may be dropped at any await, and run again from its last saved [`Progress`].
 
 mod boot_entry;
+mod cache;
 pub mod component;
 mod config;
 mod drain;
@@ -11,31 +12,38 @@ mod failure;
 mod followers;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod goal;
 mod install;
+mod interrupt;
 mod live;
+mod machine;
 mod manifests;
 mod patch;
 mod pending;
 mod ports;
 mod pull;
+mod pulled;
 mod reboot;
-#[cfg(test)]
-mod safeguard;
 mod step;
 #[cfg(test)]
 mod tests;
+mod verify_boot;
+mod verify_component;
 
+pub use crate::permitted::{NodeState, Pod};
 pub use component::Component;
+pub use interrupt::finding;
 pub use live::{LiveKubernetes, LiveTalos, OwnPod};
 pub use ports::*;
-pub use pull::PulledPass;
-#[cfg(test)]
-pub use safeguard::{REMOVED, Safeguard};
+pub use pulled::PulledPass;
 pub use step::CHECK_LIFE;
 
-use self::step::{Interrupt, StepRunner, Tick};
-use crate::api::{Failure, FailureReason, Phase, Position, Procedure, Progress, StepInFlight, StepKind};
-use crate::plan::{Effect, Finding, Permit};
+use self::goal::Method;
+use self::interrupt::{Interrupt, Tick};
+use self::step::StepRunner;
+use crate::api::{Failure, FailureReason, Phase, Procedure, Progress};
+use crate::permitted::PermittedNode;
+use crate::plan::{Finding, Permit};
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -63,7 +71,7 @@ pub async fn run(permit: &Permit, procedure: &Procedure, progress: Progress, por
         if let Some(failure) = step.progress.failure.clone() {
             break Outcome::Failed(failure);
         }
-        match step.look().await {
+        match step.tick().await {
             Ok(()) => {}
             Err(Interrupt::Done) => break Outcome::Done,
             Err(Interrupt::Withdrawn(findings)) => break Outcome::Withdrawn(findings),
@@ -91,18 +99,13 @@ pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), Kube
     }
 }
 
-/// A reason to withdraw a step that no rule gave.
-pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
-    let source = Position::new(object, 0, 0);
-    Finding::new(object, Effect::Unknown, vec![step.node.clone()], message.to_owned(), source)
-}
-
 impl StepRunner<'_> {
-    async fn look(&mut self) -> Tick {
+    async fn tick(&mut self) -> Tick {
         self.may_act().await;
-        self.look_began = self.now();
+        self.tick_began = self.now();
         self.flush().await?;
-        let node = &self.ports.kubernetes.node(&self.flight.node).await?.ok_or_else(|| self.node_gone())?;
+        let node = PermittedNode::read(self.permit, |name| self.ports.kubernetes.node(name)).await?;
+        let node = &node.ok_or_else(|| self.node_gone())?;
         if self.progress.unwanted {
             return self.give_up(node).await;
         }
@@ -116,26 +119,28 @@ impl StepRunner<'_> {
             self.allow_calling_off().await?;
         }
         self.count();
-        self.eager = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
-        let look = match (self.flight.kind, self.progress.phase) {
+        self.polls_fast = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
+        let tick = match (goal::method(self.step), self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,
-            (_, Phase::Installing) => self.find_install(node).await,
-            (_, Phase::Installed) => self.reboot(node).await,
-            (_, Phase::Rebooting) => self.find_reboot(node).await,
-            (_, Phase::Patching) => self.find_patch(node).await,
-            (_, Phase::MovingFollowers) => self.move_followers().await,
-            (_, Phase::SyncingManifests) => self.sync_manifests(node).await,
-            (StepKind::Talos, Phase::Pulling) => self.pull_installer(node).await,
-            (StepKind::Talos, Phase::Checking) => self.install(node).await,
-            (StepKind::Talos, Phase::Verifying) => self.verify_boot(node).await,
-            (_, Phase::Pulling) => self.pull_component(node).await,
-            (_, Phase::Checking) => self.patch(node).await,
-            (_, Phase::Verifying) => self.verify_component(node).await,
+            (Method::Install, Phase::Pulling) => self.pull_installer(node).await,
+            (Method::Install, Phase::Checking) => self.install(node).await,
+            (Method::Install, Phase::Installing) => self.find_install(node).await,
+            (Method::Install, Phase::Installed) => self.reboot(node).await,
+            (Method::Install, Phase::Rebooting) => self.find_reboot(node).await,
+            (Method::Install, Phase::Verifying) => self.verify_boot(node).await,
+            (Method::Patch(component), Phase::Pulling) => self.pull_component(node, component).await,
+            (Method::Patch(component), Phase::Checking) => self.patch(node, component).await,
+            (Method::Patch(component), Phase::Patching) => self.find_patch(node, component).await,
+            (Method::Patch(component), Phase::Verifying) => self.verify_component(node, component).await,
+            (Method::Patch(_), Phase::MovingFollowers) => self.move_followers().await,
+            (Method::Patch(_), Phase::SyncingManifests) => self.sync_manifests(node).await,
+            (Method::Install, Phase::Patching | Phase::MovingFollowers | Phase::SyncingManifests)
+            | (Method::Patch(_), Phase::Installing | Phase::Installed | Phase::Rebooting) => Err(self.damaged()),
         };
-        if let Err(Interrupt::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = look {
+        if let Err(Interrupt::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = tick {
             self.allow_calling_off().await?;
         }
-        look
+        tick
     }
 
     async fn close(&mut self, outcome: &Outcome) -> Result<(), CloseError> {
@@ -146,11 +151,11 @@ impl StepRunner<'_> {
         }
         if !matches!(outcome, Outcome::Done) {
             self.save().await?;
-            if matches!(outcome, Outcome::Failed(failure) if self.leaves_doubt(failure)) {
+            if matches!(outcome, Outcome::Failed(failure) if self.keeps_marks(failure)) {
                 return Ok(());
             }
             self.may_act().await;
         }
-        Ok(release(&*self.ports.kubernetes, &self.flight.node).await?)
+        Ok(release(&*self.ports.kubernetes, &self.step.node).await?)
     }
 }

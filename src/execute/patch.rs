@@ -4,29 +4,25 @@
 
 use chrono::TimeDelta;
 
-use super::component::version_of;
+use super::Component;
 use super::config::{self, Patch};
-use super::step::{GRACE, Interrupt, StepRunner, Tick};
-use super::{Component, NodeState};
+use super::interrupt::{Interrupt, Tick};
+use super::pull::installer;
+use super::step::{GRACE, StepRunner};
 use crate::api::time::Time;
-use crate::api::{Call, FailureReason, Phase, Progress, StepKind};
+use crate::api::{Call, FailureReason, Phase, Progress};
+use crate::permitted::{PatchableNode, PermittedNode};
 use crate::plan::Checkpoint;
 use crate::talos::{Error, MachineConfig};
 
 /// Talos has no compare-and-swap, so a config is read again if the Lease kept us waiting for longer than this.
 const CONFIG_LIFE: TimeDelta = TimeDelta::seconds(1);
-/// A component may well be restarted once or twice while what it needs comes up.
-const CRASH_LOOP: u64 = 5;
 
 impl StepRunner<'_> {
-    fn component(&self) -> Component {
-        if self.flight.kind == StepKind::Kubelet { Component::Kubelet } else { Component::ApiServer }
-    }
-
-    pub async fn pull_component(&mut self, node: &NodeState) -> Tick {
-        let patches = !self.flight.followers_only && self.pull_image_of(node, self.component()).await?;
+    pub async fn pull_component(&mut self, node: &PermittedNode<'_>, component: Component) -> Tick {
+        let patches = !self.step.followers_only && self.pull_image_of(node, component).await?;
         if patches || self.permit.grant().moves_followers {
-            self.pull_way().await?;
+            self.pull_plan_images().await?;
             // Pulling may have taken long.
             self.settled_config(node).await?;
             return self.begin_drain().await;
@@ -37,30 +33,30 @@ impl StepRunner<'_> {
     }
 
     /// Whether the config needs a patch. Whatever stands against one shows here, before the node is touched.
-    pub async fn pull_image_of(&mut self, node: &NodeState, component: Component) -> Tick<bool> {
+    pub async fn pull_image_of(&mut self, node: &PatchableNode<'_>, component: Component) -> Tick<bool> {
         let patch = self.prepare(node, component).await?;
         // kube-proxy's pods pull for themselves, and there may be none.
         let pull = (node.name.clone(), patch.image.clone());
-        if patch.config.is_some() && component != Component::Proxy && !self.memory.pulled.contains(&pull) {
+        if patch.config.is_some() && component != Component::Proxy && !self.cache.pulled.contains(&pull) {
             self.pull(node, component.store(), &patch.image).await?;
         }
         Ok(patch.config.is_some())
     }
 
-    pub async fn patch(&mut self, node: &NodeState) -> Tick {
+    pub async fn patch(&mut self, node: &PermittedNode<'_>, component: Component) -> Tick {
         self.keep_drained(node).await?;
         let checked_at = self.pass(Checkpoint::BeforeInstall).await?;
-        if !self.flight.followers_only {
+        if !self.step.followers_only {
             self.settled_config(node).await?;
             self.require_drained(node).await?;
             let intent = Progress { phase: Phase::Patching, call: Call::Intended, ..self.progress.clone() };
             let before = self.intend(intent, checked_at).await?;
-            match self.set_image(node, self.component(), checked_at).await {
+            match self.set_image(node, component, checked_at).await {
                 Ok(true) => self.progress.call = Call::Confirmed,
                 Ok(false) => return Ok(()),
-                Err(snag) => {
+                Err(interrupt) => {
                     self.take_back(before);
-                    return Err(snag);
+                    return Err(interrupt);
                 }
             }
         }
@@ -69,42 +65,42 @@ impl StepRunner<'_> {
     }
 
     /// The intent is in the journal, and no reply is.
-    pub async fn find_patch(&mut self, node: &NodeState) -> Tick {
-        if self.prepare(node, self.component()).await?.config.is_some() {
+    pub async fn find_patch(&mut self, node: &PermittedNode<'_>, component: Component) -> Tick {
+        if self.prepare(node, component).await?.config.is_some() {
             self.after(GRACE, "a sign of the patch that was sent")?;
-            return self.patch(node).await;
+            return self.patch(node, component).await;
         }
         self.progress.call = Call::Confirmed;
         self.enter(Phase::Verifying);
         Ok(())
     }
 
-    async fn prepare(&mut self, node: &NodeState, component: Component) -> Tick<Patch> {
+    async fn prepare(&mut self, node: &PatchableNode<'_>, component: Component) -> Tick<Patch> {
         let (running, mirror) = (self.settled_config(node).await?, self.procedure.image_repository.as_deref());
-        let patch = config::set_version(&running, component, mirror, &self.flight.to);
-        patch.map_err(|cause| cause.snag(component.name(), node))
+        let patch = config::set_version(&running, component, mirror, node.version());
+        patch.map_err(|cause| cause.interrupt(component.name(), node))
     }
 
     /// Writes a Talos step's image into the machine config, so that whatever chose it can be removed.
-    pub async fn record_installer(&mut self, node: &NodeState) -> Tick {
+    pub async fn record_installer(&mut self, node: &PermittedNode<'_>) -> Tick {
         const NAME: &str = "the installer";
-        let patch = config::set_installer(&self.settled_config(node).await?, &self.installer()?);
-        let Some(config) = patch.map_err(|cause| cause.snag(NAME, node))?.config else { return Ok(()) };
+        let patch = config::set_installer(&self.settled_config(node).await?, installer(node)?);
+        let Some(config) = patch.map_err(|cause| cause.interrupt(NAME, node))?.config else { return Ok(()) };
         let sign = "a sign of the patch that names the installer";
-        if self.memory.patch_unanswered {
+        if self.cache.patch_unanswered {
             self.after(GRACE, sign)?;
-            self.memory.patch_unanswered = false;
+            self.cache.patch_unanswered = false;
         }
         if self.send_config(node, &config, NAME, self.now()).await? {
             return Ok(());
         }
-        self.memory.patch_unanswered = true;
+        self.cache.patch_unanswered = true;
         self.forget_wait();
         Err(Interrupt::wait(sign))
     }
 
     /// `false`: it may or may not have taken. An error means that it has not.
-    pub async fn set_image(&mut self, node: &NodeState, component: Component, checked_at: Time) -> Tick<bool> {
+    pub async fn set_image(&mut self, node: &PatchableNode<'_>, component: Component, checked_at: Time) -> Tick<bool> {
         let Some(config) = self.prepare(node, component).await?.config else { return Ok(true) };
         self.send_config(node, &config, component.name(), checked_at).await
     }
@@ -112,7 +108,7 @@ impl StepRunner<'_> {
     /// The config has just been read, and has the new image of `what`.
     async fn send_config(
         &mut self,
-        node: &NodeState,
+        node: &PatchableNode<'_>,
         config: &MachineConfig,
         what: &str,
         checked_at: Time,
@@ -123,7 +119,7 @@ impl StepRunner<'_> {
         if self.now() - read_at > CONFIG_LIFE {
             return Err(Interrupt::Paused("the machine config to be read again".into()));
         }
-        match self.ports.talos.apply_config(self.permit, node.talos()?, config).await {
+        match self.ports.talos.apply_config(node, config).await {
             Ok(()) => Ok(true),
             Err(Error::OutcomeUnknown(_)) => Ok(false),
             Err(Error::Refused(cause)) if cause.starts_with("FailedPrecondition") => Err(Interrupt::Wait(
@@ -135,60 +131,6 @@ impl StepRunner<'_> {
                 Err(Interrupt::Failed(FailureReason::ConfigRefused, what))
             }
             Err(error) => Err(error.into()),
-        }
-    }
-
-    pub async fn verify_component(&mut self, node: &NodeState) -> Tick {
-        if self.flight.kind == StepKind::Kubelet {
-            self.verify_kubelet(node).await?;
-            return Err(Interrupt::Done);
-        }
-        self.verify_static_pod(node, Component::ApiServer).await?;
-        self.verify_control_plane(node).await?;
-        // The next plan reads the mirror pod, and would take this step again.
-        let mirrors = self.ports.kubernetes.components(Some(&node.name)).await?;
-        let mirror = mirrors.iter().find(|pod| pod.name == Component::ApiServer.name());
-        if mirror.is_some_and(|pod| !pod.ready || pod.version.known() != Some(&self.flight.to)) {
-            return Err(Interrupt::Wait(
-                FailureReason::ComponentUnhealthy,
-                "kube-apiserver's mirror pod to follow".into(),
-            ));
-        }
-        if !self.permit.grant().moves_followers {
-            return Err(Interrupt::Done);
-        }
-        self.restart_timeout();
-        self.enter(Phase::MovingFollowers);
-        Ok(())
-    }
-
-    async fn verify_kubelet(&self, node: &NodeState) -> Tick {
-        let unhealthy = |what| Err(Interrupt::Wait(FailureReason::ComponentUnhealthy, what));
-        if !node.ready || node.kubelet.as_ref() != Some(&self.flight.to) {
-            return unhealthy(format!("the Node to be Ready with kubelet {}", self.flight.to));
-        }
-        match self.ports.talos.kubelet_is_healthy(node.talos()?).await? {
-            true => Ok(()),
-            false => unhealthy("the kubelet to be healthy".into()),
-        }
-    }
-
-    pub async fn verify_static_pod(&self, node: &NodeState, component: Component) -> Tick {
-        let (name, to) = (component.name(), &self.flight.to);
-        let pod = self.ports.talos.static_pod(node.talos()?, component).await?;
-        if pod.is_none() && component != Component::ApiServer {
-            return Ok(());
-        }
-        match pod.filter(|pod| pod.image.as_deref().and_then(version_of).as_ref() == Some(to)) {
-            Some(pod) if pod.ready => Ok(()),
-            Some(pod) if pod.crashes >= CRASH_LOOP => {
-                let what = format!("{name} {to}{} has crashed {} times", self.elsewhere(node), pod.crashes);
-                Err(Interrupt::Failed(FailureReason::ComponentUnhealthy, what))
-            }
-            _ => Err(Interrupt::Wait(
-                FailureReason::ComponentUnhealthy,
-                format!("{name} {to} on {} to be ready", node.name),
-            )),
         }
     }
 }

@@ -4,7 +4,8 @@
 use chrono::TimeDelta;
 
 use super::NodeState;
-use super::step::{Interrupt, StepRunner, Tick};
+use super::interrupt::{Interrupt, Tick};
+use super::step::StepRunner;
 use crate::api::{FailureReason, Phase};
 use crate::talos::{MachineConfig, Pending};
 
@@ -21,7 +22,7 @@ impl StepRunner<'_> {
             Pending::Nothing => Ok(config),
             Pending::TrialEnded { version } => {
                 let now = self.now();
-                let since = *self.memory.trials_ended.entry((name.clone(), version)).or_insert(now);
+                let since = *self.cache.trials_ended.entry((name.clone(), version)).or_insert(now);
                 match now - since > USUAL_TRIAL {
                     true => Ok(config),
                     // It ends by itself, and a shorter timeout must not fail the step.

@@ -8,8 +8,17 @@ use super::{Component, PulledPass};
 use crate::api::time::Time;
 use crate::api::{Progress, Version};
 use crate::collect;
-use crate::plan::{Checkpoint, Finding, Permit, WayImages};
+use crate::permitted::{
+    NodeState, PatchableNode, PermittedFollowers, PermittedNode, PermittedPod, Pod, StoredInstaller,
+};
+use crate::plan::{Checkpoint, Finding, Permit, PlanImages};
 use crate::talos::{AdminKubeconfig, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions};
+
+/// What all steps share.
+pub struct Clients {
+    pub kubernetes: Arc<dyn Kubernetes>,
+    pub talos: Arc<dyn Talos>,
+}
 
 #[derive(Clone)]
 pub struct Ports {
@@ -29,7 +38,7 @@ pub trait Host: Send + Sync {
     async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError>;
 
     /// What a permit from the journal lacks. `None` if the rest of the way cannot be planned at present.
-    async fn way_images(&self, permit: &Permit) -> Result<Option<WayImages>, HostError>;
+    async fn plan_images(&self, permit: &Permit) -> Result<Option<PlanImages>, HostError>;
 
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
@@ -69,7 +78,7 @@ pub trait Kubernetes: Send + Sync {
     async fn control_planes(&self) -> Result<Vec<NodeState>, KubeError>;
 
     /// Labels the node and, if asked, cordons it and marks the cordon as ours: in one write, to the revision seen.
-    async fn mark(&self, permit: &Permit, node: &NodeState, cordon: bool) -> Result<(), KubeError>;
+    async fn mark(&self, node: &PermittedNode<'_>, cordon: bool) -> Result<(), KubeError>;
 
     /// Removes the label, and the cordon if it is ours: in one write, to the revision seen.
     async fn unmark(&self, node: &NodeState) -> Result<(), KubeError>;
@@ -80,9 +89,9 @@ pub trait Kubernetes: Send + Sync {
     async fn pods(&self, node: &str) -> Result<Vec<Pod>, KubeError>;
 
     /// A pod that is gone already is no error. A refusal names the PodDisruptionBudget.
-    async fn evict(&self, permit: &Permit, pod: &Pod) -> Result<(), KubeError>;
+    async fn evict(&self, pod: &PermittedPod) -> Result<(), KubeError>;
 
-    async fn delete(&self, permit: &Permit, pod: &Pod) -> Result<(), KubeError>;
+    async fn delete(&self, pod: &PermittedPod) -> Result<(), KubeError>;
 
     /// The PersistentVolumes that are attached to the node, without those of the pods that stay.
     async fn attached_volumes(&self, node: &str, staying: &[Pod]) -> Result<Vec<String>, KubeError>;
@@ -98,7 +107,7 @@ pub trait Objects: Send + Sync {
 
     /// Server-side apply, as Talos's own field manager. What the manifest no longer has is removed, however Talos or
     /// talosctl wrote it. No error quotes the manifest.
-    async fn apply(&self, permit: &Permit, manifest: &Value) -> Result<(), KubeError>;
+    async fn apply(&self, permit: PermittedFollowers<'_>, manifest: &Value) -> Result<(), KubeError>;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -112,45 +121,12 @@ pub enum KubeError {
     Refused(String),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct NodeState {
-    pub name: String,
-    pub revision: String,
-    /// Where Talos answers.
-    pub address: Option<String>,
-    pub control_plane: bool,
-    pub ready: bool,
-    pub boot_id: String,
-    pub kubelet: Option<Version>,
-    pub cordoned: bool,
-    /// It has the annotation that says that the cordon is ours.
-    pub our_cordon: bool,
-    /// It has the label of a node with a step in flight.
-    pub labelled: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pod {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    /// The uid of its controller.
-    pub owner: Option<String>,
-    /// A drain leaves it alone: a mirror pod, a DaemonSet's, a finished one, or our own.
-    pub stays: bool,
-    pub terminating: bool,
-    /// The scheduler may put it on a cordoned node.
-    pub tolerates_cordon: bool,
-    /// The names of its PersistentVolumeClaims.
-    pub claims: Vec<String>,
-}
-
 /// `node` is an address. What an error says of a changing call is in [`Error`].
 #[tonic::async_trait]
 pub trait Talos: Send + Sync {
     async fn machine(&self, node: &str) -> Result<Machine, Error>;
 
-    async fn etcd(&self, node: &str) -> Result<EtcdMember, Error>;
+    async fn etcd(&self, node: &str) -> Result<EtcdRole, Error>;
 
     /// `None` if Talos is not configured to run it.
     async fn static_pod(&self, node: &str, component: Component) -> Result<Option<StaticPod>, Error>;
@@ -168,22 +144,23 @@ pub trait Talos: Send + Sync {
     async fn admin_kubeconfig(&self, node: &str) -> Result<AdminKubeconfig, Error>;
 
     /// Whether an installer that `install` started is still at work.
-    async fn is_installing(&self, permit: &Permit, node: &str) -> Result<bool, Error>;
+    async fn is_installing(&self, node: &PermittedNode<'_>) -> Result<bool, Error>;
 
-    /// Gives the name under which the node stores the image.
+    /// Gives the name under which the node stores the image. It only fills a cache, and is also made ahead for later
+    /// steps, so it is the one call whose node and image the permit does not fix.
     async fn pull(&self, permit: &Permit, node: &str, store: ImageStore, image: &str) -> Result<String, Error>;
 
-    async fn forfeit_etcd_leadership(&self, permit: &Permit, node: &str) -> Result<(), Error>;
+    async fn forfeit_etcd_leadership(&self, node: &PermittedNode<'_>) -> Result<(), Error>;
 
     /// `MachineService.Upgrade`: Talos acknowledges, and then installs and reboots by itself.
-    async fn upgrade(&self, permit: &Permit, node: &str, image: &str, options: UpgradeOptions) -> Result<(), Error>;
+    async fn upgrade(&self, node: &PermittedNode<'_>, options: UpgradeOptions) -> Result<(), Error>;
 
     /// `LifecycleService.Upgrade`: returns when the other boot slot is written, and does not reboot.
-    async fn install(&self, permit: &Permit, node: &str, image: &str) -> Result<(), Error>;
+    async fn install(&self, node: &PermittedNode<'_>, image: &StoredInstaller) -> Result<(), Error>;
 
-    async fn reboot(&self, permit: &Permit, node: &str, mode: RebootMode) -> Result<(), Error>;
+    async fn reboot(&self, node: &PermittedNode<'_>, mode: RebootMode) -> Result<(), Error>;
 
-    async fn apply_config(&self, permit: &Permit, node: &str, config: &MachineConfig) -> Result<(), Error>;
+    async fn apply_config(&self, node: &PatchableNode<'_>, config: &MachineConfig) -> Result<(), Error>;
 
     /// One for all the steps of this process.
     fn pulled_pass(&self) -> &PulledPass;
@@ -199,7 +176,7 @@ pub struct Machine {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct EtcdMember {
+pub struct EtcdRole {
     pub healthy_voter: bool,
     /// It leads, and is not the only member.
     pub leads_others: bool,

@@ -4,43 +4,29 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::Mutex;
 
-use super::install::has_lifecycle_api;
-use super::manifests::has_proxy;
-use super::step::{Interrupt, StepRunner, Tick};
+use super::component::has_proxy;
+use super::interrupt::{Interrupt, Tick};
+use super::machine::has_lifecycle_api;
+use super::step::StepRunner;
 use super::{Component, NodeState, config};
-use crate::api::{FailureReason, OpenPass, Version};
-use crate::plan::{Checkpoint, Image, WayImages};
+use crate::api::{FailureReason, Version};
+use crate::permitted::{PermittedNode, StoredInstaller};
+use crate::plan::{Checkpoint, Image, PlanImages};
 use crate::talos::{Error, ImageStore};
 
 const PULLS_AT_ONCE: usize = 16;
 /// What is left by then is pulled by each node's own step, which is still before its cordon.
 const LONGEST_PASS_PULL: Duration = Duration::from_secs(600);
 
-/// What this process has pulled in advance. Steps that start together wait for the one that pulls.
-#[derive(Default)]
-pub struct PulledPass {
-    /// The last pass whose nodes have their installers.
-    pass: Mutex<Option<OpenPass>>,
-    way: Mutex<Found>,
-}
-
-/// What some node has pulled.
-#[derive(Default)]
-struct Found {
-    images: BTreeSet<Image>,
-    names: BTreeSet<String>,
-}
-
 impl StepRunner<'_> {
-    pub async fn pull_installer(&mut self, node: &NodeState) -> Tick {
+    pub async fn pull_installer(&mut self, node: &PermittedNode<'_>) -> Tick {
         let Some(machine) = self.untouched_machine(node).await? else { return Ok(()) };
         self.require_safe_to_install(node, &machine).await?;
         if self.procedure.pre_pull {
             self.stored_installer(node).await?;
         }
-        self.pull_way().await?;
+        self.pull_plan_images().await?;
         if self.procedure.pre_pull {
             self.pull_pass().await?;
         }
@@ -49,20 +35,15 @@ impl StepRunner<'_> {
         self.begin_drain().await
     }
 
-    pub fn installer(&self) -> Tick<String> {
-        let unknown = || Interrupt::Failed(FailureReason::PullFailed, "its installer image is not known".into());
-        self.permit.grant().image.clone().ok_or_else(unknown)
-    }
-
-    pub async fn stored_installer(&mut self, node: &NodeState) -> Tick<String> {
-        if let Some(name) = &self.memory.installer {
+    pub async fn stored_installer(&mut self, node: &PermittedNode<'_>) -> Tick<StoredInstaller> {
+        if let Some(name) = &self.cache.installer {
             return Ok(name.clone());
         }
         // `MachineService.Upgrade` looks in Talos's own containerd. Up to 1.12 no call fills that, so it downloads again.
-        let for_old_call = has_lifecycle_api(&self.flight.from) && !self.uses_lifecycle_api();
+        let for_old_call = has_lifecycle_api(&self.step.from) && !self.uses_lifecycle_api();
         let store = if for_old_call { ImageStore::Talos } else { ImageStore::System };
-        let name = self.pull(node, store, &self.installer()?).await?;
-        Ok(self.memory.installer.insert(name).clone())
+        let name = node.pull_installer(|image| self.pull(node, store, image)).await?.ok_or_else(unknown_installer)?;
+        Ok(self.cache.installer.insert(name).clone())
     }
 
     /// Only an image that is not found fails at once.
@@ -79,17 +60,17 @@ impl StepRunner<'_> {
             }
             Err(error) => return Err(error.into()),
         };
-        self.memory.pulled.insert((node.name.clone(), image.to_owned()));
+        self.cache.pulled.insert((node.name.clone(), image.to_owned()));
         Ok(name)
     }
 
     /// Pulls every image that the rest of the plan needs to one node, so that the run does not stop half way for one
     /// that is not published yet.
-    pub async fn pull_way(&mut self) -> Tick {
-        let way = self.way_images().await?;
+    pub async fn pull_plan_images(&mut self) -> Tick {
+        let way = self.plan_images().await?;
         let ports = self.ports;
         let mut found = ports.talos.pulled_pass().way.lock().await;
-        found.names.extend(self.memory.pulled.iter().map(|(_, name)| name.clone()));
+        found.names.extend(self.cache.pulled.iter().map(|(_, name)| name.clone()));
         for (image, nodes) in way.iter() {
             if !found.images.contains(image) && self.pull_to_any(nodes, image, &mut found.names).await? {
                 found.images.insert(image.clone());
@@ -98,12 +79,12 @@ impl StepRunner<'_> {
         Ok(())
     }
 
-    async fn way_images(&mut self) -> Tick<WayImages> {
-        if let Some(way) = self.permit.grant().way_images.as_ref().or(self.memory.way_images.as_ref()) {
+    async fn plan_images(&mut self) -> Tick<PlanImages> {
+        if let Some(way) = self.permit.grant().plan_images.as_ref().or(self.cache.plan_images.as_ref()) {
             return Ok(way.clone());
         }
-        match self.ports.host.way_images(self.permit).await? {
-            Some(way) => Ok(self.memory.way_images.insert(way).clone()),
+        match self.ports.host.plan_images(self.permit).await? {
+            Some(way) => Ok(self.cache.plan_images.insert(way).clone()),
             None => {
                 self.pass(Checkpoint::BeforeCordon).await.and(Err(Interrupt::wait("a plan for the rest of the way")))
             }
@@ -119,7 +100,7 @@ impl StepRunner<'_> {
                 Ok(()) => return Ok(true),
                 Err(hiccup @ Interrupt::Wait(FailureReason::PullFailed, _)) => outcome = Err(hiccup),
                 Err(Interrupt::Wait(..)) => {}
-                Err(snag) => return Err(snag),
+                Err(interrupt) => return Err(interrupt),
             }
         }
         outcome
@@ -159,7 +140,7 @@ impl StepRunner<'_> {
         let (config, _) = self.ports.talos.config(node.talos()?).await?;
         let name = |&component: &Component| {
             let patch = config::set_version(&config, component, mirror.as_deref(), version);
-            Ok((component.store(), patch.map_err(|cause| cause.snag(component.name(), node))?.image))
+            Ok((component.store(), patch.map_err(|cause| cause.interrupt(component.name(), node))?.image))
         };
         components.iter().map(name).collect()
     }
@@ -170,8 +151,7 @@ impl StepRunner<'_> {
         if grant.pass_images.is_empty() || pulled.as_ref() == Some(&grant.pass) {
             return Ok(());
         }
-        let others =
-            grant.pass_images.iter().filter(|it| it.0 != self.flight.node && !self.memory.pulled.contains(*it));
+        let others = grant.pass_images.iter().filter(|it| it.0 != self.step.node && !self.cache.pulled.contains(*it));
         let pulls: Vec<_> = others.map(|(node, image)| self.pull_ahead(node, image)).collect();
         let all = stream::iter(pulls).buffer_unordered(PULLS_AT_ONCE).try_collect::<()>();
         match tokio::time::timeout(LONGEST_PASS_PULL, all).await {
@@ -200,4 +180,12 @@ pub fn not_found(node: &str, image: &str, cause: &str) -> Interrupt {
 
 pub fn not_yet_pulled(node: &str, image: &str, cause: &str) -> Interrupt {
     Interrupt::Wait(FailureReason::PullFailed, format!("{image} to be pulled to {node} ({cause})"))
+}
+
+pub fn installer<'a>(node: &PermittedNode<'a>) -> Tick<&'a str> {
+    node.installer().ok_or_else(unknown_installer)
+}
+
+fn unknown_installer() -> Interrupt {
+    Interrupt::Failed(FailureReason::PullFailed, "its installer image is not known".into())
 }

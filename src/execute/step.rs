@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 
-use super::drain::Drain;
-use super::{Check, HostError, KubeError, NodeState, Ports};
+use super::cache::StepCache;
+use super::interrupt::{Interrupt, Tick};
+use super::{Check, HostError, Ports};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase, Procedure, Progress, StepInFlight, Version};
-use crate::plan::{Checkpoint, Finding, Permit, WayImages};
+use crate::api::{Phase, Procedure, Progress, StepInFlight};
+use crate::plan::{Checkpoint, Permit};
 use crate::talos;
 
 /// How long a request that was on its way when we lost sight of it is given to arrive.
@@ -17,80 +18,14 @@ pub const GRACE: TimeDelta = TimeDelta::seconds(2);
 pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
 /// How often a step that waits for a person or a registry asks whether it may still go on. Asking makes a plan.
 const ASK_WHILE_HELD_EVERY: TimeDelta = TimeDelta::seconds(5);
-const SILENCE: &str = "Talos to answer";
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 
-/// `Ok`: look again at once.
-pub type Tick<T = ()> = Result<T, Interrupt>;
-
-/// Why a look went no further. The text of a wait continues "waiting for".
-pub enum Interrupt {
-    /// With the reason for failing, should the timeout pass.
-    Wait(FailureReason, String),
-    /// A wait for what we need ourselves, which does not use up the timeout.
-    Paused(String),
-    Failed(FailureReason, String),
-    Withdrawn(Vec<Finding>),
-    Done,
-}
-
-impl Interrupt {
-    pub fn wait(what: impl Into<String>) -> Self {
-        Self::Wait(FailureReason::TimedOut, what.into())
-    }
-
-    /// A message is about the step's own node, unless it names another.
-    pub fn on(self, node: &NodeState) -> Self {
-        match self {
-            Self::Wait(reason, what) => {
-                Self::Wait(reason, what.replacen(SILENCE, &format!("Talos on {} to answer", node.name), 1))
-            }
-            other => other,
-        }
-    }
-}
-
-impl From<HostError> for Interrupt {
-    fn from(error: HostError) -> Self {
-        Self::Paused(error.to_string())
-    }
-}
-
-impl From<KubeError> for Interrupt {
-    fn from(error: KubeError) -> Self {
-        match error {
-            KubeError::Away(cause) => Self::Paused(format!("the API server ({cause})")),
-            other => Self::wait(format!("the API server to accept a request ({other})")),
-        }
-    }
-}
-
-impl From<talos::Error> for Interrupt {
-    fn from(error: talos::Error) -> Self {
-        let is_our_credential = match &error {
-            talos::Error::Config(_) | talos::Error::PermissionDenied(_) => true,
-            talos::Error::Tls(cause) => cause.contains("client certificate"),
-            _ => false,
-        };
-        match is_our_credential {
-            true => Self::Paused(format!("a Talos credential that works ({error})")),
-            false => Self::wait(format!("{SILENCE} ({error})")),
-        }
-    }
-}
-
-impl NodeState {
-    pub(super) fn talos(&self) -> Tick<&str> {
-        self.address.as_deref().ok_or_else(|| Interrupt::wait(format!("{} to report an address", self.name)))
-    }
-}
-
 pub struct StepRunner<'a> {
     pub permit: &'a Permit,
-    pub flight: &'a StepInFlight,
+    pub step: &'a StepInFlight,
     pub procedure: &'a Procedure,
     pub ports: &'a Ports,
     pub progress: Progress,
@@ -99,47 +34,16 @@ pub struct StepRunner<'a> {
     saved_at: Time,
     spent: TimeDelta,
     counted_until: Time,
-    /// All that the present look reads is at least this new.
-    pub look_began: Time,
-    /// What the last look waited for, and since when.
+    /// All that the present tick reads is at least this new.
+    pub tick_began: Time,
+    /// What the last tick waited for, and since when.
     waiting: Option<(String, Time)>,
     /// How long the next wait lasts, after a call that was not carried out, and how many such calls this phase has had.
     backoff: Option<Duration>,
     calls_taken_back: u32,
-    /// The end may be near and no watch would show it, so looks are frequent.
-    pub eager: bool,
-    pub memory: Memory,
-}
-
-/// Saves work between looks. Losing it is harmless.
-#[derive(Default)]
-pub struct Memory {
-    pub drain: Drain,
-    /// When the check before the cordon passed, until it is used.
-    pub may_mark_at: Option<Time>,
-    /// The node's marks are known to follow that check.
-    pub marked: bool,
-    /// When the drain was last allowed to go on.
-    pub drain_checked_at: Option<Time>,
-    /// The name under which the node stores the installer.
-    pub installer: Option<String>,
-    /// Nodes and their components' images. Pulled at every look, one would take the blame for another wait's timeout.
-    pub pulled: std::collections::BTreeSet<(String, String)>,
-    /// Those that a permit from the journal lacks.
-    pub way_images: Option<WayImages>,
-    /// When a node's machine config was first seen at the version that a trial has left it at.
-    pub trials_ended: std::collections::BTreeMap<(String, u64), Time>,
-    /// When a step that waits for a person or a registry began to, or last asked whether it may go on.
-    pub held_at: Option<Time>,
-    /// The node has been seen under a new boot id.
-    pub rebooted: bool,
-    /// The default boot entry, when it was last read. `None`: the node did not show it.
-    pub default_entry: Option<Version>,
-    /// The followers that have been seen at the new version, or the manifests that have been applied.
-    pub finished: std::collections::BTreeSet<String>,
-    /// A patch that has no intent in the journal may still be on its way.
-    pub patch_unanswered: bool,
-    pub updated_proxies: u64,
+    /// The end may be near and no watch would show it, so ticks are frequent.
+    pub polls_fast: bool,
+    pub cache: StepCache,
 }
 
 impl<'a> StepRunner<'a> {
@@ -147,24 +51,24 @@ impl<'a> StepRunner<'a> {
         let now = ports.host.now();
         Self {
             permit,
-            flight: &permit.grant().step,
+            step: &permit.grant().step,
             procedure,
             ports,
             saved: Some(progress.clone()),
             saved_at: now,
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
             counted_until: now,
-            look_began: now,
-            memory: Memory { patch_unanswered: progress.phase == Phase::MovingFollowers, ..Memory::default() },
+            tick_began: now,
+            cache: StepCache { patch_unanswered: progress.phase == Phase::MovingFollowers, ..StepCache::default() },
             progress,
             waiting: None,
             backoff: None,
             calls_taken_back: 0,
-            eager: false,
+            polls_fast: false,
         }
     }
 
-    /// The next look saves it before it does anything else.
+    /// The next tick saves it before it does anything else.
     pub fn enter(&mut self, phase: Phase) {
         self.progress.phase = phase;
         self.progress.waiting_for = None;
@@ -203,9 +107,9 @@ impl<'a> StepRunner<'a> {
         }
         match result {
             Ok(()) => Ok(before),
-            Err(snag) => {
+            Err(interrupt) => {
                 self.progress = before;
-                Err(snag)
+                Err(interrupt)
             }
         }
     }
@@ -227,10 +131,6 @@ impl<'a> StepRunner<'a> {
     }
 
     pub async fn check(&self, checkpoint: Checkpoint) -> Tick<Check> {
-        #[cfg(test)]
-        if super::Safeguard::Check(checkpoint).is_removed() {
-            return Ok(Check { findings: Vec::new(), at: self.now() });
-        }
         Ok(self.ports.host.recheck(self.permit, checkpoint).await?)
     }
 
@@ -244,9 +144,9 @@ impl<'a> StepRunner<'a> {
     pub async fn allow_calling_off(&mut self) -> Tick {
         let now = self.now();
         if self.progress.phase <= Phase::Checking
-            && now - *self.memory.held_at.get_or_insert(self.flight.started_at) >= ASK_WHILE_HELD_EVERY
+            && now - *self.cache.held_at.get_or_insert(self.step.started_at) >= ASK_WHILE_HELD_EVERY
         {
-            self.memory.held_at = Some(self.pass(Checkpoint::DuringDrain).await?);
+            self.cache.held_at = Some(self.pass(Checkpoint::DuringDrain).await?);
         }
         Ok(())
     }
@@ -288,10 +188,10 @@ impl<'a> StepRunner<'a> {
         tokio::time::timeout(left, call).await.map_err(late)?
     }
 
-    /// Waits until every look has come here for so long. Time that passes within a look proves nothing.
+    /// Waits until every tick has come here for so long. Time that passes within a tick proves nothing.
     pub fn after(&self, time: TimeDelta, what: &str) -> Tick {
         match &self.waiting {
-            Some((waited_for, since)) if waited_for == what && self.look_began - *since >= time => Ok(()),
+            Some((waited_for, since)) if waited_for == what && self.tick_began - *since >= time => Ok(()),
             _ => Err(Interrupt::wait(what)),
         }
     }
@@ -304,7 +204,7 @@ impl<'a> StepRunner<'a> {
     pub async fn wait(&mut self, what: String) {
         if let Some(backoff) = self.backoff.take() {
             self.progress.waiting_for = Some(what);
-            // A successor must not find the intent. If this fails, the next look saves it.
+            // A successor must not find the intent. If this fails, the next tick saves it.
             self.save().await.ok();
             return tokio::time::sleep(backoff).await;
         }
@@ -321,7 +221,7 @@ impl<'a> StepRunner<'a> {
             self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
         }
         self.waiting = Some((what, since));
-        let longest = if self.eager { LONGEST_EAGER_SLEEP } else { LONGEST_SLEEP };
+        let longest = if self.polls_fast { LONGEST_EAGER_SLEEP } else { LONGEST_SLEEP };
         let sleep = ((now - since) / 4).to_std().unwrap_or_default().clamp(SHORTEST_SLEEP, longest);
         tokio::select! {
             biased;
@@ -331,7 +231,7 @@ impl<'a> StepRunner<'a> {
     }
 
     pub async fn pause(&mut self, what: String) {
-        self.eager = false;
+        self.polls_fast = false;
         self.wait(what).await;
         self.counted_until = self.now();
     }

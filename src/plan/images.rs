@@ -11,7 +11,7 @@ use crate::policy::Program;
 const NODES_PER_IMAGE: usize = 3;
 
 /// Each with the first few nodes that will need it.
-pub type WayImages = Arc<[(Image, Vec<String>)]>;
+pub type PlanImages = Arc<[(Image, Vec<String>)]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Image {
@@ -30,7 +30,7 @@ pub enum Image {
 }
 
 /// Of the steps in flight and those to come. Installers are left out where the upgrade turns `prePull` off.
-pub fn way_images(program: &Program, facts: &ClusterFacts, plan: &Plan) -> WayImages {
+pub fn plan_images(program: &Program, facts: &ClusterFacts, plan: &Plan) -> PlanImages {
     let control_planes: BTreeSet<_> =
         facts.nodes.iter().filter(|it| it.is_control_plane()).map(|it| &it.name).collect();
     let in_flight = plan.in_flight.iter().map(|step| (step.kind, &step.node, &*step.upgrade, &step.to, None));

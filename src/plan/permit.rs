@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
-use super::WayImages;
+use super::PlanImages;
 use crate::api::{OpenPass, StepInFlight, Version};
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub struct Grant {
     /// The nodes of the pass that are yet to start, and the images that may be pulled to them in advance.
     pub pass_images: Arc<[(String, String)]>,
     /// What the whole of the plan needs. The journal does not keep them.
-    pub way_images: Option<WayImages>,
+    pub plan_images: Option<PlanImages>,
     /// How long its stage soaks.
     pub soak: Option<TimeDelta>,
     /// The budgets that go on counting the node after the step, and for how long.
@@ -46,8 +46,8 @@ impl Permit {
         Self { grant }
     }
 
-    pub(super) fn set_way_images(&mut self, images: WayImages) {
-        self.grant.way_images = Some(images);
+    pub(super) fn set_plan_images(&mut self, images: PlanImages) {
+        self.grant.plan_images = Some(images);
     }
 
     /// The permit of a step that the journal holds, to carry it on after a restart.

@@ -74,8 +74,8 @@ pub(super) fn run(
         traces,
     };
     if !permits.is_empty() {
-        let images = super::way_images(program, facts, &plan);
-        permits.iter_mut().for_each(|permit| permit.set_way_images(images.clone()));
+        let images = super::plan_images(program, facts, &plan);
+        permits.iter_mut().for_each(|permit| permit.set_plan_images(images.clone()));
     }
     (plan, permits)
 }

@@ -8,11 +8,13 @@ use tonic::{Code, Status};
 use super::client::Route;
 use super::error::{known_cause, with_causes};
 use super::proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace, Empty};
+use super::proto::machine as wire;
 use super::proto::machine::image_service_client::ImageServiceClient;
 use super::proto::machine::lifecycle_service_client::LifecycleServiceClient;
-use super::proto::machine::{self as wire, install_progress, pull_response};
+use super::proto::machine::{install_progress, pull_response};
 use super::{Client, Error, MachineConfig};
 use crate::api::Minor;
+use crate::permitted::{NodeState, PatchableNode, PermittedNode, StoredInstaller};
 use crate::plan::Permit;
 
 /// What `LifecycleService.Upgrade` reports as Internal when it has not started the installer.
@@ -54,9 +56,9 @@ pub struct UpgradeOptions {
 
 impl Client {
     /// Returns the new leader's name, which is empty if the node did not lead.
-    pub async fn forfeit_etcd_leadership(&self, _: &Permit, node: &str) -> Result<String, Error> {
+    pub async fn forfeit_etcd_leadership(&self, node: &PermittedNode<'_>) -> Result<String, Error> {
         let call = |to: Route| async move { to.machine().etcd_forfeit_leadership(to.request(Empty {})).await };
-        let reply = self.send_once(node, self.limits().change, call).await?;
+        let reply = self.send_once(address(node)?, self.limits().change, call).await?;
         Ok(reply.into_inner().messages.into_iter().map(|reply| reply.member).collect())
     }
 
@@ -84,29 +86,23 @@ impl Client {
 
     /// `MachineService.Upgrade`. `Ok` only says that Talos has acknowledged it: it then drains, installs and reboots,
     /// or drops the request if it is busy.
-    pub async fn upgrade_legacy(
-        &self,
-        permit: &Permit,
-        node: &str,
-        image: &str,
-        options: UpgradeOptions,
-    ) -> Result<(), Error> {
+    pub async fn upgrade_legacy(&self, node: &PermittedNode<'_>, options: UpgradeOptions) -> Result<(), Error> {
         let request = wire::UpgradeRequest {
-            image: image.into(),
+            image: node.installer().ok_or_else(|| Error::Refused("the permit names no installer".into()))?.into(),
             // Without it, Talos before 1.8 erases the node's data. Later it is kept, and the flag may skip the etcd check.
-            preserve: permit.grant().step.from.line() < Minor { major: 1, minor: 8 },
+            preserve: node.version_before().line() < Minor { major: 1, minor: 8 },
             stage: options.stage,
             force: options.force,
             reboot_mode: options.reboot_mode.number(),
         };
         let call = |to: Route| async move { to.machine().upgrade(to.request(request)).await };
-        self.send_once(node, self.limits().install, call).await.map(drop).map_err(of_own_pull)
+        self.send_once(address(node)?, self.limits().install, call).await.map(drop).map_err(of_own_pull)
     }
 
     /// `LifecycleService.Upgrade`, from Talos 1.13: writes an image that was pulled into the system store to the other
     /// boot slot. It does not reboot. `Ok` means that the installer exited with code 0.
-    pub async fn install(&self, _: &Permit, node: &str, image: &str) -> Result<(), Error> {
-        let source = wire::install_request::Source { image_name: image.into() };
+    pub async fn install(&self, node: &PermittedNode<'_>, image: &StoredInstaller) -> Result<(), Error> {
+        let source = wire::install_request::Source { image_name: image.name().into() };
         let request = wire::InstallRequest { containerd: Some(ImageStore::System.instance()), source: Some(source) };
         let call = |to: Route| async move {
             let mut client = LifecycleServiceClient::new(to.channel.clone());
@@ -125,7 +121,7 @@ impl Client {
                 }
             }
         };
-        match self.send_once(node, self.limits().install, call).await? {
+        match self.send_once(address(node)?, self.limits().install, call).await? {
             (0, _) => Ok(()),
             // The installer validates the machine config, and may quote it.
             (code, output) => Err(Error::InstallerFailed { code, cause: known_cause(&output) }),
@@ -133,14 +129,14 @@ impl Client {
     }
 
     /// Talos neither drains nor checks etcd first.
-    pub async fn reboot(&self, _: &Permit, node: &str, mode: RebootMode) -> Result<(), Error> {
+    pub async fn reboot(&self, node: &PermittedNode<'_>, mode: RebootMode) -> Result<(), Error> {
         let request = wire::RebootRequest { mode: mode.number() };
         let call = |to: Route| async move { to.machine().reboot(to.request(request)).await };
-        self.send_once(node, self.limits().change, call).await.map(drop)
+        self.send_once(address(node)?, self.limits().change, call).await.map(drop)
     }
 
     /// Replaces the whole machine config, never with a reboot. The last writer wins.
-    pub async fn apply_config(&self, _: &Permit, node: &str, config: &MachineConfig) -> Result<(), Error> {
+    pub async fn apply_config(&self, node: &PatchableNode<'_>, config: &MachineConfig) -> Result<(), Error> {
         let request = wire::ApplyConfigurationRequest {
             data: config.expose().into(),
             mode: wire::ApplyMode::NoReboot.into(),
@@ -149,7 +145,7 @@ impl Client {
         };
         let call =
             |to: Route| async move { to.machine().apply_configuration(to.request(request)).await.map_err(redacted) };
-        self.send_once(node, self.limits().change, call).await.map(drop)
+        self.send_once(address(node)?, self.limits().change, call).await.map(drop)
     }
 
     async fn send_once<T, F>(&self, node: &str, limit: Duration, call: impl FnOnce(Route) -> F) -> Result<T, Error>
@@ -195,6 +191,10 @@ impl Client {
             missed = if matches!(answer, Ok(Ok(_))) { 0 } else { missed + 1 };
         }
     }
+}
+
+fn address(node: &NodeState) -> Result<&str, Error> {
+    node.address.as_deref().ok_or_else(|| Error::Unreachable(format!("{} has no address", node.name)))
 }
 
 /// `MachineService.Upgrade` first pulls its installer, and reports every failure under one code.

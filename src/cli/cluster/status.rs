@@ -12,7 +12,7 @@ use super::status_text::{describe, describe_run};
 use super::stored::{current, documents, journal};
 use crate::api::kubernetes::node_from_object;
 use crate::api::time::format_time;
-use crate::api::{Entry, Status, is_upgrade_kind};
+use crate::api::{JournalEntry, Status, is_upgrade_kind};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::collect::list_nodes;
@@ -101,7 +101,7 @@ async fn read_status(client: &Client) -> Result<StatusSummary, ClusterError> {
         text += "Idle: there is no upgrade.\n";
     }
     text.extend(run.as_ref().map(describe_run));
-    for Entry { step, progress, .. } in unowned {
+    for JournalEntry { step, progress, .. } in unowned {
         let line = format!("{}  {} {}  {} (its upgrade is deleted)", step.node, step.kind, step.to, progress.doing());
         text += &format!("  {}\n", printable(&line));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::retries::{RunFailure, a_step_lacks_a_retry, is_retried, note_resets};
 use crate::api::time::Time;
 use crate::api::{
-    Entry, FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, OfUpgrade, RunPhase, document_id,
+    FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, JournalEntry, OfUpgrade, RunPhase, document_id,
 };
 use crate::controller::decide::Decision;
 use crate::controller::model::external::JobState;
@@ -128,7 +128,7 @@ pub fn admit(
 }
 
 /// Whether a failed step that is retried may go on now. Its post hooks have run, so its pre hooks do again.
-pub fn admit_again(decision: &mut Decision, view: &View, entry: &Entry) -> bool {
+pub fn admit_again(decision: &mut Decision, view: &View, entry: &JournalEntry) -> bool {
     let upgrade = entry.step.upgrade_id();
     let stated = find_upgrade(view, &upgrade).map(|upgrade| &upgrade.procedure.hooks);
     let recorded = decision.run.procedures.get(&entry.procedure).map(|procedure| &procedure.hooks);

@@ -16,7 +16,7 @@ use super::model::notice::Notice;
 use super::model::view::View;
 use crate::api::time::Time;
 use crate::api::{
-    ClusterFacts, Entry, Fact, FailureReason, Node, OfUpgrade, Progress, Run, RunPhase, StepInFlight, StepKind,
+    ClusterFacts, Fact, FailureReason, JournalEntry, Node, OfUpgrade, Progress, Run, RunPhase, StepInFlight, StepKind,
 };
 use crate::execute::Outcome;
 use crate::facts::version_of;
@@ -51,7 +51,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
 }
 
 /// `None`: the node is planned anew.
-pub fn after_retry(entry: &Entry, node: &Node, program: &Program) -> Option<Progress> {
+pub fn after_retry(entry: &JournalEntry, node: &Node, program: &Program) -> Option<Progress> {
     let target = program.target(node, entry.step.kind);
     let is_wanted = target.is_some_and(|target| target == entry.target || target == entry.step.to);
     match !is_wanted && may_hide_an_install(entry, node) {
@@ -61,25 +61,25 @@ pub fn after_retry(entry: &Entry, node: &Node, program: &Program) -> Option<Prog
 }
 
 /// Whether the node's next boot may start a version that the facts do not show.
-fn may_hide_an_install(entry: &Entry, node: &Node) -> bool {
-    let Entry { step, progress, .. } = entry;
+fn may_hide_an_install(entry: &JournalEntry, node: &Node) -> bool {
+    let JournalEntry { step, progress, .. } = entry;
     step.kind == StepKind::Talos && progress.may_boot_another() && node.talos.known() != Some(&step.to)
 }
 
 /// A node that is silent may come back on the new version, and would then count as up to date unseen.
-fn may_have_arrived(entry: &Entry, node: &Node, program: &Program) -> bool {
+fn may_have_arrived(entry: &JournalEntry, node: &Node, program: &Program) -> bool {
     let arrived = version_of(node, entry.step.kind).known().map_or(!came_back(entry), |now| *now == entry.step.to);
     arrived && program.target(node, entry.step.kind).as_ref() == Some(&entry.target)
 }
 
 /// Whether the step failed because the node booted its old version.
-fn came_back(entry: &Entry) -> bool {
+fn came_back(entry: &JournalEntry) -> bool {
     let reason = entry.progress.failure.as_ref().map(|failure| failure.reason);
     matches!(reason, Some(FailureReason::RolledBack | FailureReason::InstallUnconfirmed))
 }
 
 /// Whether the node has a new target, and the failure has left nothing that a person must look at.
-pub fn is_superseded(entry: &Entry, node: &Node, program: &Program) -> bool {
+pub fn is_superseded(entry: &JournalEntry, node: &Node, program: &Program) -> bool {
     let target = program.target(node, entry.step.kind);
     let booted = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted);
     let harmless = booted && !came_back(entry) && !may_hide_an_install(entry, node);

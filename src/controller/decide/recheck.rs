@@ -5,7 +5,7 @@ use crate::api::time::Time;
 use crate::api::{Phase, Run};
 use crate::controller::model::view::View;
 use crate::execute::finding;
-use crate::plan::{self, Checkpoint, Finding, Permit, Verdict, WayImages};
+use crate::plan::{self, Checkpoint, Finding, Permit, PlanImages, Verdict};
 
 pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut view: View, now: Time) -> Vec<Finding> {
     let step = &permit.grant().step;
@@ -26,11 +26,12 @@ pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut vie
 }
 
 /// `None` if there is no plan for the rest of the way.
-pub fn way_images(run: &Run, mut view: View, now: Time) -> Option<WayImages> {
+pub fn plan_images(run: &Run, mut view: View, now: Time) -> Option<PlanImages> {
     view.facts.run = transitions::facts(run, now);
     let program = view.program.as_ref().ok()?;
     let (plan, _) = plan::next(program, &view.facts, now);
-    (!matches!(plan.verdict, Verdict::Denied | Verdict::Unknown)).then(|| plan::way_images(program, &view.facts, &plan))
+    (!matches!(plan.verdict, Verdict::Denied | Verdict::Unknown))
+        .then(|| plan::plan_images(program, &view.facts, &plan))
 }
 
 /// The part of a check that evaluates nothing.

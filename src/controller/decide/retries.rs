@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::transitions::explain;
-use crate::api::{FailedEntry, FailedHook, OfUpgrade, Run};
+use crate::api::{FailedHook, FailedJournalEntry, OfUpgrade, Run};
 use crate::controller::model::subject::{Subject, upgrade_by_id};
 
 /// A step or a pre hook that stops the run.
 #[derive(Clone, Copy)]
 pub enum RunFailure<'a> {
-    Step(&'a FailedEntry),
+    Step(&'a FailedJournalEntry),
     Hook(&'a FailedHook),
 }
 
@@ -37,7 +37,7 @@ impl RunFailure<'_> {
     }
 
     pub fn is_retried(self, subjects: &[Subject]) -> bool {
-        let (Self::Step(FailedEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
+        let (Self::Step(FailedJournalEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
         subjects.iter().any(|asked| !asked.resets.is_subset(stale_resets) && self.listens_to(asked, subjects))
     }
 
@@ -57,7 +57,7 @@ impl RunFailure<'_> {
     /// A reset that was removed counts again when it comes back. One that was meant for another upgrade never counts,
     /// not even after this one is deleted.
     fn stale_resets(self, subjects: &[Subject]) -> BTreeSet<String> {
-        let (Self::Step(FailedEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
+        let (Self::Step(FailedJournalEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
         let all = subjects.iter().flat_map(|subject| subject.resets.iter().map(move |reset| (subject, reset)));
         let stale = all.filter(|(subject, reset)| stale_resets.contains(*reset) || !self.listens_to(subject, subjects));
         stale.map(|(_, reset)| reset.clone()).collect()
@@ -74,7 +74,7 @@ pub(super) fn note_resets(run: &mut Run, subjects: &[Subject]) {
     }
 }
 
-pub(super) fn is_retried(failed: &FailedEntry, subjects: &[Subject]) -> bool {
+pub(super) fn is_retried(failed: &FailedJournalEntry, subjects: &[Subject]) -> bool {
     RunFailure::Step(failed).is_retried(subjects)
 }
 

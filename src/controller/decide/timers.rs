@@ -7,7 +7,8 @@ use chrono::TimeDelta;
 
 use crate::api::time::Time;
 use crate::api::{
-    ClusterFacts, Cooldown, Entry, Fact, Node, Rest, RestState, Run, Soak, SoakedVersion, Span, StepRecord, StepResult,
+    ClusterFacts, Cooldown, Fact, JournalEntry, Node, Run, Soak, SoakedVersion, Span, StepRecord, StepResult, Timer,
+    TimerState,
 };
 use crate::controller::model::view::View;
 use crate::plan;
@@ -19,56 +20,57 @@ fn fingerprint(node: &str) -> String {
 }
 
 /// Starts those that follow a step which is done. A stage with no soak gets one of no length, which an edit can lengthen.
-pub fn begin(rests: &mut Vec<Rest>, done: &Entry, now: Time) {
+pub fn begin(timers: &mut Vec<Timer>, done: &JournalEntry, now: Time) {
     let step = &done.step;
     for (budget, &duration) in &done.cooldowns {
-        rests.retain(|rest| !is_cooldown(rest, budget, &step.node));
-        rests.push(cooldown(budget, &step.node, duration, now));
+        timers.retain(|timer| !is_cooldown(timer, budget, &step.node));
+        timers.push(cooldown(budget, &step.node, duration, now));
     }
     // The node no longer runs what it soaked before.
     let member = fingerprint(&step.node);
-    rests.retain_mut(|rest| {
-        let left = rest.of.as_ref().is_some_and(|of| of.kind == step.kind) && rest.members.remove(&member);
-        !(left && rest.members.is_empty())
+    timers.retain_mut(|timer| {
+        let left = timer.of.as_ref().is_some_and(|of| of.kind == step.kind) && timer.members.remove(&member);
+        !(left && timer.members.is_empty())
     });
     if let Some(stage) = &step.stage {
         let of = SoakedVersion { kind: step.kind, version: step.to.clone(), target: done.target.clone() };
-        join(rests, stage, of, member, done.soak.unwrap_or(Span(TimeDelta::zero())), now);
+        join(timers, stage, of, member, done.soak.unwrap_or(Span(TimeDelta::zero())), now);
     }
 }
 
-fn is_cooldown(rest: &Rest, budget: &str, node: &str) -> bool {
-    rest.id == budget && rest.node.as_deref() == Some(node)
+fn is_cooldown(timer: &Timer, budget: &str, node: &str) -> bool {
+    timer.id == budget && timer.node.as_deref() == Some(node)
 }
 
-fn cooldown(budget: &str, node: &str, duration: Span, since: Time) -> Rest {
+fn cooldown(budget: &str, node: &str, duration: Span, since: Time) -> Timer {
     let (id, node) = (budget.to_owned(), Some(node.to_owned()));
-    Rest { id, node, members: BTreeSet::new(), of: None, duration, since, state: RestState::Counting }
+    Timer { id, node, members: BTreeSet::new(), of: None, duration, since, state: TimerState::Counting }
 }
 
 /// Adds a node whose step ended at `ended` to its stage's soak, which counts from its last node.
-fn join(rests: &mut Vec<Rest>, stage: &str, of: SoakedVersion, member: String, duration: Span, ended: Time) {
-    let is_same = |rest: &Rest| rest.id == stage && rest.node.is_none() && rest.of.as_ref().is_none_or(|it| *it == of);
-    let (mut members, mut since, mut state) = (BTreeSet::from([member]), ended, RestState::Counting);
-    for mut earlier in rests.extract_if(.., |rest| is_same(rest)) {
+fn join(timers: &mut Vec<Timer>, stage: &str, of: SoakedVersion, member: String, duration: Span, ended: Time) {
+    let is_same =
+        |timer: &Timer| timer.id == stage && timer.node.is_none() && timer.of.as_ref().is_none_or(|it| *it == of);
+    let (mut members, mut since, mut state) = (BTreeSet::from([member]), ended, TimerState::Counting);
+    for mut earlier in timers.extract_if(.., |timer| is_same(timer)) {
         members.append(&mut earlier.members);
         since = since.max(earlier.since);
-        state = if earlier.state == RestState::Interrupted { earlier.state } else { state };
+        state = if earlier.state == TimerState::Interrupted { earlier.state } else { state };
     }
-    rests.push(Rest { id: stage.to_owned(), node: None, members, of: Some(of), duration, since, state });
+    timers.push(Timer { id: stage.to_owned(), node: None, members, of: Some(of), duration, since, state });
 }
 
 /// A soak that is over is kept until the next pass, because its stage's next step or an edit can start it again.
-pub fn forget_soaks(rests: &mut Vec<Rest>, going_on: impl Fn(&SoakedVersion) -> bool) {
-    let holds = |rest: &Rest| rest.state != RestState::Over && !rest.duration.0.is_zero();
-    rests.retain(|rest| holds(rest) || rest.of.as_ref().is_some_and(&going_on));
+pub fn forget_soaks(timers: &mut Vec<Timer>, going_on: impl Fn(&SoakedVersion) -> bool) {
+    let holds = |timer: &Timer| timer.state != TimerState::Over && !timer.duration.0.is_zero();
+    timers.retain(|timer| holds(timer) || timer.of.as_ref().is_some_and(&going_on));
 }
 
 /// A node that has been deleted holds nothing.
-pub fn nodes<'a>(rest: &'a Rest, facts: &'a ClusterFacts) -> impl Iterator<Item = &'a Node> {
-    facts.nodes.iter().map(|node| &**node).filter(|node| match &rest.node {
+pub fn nodes<'a>(timer: &'a Timer, facts: &'a ClusterFacts) -> impl Iterator<Item = &'a Node> {
+    facts.nodes.iter().map(|node| &**node).filter(|node| match &timer.node {
         Some(name) => node.name == *name,
-        None => rest.members.contains(&fingerprint(&node.name)),
+        None => timer.members.contains(&fingerprint(&node.name)),
     })
 }
 
@@ -76,32 +78,33 @@ pub fn nodes<'a>(rest: &'a Rest, facts: &'a ClusterFacts) -> impl Iterator<Item 
 pub fn update(run: &mut Run, view: &View, now: Time) {
     if let Ok(program) = &view.program {
         adopt(run, program, &view.facts, now);
-        for rest in &mut run.rests {
-            let length = if rest.node.is_some() { program.cooldown(&rest.id) } else { program.soak(&rest.id) };
-            rest.duration = Span(length.unwrap_or_default());
+        for timer in &mut run.rests {
+            let length = if timer.node.is_some() { program.cooldown(&timer.id) } else { program.soak(&timer.id) };
+            timer.duration = Span(length.unwrap_or_default());
         }
     }
-    for rest in run.rests.iter_mut().filter(|rest| rest.state != RestState::Over || rest.since + rest.duration.0 > now)
+    for timer in
+        run.rests.iter_mut().filter(|timer| timer.state != TimerState::Over || timer.since + timer.duration.0 > now)
     {
-        count(rest, &view.facts, &view.ready_since, now);
+        count(timer, &view.facts, &view.ready_since, now);
     }
-    run.rests.retain(|rest| rest.node.is_none() || (rest.state != RestState::Over && !rest.duration.0.is_zero()));
+    run.rests.retain(|timer| timer.node.is_none() || (timer.state != TimerState::Over && !timer.duration.0.is_zero()));
 }
 
 /// `ready_since` also shows a lapse that nobody was watching.
-fn count(rest: &mut Rest, facts: &ClusterFacts, ready_since: &BTreeMap<String, Time>, now: Time) {
-    let nodes: Vec<_> = nodes(rest, facts).collect();
+fn count(timer: &mut Timer, facts: &ClusterFacts, ready_since: &BTreeMap<String, Time>, now: Time) {
+    let nodes: Vec<_> = nodes(timer, facts).collect();
     let all_ready = nodes.iter().all(|node| node.ready == Fact::Known(true));
-    // A time in the future is a node's wrong clock. Taking it would start the rest over at every look.
+    // A time in the future is a node's wrong clock. Taking it would start the timer over at every look.
     let back = nodes.iter().filter_map(|node| ready_since.get(&node.name).copied()).filter(|&time| time <= now).max();
-    rest.since = match rest.state {
-        RestState::Interrupted if all_ready => now,
-        _ => back.map_or(rest.since, |back| back.max(rest.since)),
+    timer.since = match timer.state {
+        TimerState::Interrupted if all_ready => now,
+        _ => back.map_or(timer.since, |back| back.max(timer.since)),
     };
-    rest.state = match all_ready {
-        false => RestState::Interrupted,
-        true if rest.since + rest.duration.0 <= now => RestState::Over,
-        true => RestState::Counting,
+    timer.state = match all_ready {
+        false => TimerState::Interrupted,
+        true if timer.since + timer.duration.0 <= now => TimerState::Over,
+        true => TimerState::Counting,
     };
 }
 
@@ -123,7 +126,7 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
     for (step, placed) in steps.iter().zip(plan::place_finished(program, facts, &steps, now)) {
         let lasting = |length: Option<TimeDelta>| length.filter(|&length| step.ended_at + length > now).map(Span);
         for budget in &placed.cooldowns {
-            let known = run.rests.iter().any(|rest| is_cooldown(rest, budget, &step.node));
+            let known = run.rests.iter().any(|timer| is_cooldown(timer, budget, &step.node));
             let length = lasting(program.cooldown(budget)).filter(|_| !known);
             run.rests.extend(length.map(|length| cooldown(budget, &step.node, length, step.ended_at)));
         }
@@ -132,10 +135,11 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
             continue;
         };
         let member = fingerprint(&step.node);
-        let is_of_step = |rest: &&Rest| rest.of.as_ref().is_none_or(|of| of.kind == step.kind && of.version == step.to);
-        let own: Vec<_> = run.rests.iter().filter(is_of_step).filter(|rest| rest.members.contains(&member)).collect();
-        if own.iter().all(|rest| rest.id != stage) {
-            let recorded = own.iter().find_map(|rest| rest.of.clone());
+        let is_of_step =
+            |timer: &&Timer| timer.of.as_ref().is_none_or(|of| of.kind == step.kind && of.version == step.to);
+        let own: Vec<_> = run.rests.iter().filter(is_of_step).filter(|timer| timer.members.contains(&member)).collect();
+        if own.iter().all(|timer| timer.id != stage) {
+            let recorded = own.iter().find_map(|timer| timer.of.clone());
             let of = recorded.unwrap_or_else(|| SoakedVersion::on_the_way(step.kind, &step.to, placed.target.as_ref()));
             join(&mut run.rests, &stage, of, member, length, step.ended_at);
         }
@@ -143,23 +147,23 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
 }
 
 /// When it began, or would if its nodes are ready from now on.
-fn since(rest: &Rest, now: Time) -> Time {
-    if rest.state == RestState::Interrupted { now } else { rest.since }
+fn since(timer: &Timer, now: Time) -> Time {
+    if timer.state == TimerState::Interrupted { now } else { timer.since }
 }
 
 /// When it ends, if its nodes are ready from now on.
-pub fn until(rest: &Rest, now: Time) -> Option<Time> {
-    (rest.state != RestState::Over).then(|| since(rest, now) + rest.duration.0)
+pub fn until(timer: &Timer, now: Time) -> Option<Time> {
+    (timer.state != TimerState::Over).then(|| since(timer, now) + timer.duration.0)
 }
 
 /// Soaks that are over are there too, so that a plan for a longer one shows the wait.
-pub fn deadlines(rests: &[Rest], now: Time) -> (Vec<Soak>, Vec<Cooldown>) {
+pub fn deadlines(timers: &[Timer], now: Time) -> (Vec<Soak>, Vec<Cooldown>) {
     let (mut soaks, mut cooldowns) = (Vec::new(), Vec::new());
-    for rest in rests {
-        let (id, began) = (rest.id.clone(), since(rest, now));
-        let (since, until) = (Some(began), began + rest.duration.0);
-        match &rest.node {
-            None => soaks.push(Soak { stage: id, until, since, of: rest.of.clone() }),
+    for timer in timers {
+        let (id, began) = (timer.id.clone(), since(timer, now));
+        let (since, until) = (Some(began), began + timer.duration.0);
+        match &timer.node {
+            None => soaks.push(Soak { stage: id, until, since, of: timer.of.clone() }),
             Some(node) => cooldowns.push(Cooldown { budget: id, node: node.clone(), until, since }),
         }
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::{backoff, timers};
 use crate::api::time::Time;
 use crate::api::{
-    Entry, FailedEntry, FailedStep, Failure, OfUpgrade, PassRecord, Procedure, Progress, Run, RunFacts, RunPhase, Span,
-    StepInFlight, StepRecord, StepResult,
+    FailedJournalEntry, FailedStep, Failure, JournalEntry, OfUpgrade, PassRecord, Procedure, Progress, Run, RunFacts,
+    RunPhase, Span, StepInFlight, StepRecord, StepResult,
 };
 use crate::controller::model::notice::{Notice, clip, sentences};
 use crate::execute::Outcome;
@@ -39,14 +39,14 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
     }
 }
 
-pub fn explain(failed: &FailedEntry) -> String {
+pub fn explain(failed: &FailedJournalEntry) -> String {
     let StepInFlight { node, kind, to, .. } = &failed.entry.step;
     let cause = failed.entry.progress.failure.as_ref().map(|why| format!(" ({}). {}", why.reason, why.message));
     format!("The {kind} step of {node} to {to} has failed{}", cause.unwrap_or(". Run `talgate retry`.".into()))
 }
 
 pub fn has_room(run: &Run) -> bool {
-    run.in_flight.len() + run.rests.iter().filter(|rest| rest.node.is_some()).count() < MOST_ENTRIES
+    run.in_flight.len() + run.rests.iter().filter(|timer| timer.node.is_some()).count() < MOST_ENTRIES
 }
 
 /// Soaks and cooldowns outlast their run.
@@ -88,7 +88,7 @@ pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policie
     run.procedures.retain(|key, _| used.contains(key));
     let key = hash(procedure);
     run.procedures.insert(key.clone(), procedure.clone());
-    run.in_flight.push(Entry {
+    run.in_flight.push(JournalEntry {
         step: step.clone(),
         target: grant.target.clone(),
         image: grant.image.clone(),
@@ -152,7 +152,7 @@ pub fn end(
     let failure = Failure { message: clip(&failure.message, LONGEST_MESSAGE), ..failure };
     keep(run, step, StepResult::Failed, &format!("{}: {}", failure.reason, failure.message), now);
     (entry.progress.failure, entry.progress.waiting_for) = (Some(failure.clone()), None);
-    run.failed.push(FailedEntry { entry, stale_resets: resets.clone() });
+    run.failed.push(FailedJournalEntry { entry, stale_resets: resets.clone() });
     run.phase = RunPhase::Failed;
     Some(Notice::StepFailed(step.clone(), failure))
 }
@@ -160,7 +160,7 @@ pub fn end(
 /// Takes the failure away. With `progress`, its step is in flight again from there.
 pub fn clear(run: &mut Run, step: &StepInFlight, progress: Option<Progress>) {
     let cleared = run.failed.extract_if(.., |failed| failed.entry.step == *step).next();
-    run.in_flight.extend(cleared.zip(progress).map(|(failed, progress)| Entry { progress, ..failed.entry }));
+    run.in_flight.extend(cleared.zip(progress).map(|(failed, progress)| JournalEntry { progress, ..failed.entry }));
     if run.failed.is_empty() {
         run.phase = RunPhase::Running;
     }
@@ -192,7 +192,7 @@ fn keep(run: &mut Run, step: &StepInFlight, result: StepResult, message: &str, n
 }
 
 /// What is needed to carry on a step that the journal holds. None if someone has cut the journal's other parts away.
-pub fn resume(run: &Run, entry: &Entry) -> Option<(Permit, Procedure)> {
+pub fn resume(run: &Run, entry: &JournalEntry) -> Option<(Permit, Procedure)> {
     let record = run.passes.iter().rfind(|record| record.started_at <= entry.step.started_at).or(run.passes.first())?;
     let grant = Grant {
         step: entry.step.clone(),
@@ -206,7 +206,7 @@ pub fn resume(run: &Run, entry: &Entry) -> Option<(Permit, Procedure)> {
         waivers: Vec::new(),
         pass: record.pass.clone(),
         pass_images: [].into(),
-        way_images: None,
+        plan_images: None,
         soak: entry.soak.map(|soak| soak.0),
         cooldowns: entry.cooldowns.iter().map(|(budget, time)| (budget.clone(), time.0)).collect(),
     };

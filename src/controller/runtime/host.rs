@@ -15,7 +15,7 @@ use crate::api::{Progress, StepInFlight};
 use crate::controller::decide::recheck;
 use crate::controller::ports::World;
 use crate::execute::{self, Check, HostError};
-use crate::plan::{Checkpoint, Finding, Permit, WayImages};
+use crate::plan::{Checkpoint, Finding, Permit, PlanImages};
 
 /// Each holds a copy of the facts.
 const RECHECKS_AT_ONCE: usize = 8;
@@ -95,12 +95,12 @@ impl StepHost {
         Ok(Check { findings, at })
     }
 
-    async fn plan_images(&self) -> Result<Option<WayImages>, DecisionError> {
+    async fn images(&self) -> Result<Option<PlanImages>, DecisionError> {
         let StepContext { world: World { observer, evaluator, .. }, journal, rechecks, .. } = &*self.shared;
         let _turn = rechecks.acquire().await;
         let run = journal.lock().await?.run().clone();
         let (view, now) = (usable(observer.view().await)?, observer.now());
-        Ok(evaluator.run("a step's images", move || recheck::way_images(&run, view, now)).await)
+        Ok(evaluator.run("a step's images", move || recheck::plan_images(&run, view, now)).await)
     }
 
     /// Resolves once the step's upgrade is suspended or gone, or has another target.
@@ -132,8 +132,8 @@ impl execute::Host for StepHost {
         }
     }
 
-    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, HostError> {
-        self.plan_images().await.map_err(|error| HostError::Facts(error.into()))
+    async fn plan_images(&self, _: &Permit) -> Result<Option<PlanImages>, HostError> {
+        self.images().await.map_err(|error| HostError::Facts(error.into()))
     }
 
     async fn may_act(&self) {

@@ -13,7 +13,7 @@ use super::lease::{Leadership, Term};
 use super::reporter::{Reporter, StatusNotWritten};
 use super::steps::Steps;
 use crate::api::time::Time;
-use crate::api::{Entry, Phase, Run};
+use crate::api::{JournalEntry, Phase, Run};
 use crate::controller::decide::{Decision, decide, dry_run, timers};
 use crate::controller::model::view::View;
 use crate::controller::ports::World;
@@ -147,7 +147,7 @@ impl<'a> Leader<'a> {
         let now = plan.as_ref().map_or_else(|| self.world.observer.now(), |plan| plan.now);
         let starts = plan.iter().flat_map(|plan| &plan.waves).filter_map(|wave| wave.start);
         let holds = plan.iter().flat_map(|plan| &plan.findings).filter_map(|finding| finding.until);
-        let timers = run.rests.iter().filter_map(|rest| timers::until(rest, now));
+        let timers = run.rests.iter().filter_map(|timer| timers::until(timer, now));
         Ok(starts.chain(holds).chain(timers).chain(stalls_at).filter(|&time| time > now).min())
     }
 
@@ -167,7 +167,7 @@ impl<'a> Leader<'a> {
     /// A decision on the caches is enough if it changes nothing. Otherwise the affected objects are read again, and
     /// the decision is repeated on them before it is stored.
     pub async fn commit(&mut self) -> Result<(View, Decision), DecisionError> {
-        let World { observer, kubernetes, .. } = self.world;
+        let World { observer, executor, .. } = self.world;
         self.steps.follow(self.journal.lock().await?.run(), &[])?;
         let mut fresh: Option<BTreeSet<String>> = (!self.steps.ended.is_empty())
             .then(|| self.steps.ended.iter().map(|(step, _)| step.node.clone()).collect());
@@ -192,7 +192,7 @@ impl<'a> Leader<'a> {
                 if !self.term.may_act() {
                     return Err(JournalError::LeaseLapsed.into());
                 }
-                execute::release(&**kubernetes, node).await?;
+                executor.release(node).await?;
             }
             if !decision.permits.is_empty() && observer.now() - looked_at > execute::CHECK_LIFE {
                 return Err(DecisionError::StaleFacts);
@@ -241,8 +241,9 @@ impl<'a> Leader<'a> {
 
     /// Lets calls that are under way get their replies into the journal, so that the next leader need not wonder.
     async fn wind_down(&mut self) {
-        let awaits_reply =
-            |entry: &Entry| matches!(entry.progress.phase, Phase::Installing | Phase::Rebooting | Phase::Patching);
+        let awaits_reply = |entry: &JournalEntry| {
+            matches!(entry.progress.phase, Phase::Installing | Phase::Rebooting | Phase::Patching)
+        };
         let settled = async {
             while let Ok(journal) = self.journal.lock().await {
                 if !journal.run().in_flight.iter().any(awaits_reply) {

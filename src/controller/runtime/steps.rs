@@ -14,7 +14,7 @@ use super::lease::Term;
 use crate::api::{Run, StepInFlight};
 use crate::controller::decide::transitions;
 use crate::controller::ports::World;
-use crate::execute::{self, Outcome};
+use crate::execute::Outcome;
 use crate::plan::Permit;
 
 /// Dropping it drops every step, which the next holder of the Lease carries on from the journal.
@@ -56,16 +56,12 @@ impl Steps {
             let permit = new.cloned().unwrap_or(resumed);
             log(run, &permit, new.is_none());
             let host = Arc::new(StepHost::new(self.shared.clone(), step.clone()));
-            let ports = execute::Ports {
-                host,
-                kubernetes: self.shared.world.kubernetes.clone(),
-                talos: self.shared.world.talos.clone(),
-            };
+            let executor = self.shared.world.executor.clone();
             let progress = entry.progress.clone();
             // It outlasts the decision that starts it.
             let span = tracing::info_span!(parent: None, "step", node = step.node, kind = %step.kind, to = %step.to);
             let work =
-                async move { (permit.grant().step.clone(), execute::run(&permit, &procedure, progress, &ports).await) };
+                async move { (permit.grant().step.clone(), executor.run(&permit, &procedure, progress, host).await) };
             let task = self.tasks.spawn(work.instrument(span));
             self.started.insert(step.node.clone(), (step, task));
         }

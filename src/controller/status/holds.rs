@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::planned::Planned;
 use crate::api::time::Time;
-use crate::api::{Fact, Hold, RestState, Seen};
+use crate::api::{Fact, Hold, Seen, TimerState};
 use crate::controller::decide::timers;
 use crate::controller::model::notice::{clip, followed_by};
 use crate::plan::{Effect, Finding};
@@ -45,19 +45,19 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     holds.sort_by_cached_key(|hold| std::cmp::Reverse((hold.until, own_end(planned, hold))));
 
     let interrupted =
-        planned.run.rests.iter().filter(|it| it.state == RestState::Interrupted && !it.duration.0.is_zero());
-    let is_interrupted = |hold: &Hold| interrupted.clone().any(|rest| rest.id == hold.rule);
+        planned.run.rests.iter().filter(|it| it.state == TimerState::Interrupted && !it.duration.0.is_zero());
+    let is_interrupted = |hold: &Hold| interrupted.clone().any(|timer| timer.id == hold.rule);
     // Its end moves with the clock until its node is back.
     let has_no_end = holds.iter().any(is_interrupted);
     for hold in &mut holds {
         hold.until = hold.until.or(wave.start.filter(|_| index == 0)).filter(|_| !has_no_end);
     }
     holds.sort_by_key(|hold| (!is_interrupted(hold), hold.rule == program[program.planner.back_off].id));
-    let interrupted = interrupted.clone().min_by_key(|rest| holds.first().is_none_or(|hold| hold.rule != rest.id));
-    if let (Some(hold), Some(rest)) = (holds.first_mut(), interrupted)
-        && let Some(node) = timers::nodes(rest, &planned.view.facts).find(|node| node.ready != Fact::Known(true))
+    let interrupted = interrupted.clone().min_by_key(|timer| holds.first().is_none_or(|hold| hold.rule != timer.id));
+    if let (Some(hold), Some(timer)) = (holds.first_mut(), interrupted)
+        && let Some(node) = timers::nodes(timer, &planned.view.facts).find(|node| node.ready != Fact::Known(true))
     {
-        let restart = format!("The time of {} starts over when {} is ready again.", rest.id, node.name);
+        let restart = format!("The time of {} starts over when {} is ready again.", timer.id, node.name);
         hold.message = followed_by(&hold.message, &restart);
     }
     holds

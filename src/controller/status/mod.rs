@@ -8,7 +8,7 @@ mod upgrade;
 pub mod warnings;
 
 use self::planned::Planned;
-use self::state::State;
+use self::state::UpgradeState;
 use super::model::notice::{Notice, clip, sentences};
 use super::model::subject::Subject;
 use super::model::view::{Mistake, View};
@@ -25,7 +25,7 @@ const CREDENTIAL_REMEDY: &str = "On every control plane (workers do not accept i
     allowedKubernetesNamespaces. The status of talgate's talos.dev ServiceAccount says what Talos objects to. talgate \
     keeps trying.";
 
-pub struct Report {
+pub struct StatusUpdate {
     pub status: Status,
     /// To be announced once the status is written.
     pub notice: Option<Notice>,
@@ -34,14 +34,14 @@ pub struct Report {
 }
 
 /// `run` may have steps in flight that `plan` has as its first wave.
-pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: Time) -> Report {
+pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: Time) -> StatusUpdate {
     let now = chrono::SubsecRound::trunc_subsecs(now, 0);
     let planned = view.program.as_ref().ok().zip(plan).and_then(|(program, plan)| {
         let is_subject = |upgrade: &&Upgrade| upgrade.kind() == subject.kind && *upgrade.name == subject.name;
         Some(Planned { subject, view, run, program, plan, upgrade: program.upgrades.iter().find(is_subject)?, now })
     });
     let state = planned.as_ref().map_or_else(|| unplanned(subject, view), upgrade::state);
-    let State { reason, message, mut holds, stalls_at } =
+    let UpgradeState { reason, message, mut holds, stalls_at } =
         if subject.is_upgrade() { overlay::amend(state, view, planned.as_ref()) } else { state };
     let message = clip(&message, LONGEST_MESSAGE);
     holds.truncate(LISTED);
@@ -93,31 +93,34 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
         message,
         stalled: status.is("Stalled"),
     });
-    Report { status, notice, stalls_at }
+    StatusUpdate { status, notice, stalls_at }
 }
 
 /// A policy or catalog, or an upgrade that is gone or for which no plan could be made.
-fn unplanned(subject: &Subject, view: &View) -> State {
+fn unplanned(subject: &Subject, view: &View) -> UpgradeState {
     if subject.gone {
         let rest = "A step that has already changed its node finishes.";
-        return State::new(Reason::Deleted, format!("Only a finalizer keeps this upgrade, so nothing starts. {rest}"));
+        return UpgradeState::new(
+            Reason::Deleted,
+            format!("Only a finalizer keeps this upgrade, so nothing starts. {rest}"),
+        );
     }
     if let Some(cause) = &view.blind {
-        return State::new(Reason::Unknown, format!("Nothing starts: {cause}"));
+        return UpgradeState::new(Reason::Unknown, format!("Nothing starts: {cause}"));
     }
     let idle = !view.subjects.iter().any(Subject::is_upgrade);
     let mistakes = view.program.as_ref().err().into_iter().flat_map(|mistakes| mistakes.iter());
     let mistakes: Vec<&Mistake> = mistakes.filter(|it| subject.is_upgrade() || it.document == subject.id()).collect();
     if !mistakes.is_empty() {
         let all = sentences(mistakes.iter().map(|mistake| &mistake.message));
-        State::new(Reason::Invalid, format!("Every upgrade is held until this is mended. {all}"))
+        UpgradeState::new(Reason::Invalid, format!("Every upgrade is held until this is mended. {all}"))
     } else if subject.is_upgrade() {
         let cause = view.no_credential.as_deref().unwrap_or_default().trim_end_matches('.');
         let remedy = CREDENTIAL_REMEDY.replace("ROLE", if view.external.observing { "os:reader" } else { "os:admin" });
-        State::new(Reason::NoCredential, format!("No usable Talos credential: {cause}. {remedy}"))
+        UpgradeState::new(Reason::NoCredential, format!("No usable Talos credential: {cause}. {remedy}"))
     } else if idle {
-        State::new(Reason::Idle, "There is no upgrade.")
+        UpgradeState::new(Reason::Idle, "There is no upgrade.")
     } else {
-        State::new(Reason::Active, "It applies to every upgrade.")
+        UpgradeState::new(Reason::Active, "It applies to every upgrade.")
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::planned::Planned;
-use super::state::State;
+use super::state::UpgradeState;
 use crate::api::{HookStage, Reason};
 use crate::controller::model::external::{JobState, NO_ALERTMANAGER, Tuppr};
 use crate::controller::model::upgrades::next_wave;
@@ -13,7 +13,7 @@ use crate::plan::{Effect, Verdict};
 const OBSERVING: &str = "talgate only observes, and changes nothing.";
 
 /// `planned` is None for an upgrade that has no plan.
-pub fn amend(mut state: State, view: &View, planned: Option<&Planned<'_>>) -> State {
+pub fn amend(mut state: UpgradeState, view: &View, planned: Option<&Planned<'_>>) -> UpgradeState {
     if let Some(planned) = planned {
         state = if view.external.observing { observed(state, planned) } else { tuppr(hooks(state, planned), planned) };
         silences(&mut state, planned);
@@ -26,18 +26,22 @@ pub fn amend(mut state: State, view: &View, planned: Option<&Planned<'_>>) -> St
 }
 
 /// Whether the plan would start a step now, which this upgrade has or waits behind.
-fn would_start(state: &State, planned: &Planned<'_>) -> bool {
+fn would_start(state: &UpgradeState, planned: &Planned<'_>) -> bool {
     planned.plan.verdict == Verdict::Allowed && matches!(state.reason, Reason::Waiting | Reason::HealthCheckTimeout)
 }
 
-fn observed(mut state: State, planned: &Planned<'_>) -> State {
+fn observed(mut state: UpgradeState, planned: &Planned<'_>) -> UpgradeState {
     let Planned { plan, run, .. } = planned;
     let own = plan.waves.first().and_then(|wave| wave.steps.iter().find(|step| planned.subject.owns(*step)));
     if state.reason == Reason::Running {
-        state = State::new(Reason::Observing, format!("UpgradeRun {} has steps that nothing carries on.", run.name()));
+        state = UpgradeState::new(
+            Reason::Observing,
+            format!("UpgradeRun {} has steps that nothing carries on.", run.name()),
+        );
     } else if would_start(&state, planned) {
         let first = own.map(|step| format!("{} {} would start on {} now.", step.kind, step.to, step.node));
-        state = State::new(Reason::Observing, first.unwrap_or_else(|| "Another upgrade would go first.".to_owned()));
+        state =
+            UpgradeState::new(Reason::Observing, first.unwrap_or_else(|| "Another upgrade would go first.".to_owned()));
     }
     let deferred = plan.findings.iter().filter(|finding| finding.effect == Effect::Deferred);
     let deferred: Vec<_> = deferred.map(|it| it.rule.as_str()).collect::<BTreeSet<_>>().into_iter().collect();
@@ -47,13 +51,13 @@ fn observed(mut state: State, planned: &Planned<'_>) -> State {
     state
 }
 
-fn hooks(mut state: State, planned: &Planned<'_>) -> State {
+fn hooks(mut state: UpgradeState, planned: &Planned<'_>) -> UpgradeState {
     let (hooks, id) = (&planned.run.hooks, planned.subject.id());
     let round = hooks.round(&id);
     if let Some(failed) = hooks.failed.as_ref().filter(|it| it.upgrade == id || state.reason != Reason::UpToDate) {
-        state = State::new(Reason::HookFailed, &failed.message);
+        state = UpgradeState::new(Reason::HookFailed, &failed.message);
     } else if round.is_some() && matches!(state.reason, Reason::UpToDate | Reason::Skipped) {
-        state = State::new(Reason::Running, "Its steps have ended, and its hooks have not.");
+        state = UpgradeState::new(Reason::Running, "Its steps have ended, and its hooks have not.");
     }
     let waiting = matches!(state.reason, Reason::Waiting | Reason::HealthCheckTimeout);
     if let Some(job) = hooks.job.as_ref().filter(|job| job.upgrade == id || would_start(&state, planned)) {
@@ -65,7 +69,7 @@ fn hooks(mut state: State, planned: &Planned<'_>) -> State {
             _ => (Reason::Waiting, format!("{title} goes first.")),
         };
         if waiting {
-            state = State::new(reason, sentence);
+            state = UpgradeState::new(reason, sentence);
         } else {
             state.reason = if state.reason == Reason::Running { reason } else { state.reason };
             state.add(&sentence);
@@ -84,11 +88,12 @@ fn hooks(mut state: State, planned: &Planned<'_>) -> State {
     state
 }
 
-fn tuppr(state: State, planned: &Planned<'_>) -> State {
-    let unknown =
-        |reason, cause| State::new(reason, format!("Cannot tell whether tuppr has an upgrade in progress: {cause}."));
+fn tuppr(state: UpgradeState, planned: &Planned<'_>) -> UpgradeState {
+    let unknown = |reason, cause| {
+        UpgradeState::new(reason, format!("Cannot tell whether tuppr has an upgrade in progress: {cause}."))
+    };
     match planned.view.external.tuppr.as_ref().filter(|_| would_start(&state, planned)) {
-        Some(Tuppr::InProgress(what)) => State::new(
+        Some(Tuppr::InProgress(what)) => UpgradeState::new(
             Reason::TupprInProgress,
             format!("tuppr has an upgrade in progress: {what}. Let it finish. If tuppr is gone, remove that."),
         ),
@@ -98,7 +103,7 @@ fn tuppr(state: State, planned: &Planned<'_>) -> State {
     }
 }
 
-fn silences(state: &mut State, planned: &Planned<'_>) {
+fn silences(state: &mut UpgradeState, planned: &Planned<'_>) {
     let (around, id) = (&planned.view.external, planned.subject.id());
     let own = planned.run.silences.iter().filter(|silence| silence.upgrade == id && planned.run.is_open());
     let mut held = own.clone().filter(|silence| silence.released_at.is_none());
@@ -114,7 +119,7 @@ fn silences(state: &mut State, planned: &Planned<'_>) {
 }
 
 /// Also those that hold nothing yet, so that they are not first met in a maintenance window.
-fn grants(state: &mut State, view: &View) {
+fn grants(state: &mut UpgradeState, view: &View) {
     for cause in &view.external.missing_grants {
         if state.reason == Reason::Unknown {
             state.reason = Reason::MissingGrant;

@@ -4,14 +4,14 @@ use crate::api::time::{Time, format_time};
 use crate::api::{Hold, Reason};
 use crate::controller::model::notice::followed_by;
 
-pub struct State {
+pub struct UpgradeState {
     pub reason: Reason,
     pub message: String,
     pub holds: Vec<Hold>,
     pub stalls_at: Option<Time>,
 }
 
-impl State {
+impl UpgradeState {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into(), holds: Vec::new(), stalls_at: None }
     }

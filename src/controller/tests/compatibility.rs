@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Rig;
 use crate::api::time::parse_time;
-use crate::api::{Entry, Fact, Phase, Procedure, Progress, RestState, Run, RunPhase};
+use crate::api::{Fact, JournalEntry, Phase, Procedure, Progress, Run, RunPhase, TimerState};
 use crate::controller::decide::transitions;
 use crate::controller::model::external::JobState;
 use crate::testkit::compatibility::runs;
@@ -28,8 +28,8 @@ impl Rig {
 }
 
 /// A step as it was permitted, without the key under which its settings happen to be kept.
-fn permitted(run: &Run, entry: &Entry) -> (Entry, Procedure) {
-    let bare = Entry { procedure: String::new(), progress: Progress::default(), ..entry.clone() };
+fn permitted(run: &Run, entry: &JournalEntry) -> (JournalEntry, Procedure) {
+    let bare = JournalEntry { procedure: String::new(), progress: Progress::default(), ..entry.clone() };
     (bare, run.procedures[&entry.procedure].clone())
 }
 
@@ -91,7 +91,7 @@ fn a_soak_goes_on_and_still_knows_its_nodes() {
     rig.node("w-1").talos = Fact::Known("v1.13.6".parse().unwrap());
     assert_eq!(rig.status("talos").holds[0].until, parse_time("2026-03-07T02:10:00Z").ok());
     rig.node("w-1").ready = Fact::Known(false);
-    assert_eq!((rig.starts(), rig.run.rests[0].state), (String::new(), RestState::Interrupted));
+    assert_eq!((rig.starts(), rig.run.rests[0].state), (String::new(), TimerState::Interrupted));
 }
 
 #[test]

@@ -22,7 +22,7 @@ use crate::controller::runtime::journal::Journal;
 use crate::controller::runtime::leader::{Leader, lead};
 use crate::controller::runtime::lease::tests::{leadership, term};
 use crate::evaluator::{Evaluator, Job};
-use crate::execute::{KubeError, PulledPass};
+use crate::execute::{Clients, KubeError, PulledPass};
 use crate::talos;
 use crate::testkit::memory::{Call, Cluster, Pace, Wire};
 
@@ -78,8 +78,7 @@ impl Ports {
             observer: all.clone(),
             announcers: vec![all.clone()],
             published: Default::default(),
-            kubernetes: all.clone(),
-            talos: all,
+            executor: Arc::new(Clients { kubernetes: all.clone(), talos: all }),
             evaluator,
             observing: false,
         }

@@ -8,7 +8,7 @@ mod tests;
 
 use std::ops::Range;
 
-use super::step::Interrupt;
+use super::interrupt::Interrupt;
 use super::{Component, NodeState};
 use crate::api::{FailureReason, Version};
 use crate::load::tree::{Shape, Tree, parse_text};
@@ -38,7 +38,7 @@ pub enum Unpatchable {
 }
 
 impl Unpatchable {
-    pub fn snag(self, of: &str, node: &NodeState) -> Interrupt {
+    pub fn interrupt(self, of: &str, node: &NodeState) -> Interrupt {
         let what = format!("{of}'s image cannot be set in {}'s machine config: {self}", node.name);
         Interrupt::Failed(FailureReason::ConfigUnpatchable, what)
     }

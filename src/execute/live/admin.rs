@@ -8,7 +8,7 @@ use super::error::withheld;
 use super::objects::{items, text};
 use crate::execute::{KubeError, Objects};
 use crate::kubernetes::{Api, Client};
-use crate::plan::Permit;
+use crate::permitted::PermittedFollowers;
 use crate::talos::AdminKubeconfig;
 
 /// talosctl's, so that either tool can follow the other.
@@ -42,7 +42,7 @@ impl Objects for Admin {
         collection.find(text(&manifest["metadata"]["name"])).await.map_err(withheld)
     }
 
-    async fn apply(&self, _: &Permit, manifest: &Value) -> Result<(), KubeError> {
+    async fn apply(&self, _: PermittedFollowers<'_>, manifest: &Value) -> Result<(), KubeError> {
         let collection = self.collection(manifest).await?;
         let collection = collection.ok_or_else(|| KubeError::Refused("its kind is not served".into()))?;
         let name = text(&manifest["metadata"]["name"]);

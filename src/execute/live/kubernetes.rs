@@ -16,7 +16,7 @@ use crate::api::kubernetes::{CONTROL_PLANE, OUR_CORDON, UPGRADING_LABEL};
 use crate::collect::{COMPONENTS, ComponentPod, component_pods};
 use crate::execute::{KubeError, Kubernetes, NodeState, Objects, Pod};
 use crate::kubernetes::{Client, LONG_DEADLINE, MANAGER};
-use crate::plan::Permit;
+use crate::permitted::{PermittedNode, PermittedPod};
 use crate::talos::AdminKubeconfig;
 
 const NODE_NAME: &str = "spec.nodeName";
@@ -50,7 +50,7 @@ impl Kubernetes for LiveKubernetes {
         Ok(self.client.nodes().labelled(CONTROL_PLANE).list(|node| Some(objects::node(node))).await?)
     }
 
-    async fn mark(&self, _: &Permit, node: &NodeState, cordon: bool) -> Result<(), KubeError> {
+    async fn mark(&self, node: &PermittedNode<'_>, cordon: bool) -> Result<(), KubeError> {
         let mut patch = json!({"metadata": {"labels": {UPGRADING_LABEL: "true"}}});
         if cordon {
             patch["metadata"]["annotations"] = json!({OUR_CORDON: "true"});
@@ -78,7 +78,7 @@ impl Kubernetes for LiveKubernetes {
         Ok(pods.list(|pod| Some(objects::pod(pod, self.own_pod.as_ref()))).await?)
     }
 
-    async fn evict(&self, _: &Permit, pod: &Pod) -> Result<(), KubeError> {
+    async fn evict(&self, pod: &PermittedPod) -> Result<(), KubeError> {
         let (namespace, name) = (Some(pod.namespace.clone()), Some(pod.name.clone()));
         let preconditions = Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
         let eviction = Eviction {
@@ -88,7 +88,7 @@ impl Kubernetes for LiveKubernetes {
         removal(self.client.pods().within(&pod.namespace).create_subresource(&pod.name, "eviction", &eviction).await)
     }
 
-    async fn delete(&self, _: &Permit, pod: &Pod) -> Result<(), KubeError> {
+    async fn delete(&self, pod: &PermittedPod) -> Result<(), KubeError> {
         let preconditions = Some(kube::api::Preconditions { uid: Some(pod.uid.clone()), resource_version: None });
         let params = DeleteParams { preconditions, ..DeleteParams::default() };
         removal(self.client.pods().within(&pod.namespace).delete(&pod.name, &params).await)

@@ -4,15 +4,13 @@ use serde_json::Value;
 
 use crate::api::Version;
 use crate::api::kubernetes::without_build;
-use crate::execute::install::has_lifecycle_api;
-use crate::execute::{Component, EtcdMember, Machine, PulledPass, StaticPod, Talos};
+use crate::execute::machine::has_lifecycle_api;
+use crate::execute::{Component, EtcdRole, Machine, PulledPass, StaticPod, Talos};
+use crate::permitted::{PatchableNode, PermittedNode, StoredInstaller};
 use crate::plan::Permit;
 use crate::talos::{
     AdminKubeconfig, Client, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions,
 };
-
-/// No node can have pulled it: the domain is reserved.
-const NO_IMAGE: &str = "talgate.invalid/is-an-installer-running";
 
 pub struct LiveTalos {
     client: Client,
@@ -41,9 +39,9 @@ impl Talos for LiveTalos {
         Ok(Machine { version, boot_id, stage: status.stage })
     }
 
-    async fn etcd(&self, node: &str) -> Result<EtcdMember, Error> {
+    async fn etcd(&self, node: &str) -> Result<EtcdRole, Error> {
         let (status, members) = tokio::try_join!(self.client.etcd_status(node), self.client.etcd_members(node))?;
-        Ok(EtcdMember {
+        Ok(EtcdRole {
             healthy_voter: status.errors.is_empty() && status.leader != 0 && !status.learner,
             leads_others: status.leader == status.member_id && members.len() > 1,
         })
@@ -98,12 +96,12 @@ impl Talos for LiveTalos {
     }
 
     // Talos has no call for this. But it takes the installer's lock before it looks the image up, and pulls nothing.
-    async fn is_installing(&self, permit: &Permit, node: &str) -> Result<bool, Error> {
-        match self.client.install(permit, node, NO_IMAGE).await {
+    async fn is_installing(&self, node: &PermittedNode<'_>) -> Result<bool, Error> {
+        match self.client.install(node, &StoredInstaller::none()).await {
             Err(Error::Refused(cause)) if cause.contains("already in progress") => Ok(true),
             Err(Error::Refused(cause)) if cause.contains("not found in containerd store") => Ok(false),
             Err(error) => Err(error),
-            Ok(()) => Err(Error::Malformed(format!("it claims to have installed {NO_IMAGE}"))),
+            Ok(()) => Err(Error::Malformed(format!("it claims to have installed {}", StoredInstaller::none().name()))),
         }
     }
 
@@ -114,24 +112,24 @@ impl Talos for LiveTalos {
         }
     }
 
-    async fn forfeit_etcd_leadership(&self, permit: &Permit, node: &str) -> Result<(), Error> {
-        self.client.forfeit_etcd_leadership(permit, node).await.map(drop)
+    async fn forfeit_etcd_leadership(&self, node: &PermittedNode<'_>) -> Result<(), Error> {
+        self.client.forfeit_etcd_leadership(node).await.map(drop)
     }
 
-    async fn upgrade(&self, permit: &Permit, node: &str, image: &str, options: UpgradeOptions) -> Result<(), Error> {
-        self.client.upgrade_legacy(permit, node, image, options).await
+    async fn upgrade(&self, node: &PermittedNode<'_>, options: UpgradeOptions) -> Result<(), Error> {
+        self.client.upgrade_legacy(node, options).await
     }
 
-    async fn install(&self, permit: &Permit, node: &str, image: &str) -> Result<(), Error> {
-        self.client.install(permit, node, image).await
+    async fn install(&self, node: &PermittedNode<'_>, image: &StoredInstaller) -> Result<(), Error> {
+        self.client.install(node, image).await
     }
 
-    async fn reboot(&self, permit: &Permit, node: &str, mode: RebootMode) -> Result<(), Error> {
-        self.client.reboot(permit, node, mode).await
+    async fn reboot(&self, node: &PermittedNode<'_>, mode: RebootMode) -> Result<(), Error> {
+        self.client.reboot(node, mode).await
     }
 
-    async fn apply_config(&self, permit: &Permit, node: &str, config: &MachineConfig) -> Result<(), Error> {
-        self.client.apply_config(permit, node, config).await
+    async fn apply_config(&self, node: &PatchableNode<'_>, config: &MachineConfig) -> Result<(), Error> {
+        self.client.apply_config(node, config).await
     }
 
     fn pulled_pass(&self) -> &PulledPass {

@@ -1,13 +1,13 @@
 //! A step that an earlier release left in any phase is finished, and no call that took effect is made again.
 
 use super::world::{Job, World, job};
-use crate::api::{Entry, Phase, Progress, StepKind};
+use crate::api::{JournalEntry, Phase, Progress, StepKind};
 use crate::execute::Component;
 use crate::testkit::compatibility::runs;
 use crate::testkit::memory::{proxy, v};
 
 /// The cluster as the step has left it.
-fn left_by(entry: &Entry) -> (World, Job) {
+fn left_by(entry: &JournalEntry) -> (World, Job) {
     let (step, phase) = (&entry.step, entry.progress.phase);
     let world = World::new("1.13.0");
     world.node(&step.node, |node| {

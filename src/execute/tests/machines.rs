@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, StepKind};
 use crate::execute::Outcome;
-use crate::plan::{Checkpoint, Image, WayImages};
+use crate::plan::{Checkpoint, Image, PlanImages};
 use crate::talos::{Error, Pending};
 use crate::testkit::memory::v;
 
@@ -174,7 +174,7 @@ async fn a_hiccup_on_another_node_or_in_the_old_calls_own_pull_fails_nothing() {
     assert_eq!((world.fails(&step).await.reason, world.is_marked("w-1")), (FailureReason::PullFailed, false));
 }
 
-fn whole_way() -> WayImages {
+fn whole_way() -> PlanImages {
     let (version, mirror) = (v("1.34.2"), None);
     let on = |nodes: &[&str]| nodes.iter().map(|node| node.to_string()).collect();
     [
@@ -191,8 +191,8 @@ async fn every_image_of_the_way_is_pulled_once_before_the_first_change() {
     // A step that is taken over has to ask for them.
     for resumed in [false, true] {
         let (world, mut step) = talos("1.13.0");
-        world.state().way_images = Some(whole_way()).filter(|_| resumed);
-        step.grant.way_images = Some(whole_way()).filter(|_| !resumed);
+        world.state().plan_images = Some(whole_way()).filter(|_| resumed);
+        step.grant.plan_images = Some(whole_way()).filter(|_| !resumed);
         world.node("cp-3", |node| node.stage = "down");
         world.state().faults = vec![("pull w-2", Error::NotFound("not found".into()), false)];
         let failure = world.fails(&step).await;
@@ -209,7 +209,7 @@ async fn every_image_of_the_way_is_pulled_once_before_the_first_change() {
 #[tokio::test(start_paused = true)]
 async fn a_config_that_does_not_parse_stops_the_way_before_it_begins() {
     let (world, mut step) = talos("1.13.0");
-    step.grant.way_images = Some(whole_way());
+    step.grant.plan_images = Some(whole_way());
     // The journal of this world refuses the config's secret.
     world.node("w-2", |node| node.config = node.config.replace("token: ", "token: [\""));
     assert_eq!((world.fails(&step).await.reason, world.count("cordon")), (FailureReason::ConfigUnpatchable, 0));

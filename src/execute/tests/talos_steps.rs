@@ -250,7 +250,7 @@ async fn time_that_passes_within_a_look_does_not_end_a_wait_for_a_late_call() {
     step.wait("a sign".into()).await;
     tokio::time::sleep(Duration::from_secs(60)).await;
     assert!(step.after(GRACE, "a sign").is_err());
-    step.look_began = step.now();
+    step.tick_began = step.now();
     assert!(step.after(GRACE, "a sign").is_ok());
 }
 

@@ -12,7 +12,7 @@ use crate::api::{
     Failure, FailureReason, Goal, OpenPass, Position, Procedure, Progress, RunFacts, Span, StepInFlight, StepKind,
 };
 use crate::execute::{Check, Host, HostError, KubeError, Outcome, Ports, PulledPass, run};
-use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, WayImages};
+use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, PlanImages};
 use crate::talos::Error;
 use crate::testkit::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
 
@@ -42,7 +42,7 @@ pub struct State {
     /// The reply to this check waits for a minute, in which the checkpoint comes to refuse.
     pub paused_in: Option<Checkpoint>,
     /// What the controller answers a permit that has none.
-    pub way_images: Option<WayImages>,
+    pub plan_images: Option<PlanImages>,
     /// The next call of this name gives this error; and whether it takes effect first.
     pub faults: Vec<(&'static str, Error, bool)>,
 }
@@ -271,8 +271,8 @@ impl Host for World {
         Ok(Check { findings, at })
     }
 
-    async fn way_images(&self, _: &Permit) -> Result<Option<WayImages>, HostError> {
-        Ok(self.state().way_images.clone())
+    async fn plan_images(&self, _: &Permit) -> Result<Option<PlanImages>, HostError> {
+        Ok(self.state().plan_images.clone())
     }
 
     async fn may_act(&self) {
@@ -333,7 +333,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         waivers: Vec::new(),
         pass: OpenPass { kind, to: v(to), from: None, later_minor_only: false, inputs: String::new() },
         pass_images: [].into(),
-        way_images: Some([].into()),
+        plan_images: Some([].into()),
         soak: None,
         cooldowns: Vec::new(),
     };

@@ -150,7 +150,7 @@ impl Schedule<'_> {
             waivers: waivers.collect(),
             pass: self.pass.clone(),
             pass_images,
-            way_images: None,
+            plan_images: None,
             soak: program.parts.stages.get(queued.stage).and_then(|stage| stage.soak),
             cooldowns: cooldowns
                 .map(|(budget, time)| (program[program.parts.budgets[budget].clause].id.clone(), time))

@@ -7,7 +7,7 @@ use crate::api::{Fact, Version};
 use crate::collect;
 use crate::execute::component::version_of;
 use crate::execute::{Component, KubeError, Kubernetes, NodeState, Objects, Pod};
-use crate::plan::Permit;
+use crate::permitted::{PermittedFollowers, PermittedNode, PermittedPod};
 use crate::talos::AdminKubeconfig;
 
 /// kube-proxy's DaemonSet.
@@ -45,8 +45,8 @@ async fn read<T: Send + 'static>(
     wire.kubernetes(Call::Read, |cluster| Ok(serve(cluster))).await
 }
 
-async fn remove(wire: &impl Wire, verb: Verb, permit: &Permit, pod: &Pod) -> Result<(), KubeError> {
-    let (name, pod) = (permit.grant().step.node.clone(), pod.clone());
+async fn remove(wire: &impl Wire, verb: Verb, pod: &PermittedPod) -> Result<(), KubeError> {
+    let (name, pod) = (pod.node().to_owned(), Pod::clone(pod));
     let serve = move |cluster: &mut Cluster| {
         if verb == Verb::Evict && cluster.protected == Some(&pod.name) {
             cluster.refusals.push(name);
@@ -82,8 +82,8 @@ impl<W: Wire> Kubernetes for W {
         read(self, |cluster| cluster.control_planes().map(|node| node.state.clone()).collect()).await
     }
 
-    async fn mark(&self, _: &Permit, seen: &NodeState, cordon: bool) -> Result<(), KubeError> {
-        let (verb, seen) = (if cordon { Verb::Cordon } else { Verb::Label }, seen.clone());
+    async fn mark(&self, seen: &PermittedNode<'_>, cordon: bool) -> Result<(), KubeError> {
+        let (verb, seen) = (if cordon { Verb::Cordon } else { Verb::Label }, NodeState::clone(seen));
         let edit = move |node: &mut Node| {
             node.state.labelled = true;
             node.state.cordoned |= cordon;
@@ -129,12 +129,12 @@ impl<W: Wire> Kubernetes for W {
         read(self, move |cluster| cluster.nodes.get(&node).map_or(Vec::new(), |node| node.pods.clone())).await
     }
 
-    async fn evict(&self, permit: &Permit, pod: &Pod) -> Result<(), KubeError> {
-        remove(self, Verb::Evict, permit, pod).await
+    async fn evict(&self, pod: &PermittedPod) -> Result<(), KubeError> {
+        remove(self, Verb::Evict, pod).await
     }
 
-    async fn delete(&self, permit: &Permit, pod: &Pod) -> Result<(), KubeError> {
-        remove(self, Verb::Delete, permit, pod).await
+    async fn delete(&self, pod: &PermittedPod) -> Result<(), KubeError> {
+        remove(self, Verb::Delete, pod).await
     }
 
     async fn attached_volumes(&self, _: &str, _: &[Pod]) -> Result<Vec<String>, KubeError> {
@@ -153,7 +153,7 @@ impl<W: Wire> Objects for W {
         read(self, move |cluster| cluster.objects.iter().find(|object| is_same(object, &manifest)).cloned()).await
     }
 
-    async fn apply(&self, _: &Permit, manifest: &Value) -> Result<(), KubeError> {
+    async fn apply(&self, _: PermittedFollowers<'_>, manifest: &Value) -> Result<(), KubeError> {
         let mut object = manifest.clone();
         let serve = move |cluster: &mut Cluster| {
             let moves = proxy_version(&object).map(|version| (Some(Component::Proxy), version));

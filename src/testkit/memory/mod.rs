@@ -38,6 +38,10 @@ pub trait Wire: Clone + Send + Sync + 'static {
         serve: impl FnOnce(&mut Cluster) -> Result<T, KubeError> + Send + 'static,
     ) -> impl Future<Output = Result<T, KubeError>> + Send;
 
+    fn reported_version(node: &Node) -> Version {
+        node.talos.clone()
+    }
+
     fn pace(&self) -> Pace;
 
     fn pulled_pass(&self) -> &PulledPass;

@@ -9,7 +9,8 @@ use super::machine::Event;
 use super::{Call, Cluster, Node, SECRET, Verb, Wire, proxy};
 use crate::api::Version;
 use crate::execute::component::version_of;
-use crate::execute::{Component, EtcdMember, Machine, PulledPass, StaticPod, Talos};
+use crate::execute::{Component, EtcdRole, Machine, PulledPass, StaticPod, Talos};
+use crate::permitted::{PatchableNode, PermittedNode, StoredInstaller};
 use crate::plan::Permit;
 use crate::talos::{AdminKubeconfig, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions};
 
@@ -60,15 +61,15 @@ async fn change<T: Send + 'static>(
 impl<W: Wire> Talos for W {
     async fn machine(&self, node: &str) -> Result<Machine, Error> {
         read(self, node, |_, it| Machine {
-            version: it.talos.clone(),
+            version: W::reported_version(it),
             boot_id: it.boot.to_string(),
             stage: it.stage.into(),
         })
         .await
     }
 
-    async fn etcd(&self, node: &str) -> Result<EtcdMember, Error> {
-        read(self, node, |cluster, node| EtcdMember {
+    async fn etcd(&self, node: &str) -> Result<EtcdRole, Error> {
+        read(self, node, |cluster, node| EtcdRole {
             healthy_voter: node.runs_etcd() && cluster.has_quorum(),
             leads_others: cluster.etcd_leader == node.state.name && cluster.control_planes().count() > 1,
         })
@@ -114,8 +115,8 @@ impl<W: Wire> Talos for W {
         read(self, node, |_, _| AdminKubeconfig(SECRET.into())).await
     }
 
-    async fn is_installing(&self, _: &Permit, node: &str) -> Result<bool, Error> {
-        read(self, node, |_, node| node.installing).await
+    async fn is_installing(&self, node: &PermittedNode<'_>) -> Result<bool, Error> {
+        read(self, &node.name, |_, node| node.installing).await
     }
 
     async fn pull(&self, _: &Permit, node: &str, _: ImageStore, image: &str) -> Result<String, Error> {
@@ -135,8 +136,8 @@ impl<W: Wire> Talos for W {
         self.talos(Call::Outcome, node, |_| Ok(())).await.map(|()| image.to_owned())
     }
 
-    async fn forfeit_etcd_leadership(&self, _: &Permit, node: &str) -> Result<(), Error> {
-        change(self, Verb::Forfeit, node, |cluster, node| {
+    async fn forfeit_etcd_leadership(&self, node: &PermittedNode<'_>) -> Result<(), Error> {
+        change(self, Verb::Forfeit, &node.name, |cluster, node| {
             let heir = cluster.control_planes().find(|other| other.state.name != node && other.runs_etcd());
             cluster.etcd_leader = heir.map_or(node, |heir| &heir.state.name).to_owned();
             cluster.note(Verb::Forfeit, node, node, Vec::new());
@@ -145,9 +146,10 @@ impl<W: Wire> Talos for W {
         .await
     }
 
-    async fn upgrade(&self, _: &Permit, node: &str, image: &str, options: UpgradeOptions) -> Result<(), Error> {
+    async fn upgrade(&self, node: &PermittedNode<'_>, options: UpgradeOptions) -> Result<(), Error> {
+        let image = node.installer().unwrap();
         let (version, image) = (version_of(image).unwrap(), image.to_owned());
-        change(self, Verb::Upgrade, node, move |cluster, name| {
+        change(self, Verb::Upgrade, &node.name, move |cluster, name| {
             let etcd_objects = cluster.control_planes().count() == 2 || !cluster.control_planes().all(Node::runs_etcd);
             if etcd_objects && cluster.nodes[name].state.control_plane && !options.force {
                 return Err(Error::Refused("error validating etcd for upgrade".into()));
@@ -166,9 +168,9 @@ impl<W: Wire> Talos for W {
         .await
     }
 
-    async fn install(&self, _: &Permit, node: &str, image: &str) -> Result<(), Error> {
-        let (version, image) = (version_of(image).unwrap(), image.to_owned());
-        let boot = change(self, Verb::Install, node, move |cluster, name| {
+    async fn install(&self, node: &PermittedNode<'_>, image: &StoredInstaller) -> Result<(), Error> {
+        let (version, image) = (version_of(image.name()).unwrap(), image.name().to_owned());
+        let boot = change(self, Verb::Install, &node.name, move |cluster, name| {
             if cluster.nodes[name].installing {
                 return Err(Error::Refused("another installation/upgrade is already in progress".into()));
             }
@@ -180,7 +182,7 @@ impl<W: Wire> Talos for W {
         })
         .await?;
         sleep(Duration::from_secs(self.pace().install + 1)).await;
-        let name = node.to_owned();
+        let name = node.name.clone();
         let outcome = move |cluster: &mut Cluster| match cluster
             .reach(&name)
             .ok()
@@ -191,11 +193,11 @@ impl<W: Wire> Talos for W {
             Some(code) => Err(Error::InstallerFailed { code, cause: "the disk is full" }),
             None => Err(Error::OutcomeUnknown("the installer's exit code did not arrive".into())),
         };
-        self.talos(Call::Outcome, node, outcome).await
+        self.talos(Call::Outcome, &node.name, outcome).await
     }
 
-    async fn reboot(&self, _: &Permit, node: &str, _: RebootMode) -> Result<(), Error> {
-        change(self, Verb::Reboot, node, |cluster, name| {
+    async fn reboot(&self, node: &PermittedNode<'_>, _: RebootMode) -> Result<(), Error> {
+        change(self, Verb::Reboot, &node.name, |cluster, name| {
             if !cluster.drops(name) {
                 cluster.note(Verb::Reboot, name, name, Vec::new());
                 let (pace, node) = (cluster.pace, cluster.machine(name));
@@ -208,9 +210,9 @@ impl<W: Wire> Talos for W {
         .await
     }
 
-    async fn apply_config(&self, _: &Permit, node: &str, config: &MachineConfig) -> Result<(), Error> {
+    async fn apply_config(&self, node: &PatchableNode<'_>, config: &MachineConfig) -> Result<(), Error> {
         let text = config.expose().to_owned();
-        change(self, Verb::Patch, node, |cluster, name| {
+        change(self, Verb::Patch, &node.name, |cluster, name| {
             let (pace, node) = (cluster.pace, cluster.machine(name));
             let before = node.configured();
             node.config = text;

@@ -4,10 +4,12 @@
 
 mod audit;
 mod edits;
+mod executor;
 mod faults;
 mod person;
 mod relapses;
 mod replica;
+mod safeguard;
 mod scenario;
 mod shelf;
 mod site;
@@ -23,9 +25,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use tokio::task::JoinSet;
 
 use self::audit::{Change, Promise, Violation};
+use self::safeguard::{REMOVED, Safeguard};
 use self::scenario::Scenario;
 use self::world::{Tally, World};
-use crate::execute::{REMOVED, Safeguard};
 
 /// As in the binary. A sweep spends a quarter of its time in glibc's.
 #[global_allocator]

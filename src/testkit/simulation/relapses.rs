@@ -1,10 +1,10 @@
 //! Faults that talgate once had, put back around its ports, so that none needs a switch in the controller.
 
+use super::safeguard::Safeguard;
 use super::site::Site;
 use super::wishes::{Kind, Wishes};
 use crate::api::{Fact, Run};
 use crate::controller::model::view::View;
-use crate::execute::Safeguard;
 use crate::testkit::memory::{Cluster, Node};
 
 /// The documents as the controller gets them. It got `before` last.

@@ -7,12 +7,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::executor::Weakened;
 use super::watch::Caches;
 use super::world::World;
 use crate::controller::ports;
 use crate::controller::runtime::leader;
 use crate::controller::runtime::lease::Election;
-use crate::execute::PulledPass;
+use crate::execute::{Clients, PulledPass};
 use crate::testkit::memory::Cluster;
 
 const LEASE: Duration = Duration::from_secs(15);
@@ -135,8 +136,7 @@ impl Process {
             observer: all.clone(),
             announcers: vec![all.clone()],
             published: Default::default(),
-            kubernetes: all.clone(),
-            talos: all,
+            executor: Arc::new(Weakened(Clients { kubernetes: all.clone(), talos: all })),
             evaluator: crate::evaluator::Evaluator::inline(),
             observing: false,
         };

@@ -2,13 +2,13 @@
 
 use super::audit::Sight;
 use super::replica::Process;
+use super::safeguard::Safeguard;
 use super::wire::Request;
 use super::world::State;
-use crate::api::{Entry, Run, Status};
+use crate::api::{JournalEntry, Run, Status};
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
 use crate::controller::ports::{Announcer, LeaseRecord, LeaseStore, Store, StoreError};
-use crate::execute::Safeguard;
 
 const JOURNAL: Request = Request { name: "a write to the journal", chance: 0.02, changes: true, guarded: true };
 const LEASE: Request = Request { name: "a write to the Lease", chance: 0.003, ..JOURNAL };
@@ -126,7 +126,7 @@ fn cause(why: &str) -> &str {
 }
 
 fn summary(run: &Run) -> String {
-    let entry = |Entry { step, progress, .. }: &Entry| {
+    let entry = |JournalEntry { step, progress, .. }: &JournalEntry| {
         let waiting = progress.waiting_for.as_ref().map(|what| format!(", waiting for {what}")).unwrap_or_default();
         format!(" [{} {} {}: {}, {:?}{waiting}]", step.node, step.kind, step.to, progress.phase, progress.call)
     };

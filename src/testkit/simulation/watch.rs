@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::faults::Fault;
 use super::relapses;
 use super::replica::{Process, lasts};
+use super::safeguard::Safeguard;
 use super::shelf::Documents;
 use super::site::STORAGE;
 use super::wire::Request;
@@ -20,7 +21,7 @@ use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, Version};
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
-use crate::execute::{Component, Safeguard};
+use crate::execute::Component;
 use crate::testkit::memory::Node;
 
 /// How long an answer from Talos is kept while the Node shows no change.

@@ -9,10 +9,13 @@ use super::audit::Sight;
 use super::faults::Fault;
 use super::relapses;
 use super::replica::{Process, lasts};
+use super::safeguard::Safeguard;
 use super::world::State;
+use crate::api::Version;
+use crate::execute::component::version_of;
 use crate::execute::{KubeError, PulledPass};
 use crate::talos::Error;
-use crate::testkit::memory::{Call, Cluster, Pace, Verb, Wire};
+use crate::testkit::memory::{Call, Cluster, Node, Pace, Verb, Wire};
 
 /// Talos cannot refuse a request for being old. The controller counts on none taking 2 seconds.
 const LATEST_UNGUARDED: u64 = 1500;
@@ -153,6 +156,8 @@ impl Wire for Process {
         };
         self.carry(Request::of(call), serve).await.unwrap_or_else(|| match call {
             Call::Read => Err(Error::Unreachable("the connection broke".into())),
+            // The step takes this to mean that the call was never sent.
+            _ if Safeguard::LookBeforeRepeat.is_removed() => Err(Error::Unreachable("the connection broke".into())),
             _ => Err(Error::OutcomeUnknown("the connection broke".into())),
         })
     }
@@ -165,6 +170,11 @@ impl Wire for Process {
         self.ask(Request::of(call), |state| relapses::kubernetes(&mut state.cluster, &state.site, serve))
             .await
             .map_err(KubeError::Away)?
+    }
+
+    fn reported_version(node: &Node) -> Version {
+        let installed = version_of(&node.image).filter(|_| Safeguard::VersionBeforeDone.is_removed());
+        installed.unwrap_or_else(|| node.talos.clone())
     }
 
     fn pace(&self) -> Pace {

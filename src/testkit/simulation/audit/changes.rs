@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::policy::Point;
 use super::{Auditor, Sight, Truth, Verdict, require};
-use crate::api::{Call, Entry, Phase, StepKind, Version};
+use crate::api::{Call, JournalEntry, Phase, StepKind, Version};
 use crate::execute::Component;
 use crate::testkit::memory::{Deed, Node, Verb};
 
@@ -77,7 +77,7 @@ impl Auditor {
         Ok(())
     }
 
-    fn changes_its_node(&mut self, truth: Truth<'_>, entry: &Entry, verb: Verb, sight: Sight) -> Verdict {
+    fn changes_its_node(&mut self, truth: Truth<'_>, entry: &JournalEntry, verb: Verb, sight: Sight) -> Verdict {
         let (step, name) = (&entry.step, &entry.step.node);
         let (node, history) = (&truth.cluster.nodes[name], self.history(name));
         history.changed = true;
@@ -110,15 +110,15 @@ impl Auditor {
         verdict.map_err(|super::Violation(promise, why)| super::Violation(promise, format!("the drain goes on. {why}")))
     }
 
-    fn judge_again(&self, truth: Truth<'_>, sight: Sight, point: Point, entry: &Entry) -> Verdict {
+    fn judge_again(&self, truth: Truth<'_>, sight: Sight, point: Point, entry: &JournalEntry) -> Verdict {
         let Some(run) = truth.run.filter(|_| truth.cluster.nodes.contains_key(&entry.step.node)) else { return Ok(()) };
         let later: Vec<_> = run.in_flight.iter().skip_while(|other| other.step != entry.step).collect();
         // Of two that are installed and wait for each other, the earlier one goes.
-        let yields = |other: &Entry| {
+        let yields = |other: &JournalEntry| {
             let mut seen = self.flown_since(sight.read);
             later.contains(&other) && seen.any(|it| it.step == other.step && it.progress.phase == Phase::Installed)
         };
-        let counts = |other: &&Entry| {
+        let counts = |other: &&JournalEntry| {
             let known = other.step != entry.step && self.nodes[&other.step.node].flying.before(sight.read);
             known && !(point == Point::Reboot && yields(other))
         };
@@ -186,7 +186,7 @@ impl Auditor {
     }
 }
 
-fn permits(entry: &Entry, deed: &Deed) -> bool {
+fn permits(entry: &JournalEntry, deed: &Deed) -> bool {
     let (step, progress) = (&entry.step, &entry.progress);
     let own = step.node == deed.node;
     let intends = |kind, phase| own && step.kind == kind && progress.phase == phase && progress.call != Call::NotMade;

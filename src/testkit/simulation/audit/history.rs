@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tokio::time::Instant;
 
-use super::rests::Rest;
+use super::rests::Timer;
 use crate::api::{StepKind, Version};
 use crate::execute::Component;
 use crate::testkit::memory::Node;
@@ -62,7 +62,7 @@ pub struct History {
     pub failed_at: usize,
     /// How many of its steps in a row were withdrawn, and when and in which run the last was.
     pub withdrawals: Option<(u32, Instant, u32)>,
-    pub rest: Option<Rest>,
+    pub rest: Option<Timer>,
 }
 
 impl History {

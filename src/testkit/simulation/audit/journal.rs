@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::policy::Point;
-use super::rests::Rest;
+use super::rests::Timer;
 use super::{Auditor, Sight, Truth, Verdict, require};
-use crate::api::{Entry, Run, StepInFlight, StepResult};
+use crate::api::{JournalEntry, Run, StepInFlight, StepResult};
 use crate::testkit::simulation::site::is_worker;
 use crate::testkit::simulation::wishes::Wishes;
 
@@ -16,11 +16,11 @@ const MOST_WRITES: usize = 5000;
 /// From a node's second withdrawal in a row: the first pause, which doubles, and the longest.
 const BACK_OFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(30 * 60));
 
-fn failed(run: &Run) -> impl Iterator<Item = &Entry> {
+fn failed(run: &Run) -> impl Iterator<Item = &JournalEntry> {
     run.failed.iter().map(|failed| &failed.entry)
 }
 
-fn has<'a>(entries: impl IntoIterator<Item = &'a Entry>, step: &StepInFlight) -> bool {
+fn has<'a>(entries: impl IntoIterator<Item = &'a JournalEntry>, step: &StepInFlight) -> bool {
     entries.into_iter().any(|entry| entry.step == *step)
 }
 
@@ -50,7 +50,7 @@ impl Auditor {
         Ok(())
     }
 
-    fn ends(&mut self, truth: Truth<'_>, entry: &Entry, new: &Run, sight: Sight) -> Verdict {
+    fn ends(&mut self, truth: Truth<'_>, entry: &JournalEntry, new: &Run, sight: Sight) -> Verdict {
         let StepInFlight { node, kind, to, started_at, .. } = &entry.step;
         let edition = self.edition_at(sight.read);
         let mut written = self.journals.iter().flat_map(|(_, entries)| entries);
@@ -66,7 +66,7 @@ impl Auditor {
                 require!(Ready, arrived, "{node} is done, and has never been healthy with {kind} {to}");
                 history.installs.retain(|version| version == to);
                 let (after, since, edition) = (entry.clone(), sight.read, history.began_at);
-                history.rest = history.changed.then_some(Rest { after, run, since, edition, lapses: Vec::new() });
+                history.rest = history.changed.then_some(Timer { after, run, since, edition, lapses: Vec::new() });
             }
             Some(StepResult::Failed) => {
                 history.failed_at = edition;
@@ -87,7 +87,7 @@ impl Auditor {
         Ok(())
     }
 
-    fn is_cleared(&mut self, Entry { step, target, .. }: &Entry) -> Verdict {
+    fn is_cleared(&mut self, JournalEntry { step, target, .. }: &JournalEntry) -> Verdict {
         let editions: Vec<_> = self.editions_from(self.nodes[&step.node].failed_at).collect();
         let retried = editions.iter().any(|wishes| wishes.retries > editions[0].retries);
         let has_other_target = |wishes: &&Wishes| wishes.owners(&step.node, step.kind).any(|it| it.target != *target);

@@ -18,7 +18,7 @@ use self::history::{History, Since};
 use super::site::Site;
 use super::wishes::Wishes;
 use crate::api::time::Time;
-use crate::api::{Entry, Run};
+use crate::api::{JournalEntry, Run};
 use crate::testkit::memory::Cluster;
 
 pub use self::changes::Change;
@@ -87,7 +87,7 @@ pub struct Auditor {
     /// Every edition of the documents, with when it came.
     editions: Vec<(Instant, Wishes)>,
     /// The steps in flight after each write to the journal.
-    journals: Vec<(Instant, Vec<Entry>)>,
+    journals: Vec<(Instant, Vec<JournalEntry>)>,
     /// Of every node that there has been.
     nodes: BTreeMap<String, History>,
     storage_is_sick: Since,
@@ -164,7 +164,7 @@ impl Auditor {
     }
 
     /// The steps in flight, in every state of the journal from then until now.
-    fn flown_since(&self, time: Instant) -> impl Iterator<Item = &Entry> {
+    fn flown_since(&self, time: Instant) -> impl Iterator<Item = &JournalEntry> {
         let first = self.journals.iter().rposition(|(written, _)| *written < time).unwrap_or(0);
         self.journals[first..].iter().flat_map(|(_, entries)| entries)
     }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::history::History;
 use super::{Auditor, Sight, Truth, Verdict, require};
 use crate::api::time::Time;
-use crate::api::{Entry, Phase, StepInFlight, StepKind};
+use crate::api::{JournalEntry, Phase, StepInFlight, StepKind};
 use crate::testkit::simulation::site::{MIRROR, is_worker, zone};
 use crate::testkit::simulation::wishes::{
     ESTIMATE_SECONDS, FREEZE, Kind, Match, NO_DOWNGRADE, OUTAGE_APPROVAL, Otherwise, ROOM_TO_DRAIN, Reading, Test,
@@ -34,10 +34,10 @@ pub struct Case<'a> {
     pub sight: Sight,
     pub wishes: &'a Wishes,
     pub point: Point,
-    pub entry: &'a Entry,
+    pub entry: &'a JournalEntry,
     pub step: &'a StepInFlight,
     /// The other steps in flight that count against it.
-    pub others: &'a [&'a Entry],
+    pub others: &'a [&'a JournalEntry],
     /// The number of its run.
     pub run: u32,
 }
@@ -48,8 +48,8 @@ impl Auditor {
         truth: Truth<'_>,
         sight: Sight,
         point: Point,
-        entry: &Entry,
-        others: &[&Entry],
+        entry: &JournalEntry,
+        others: &[&JournalEntry],
         run: u32,
     ) -> Verdict {
         let step = &entry.step;

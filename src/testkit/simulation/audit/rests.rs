@@ -6,15 +6,15 @@ use tokio::time::Instant;
 
 use super::policy::Case;
 use super::{Verdict, require};
-use crate::api::Entry;
+use crate::api::JournalEntry;
 use crate::testkit::simulation::wishes::{Canary, Kind, Policy};
 
 /// A node that stops being ready just before its rest is over may do so unseen.
 const NOTICE: Duration = Duration::from_secs(1);
 
 /// What follows a node's latest step that changed it.
-pub struct Rest {
-    pub after: Entry,
+pub struct Timer {
+    pub after: JournalEntry,
     pub run: u32,
     /// The earliest time at which the step can have ended.
     pub since: Instant,
@@ -24,7 +24,7 @@ pub struct Rest {
     pub lapses: Vec<(Instant, Option<Instant>)>,
 }
 
-impl Rest {
+impl Timer {
     pub fn readiness_changes(&mut self, ready: bool, watched: bool) {
         match self.lapses.last_mut() {
             Some((_, end @ None)) if ready => *end = Some(Instant::now()),
@@ -36,7 +36,7 @@ impl Rest {
 
 impl Case<'_> {
     /// The node's rest, if it is not over. `seconds` is the length that a policy asks of it.
-    fn rest(&self, node: &str, seconds: impl Fn(&Policy) -> u64) -> Option<&Rest> {
+    fn rest(&self, node: &str, seconds: impl Fn(&Policy) -> u64) -> Option<&Timer> {
         let rest = self.history(node).rest.as_ref()?;
         let length = |policy: &Policy| Duration::from_secs(seconds(policy));
         let shortest = self.auditor.editions_from(rest.edition).map(|wishes| length(&wishes.policy)).min()?;
@@ -63,7 +63,7 @@ impl Case<'_> {
             let seconds = |policy: &Policy| {
                 policy.canary.filter(|_| policy.stage_of(name) == Canary::PLACE).map_or(0, |canary| canary.soak)
             };
-            let Some(Rest { after, .. }) = self.rest(name, seconds) else { continue };
+            let Some(Timer { after, .. }) = self.rest(name, seconds) else { continue };
             let moves_on = Kind::of(step.kind) == Kind::of(after.step.kind)
                 && step.to > after.step.to
                 && entry.target > after.target;

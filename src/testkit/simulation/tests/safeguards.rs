@@ -1,11 +1,11 @@
 //! Takes each safeguard away in turn, to show that the auditor would notice.
 
 use crate::api::StepKind;
-use crate::execute::Safeguard;
 use crate::plan::Checkpoint;
 use crate::testkit::simulation::audit::Promise;
 use crate::testkit::simulation::faults::Fault;
 use crate::testkit::simulation::run;
+use crate::testkit::simulation::safeguard::Safeguard;
 use crate::testkit::simulation::scenario::Scenario;
 use crate::testkit::simulation::wishes::Kind;
 

@@ -1,9 +1,7 @@
-//! Lets the simulation take a safeguard away, to show that it would notice. Only tests have this module.
+//! Lets the simulation take a safeguard away, to show that it would notice.
 
 use std::cell::Cell;
 
-use super::Machine;
-use crate::api::Version;
 use crate::plan::Checkpoint;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,11 +35,6 @@ thread_local! {
 }
 
 impl Safeguard {
-    /// Without its safeguard, a machine is taken to have the version.
-    pub fn trust(machine: Machine, version: &Version) -> Machine {
-        if Self::VersionBeforeDone.is_removed() { Machine { version: version.clone(), ..machine } } else { machine }
-    }
-
     pub fn is_removed(self) -> bool {
         REMOVED.get().is_some_and(|it| it == self || (it == Self::LaterChecks && matches!(self, Self::Check(_))))
     }
