@@ -1,103 +1,31 @@
 //! Holds the library's source to what docs/contributing/architecture.md says of its modules and of permits.
 
-use std::fs;
+mod cycles;
+mod source;
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use proc_macro2::TokenTree;
 
-use crate::support::repository;
+use self::source::{Module, ends_item, inside, is, lex, listed, modules, paths, read};
 
-const PURE_MODULES: [&str; 4] = ["api", "facts", "policy", "plan"];
-const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner regex regex_automata regex_syntax schemars serde serde_json serde_saphyr sha2 strsim thiserror";
+const PURE_MODULES: &str = "api facts policy plan controller::model controller::decide controller::status";
+/// Each may use only those before it.
+const CONTROLLER_LAYERS: [&str; 6] = ["model", "decide", "status", "ports", "runtime", "adapters"];
+const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner regex regex_automata regex_syntax schemars semver serde serde_json serde_saphyr sha2 strsim thiserror";
 const IMPURE_PATHS: &str = "std::env std::fs std::io std::net std::os std::process Utc::now Local::now";
 const IMPURE_NAMES: &str = "async await Future Instant SystemTime sleep print println eprint eprintln dbg";
 const READING_CALLS: &str = "Version Read Kubeconfig Events EtcdStatus EtcdMemberList EtcdAlarmList";
+const PERMITS: &str = "Permit PermittedNode PatchableNode PermittedPod PermittedFollowers";
 /// What a step may do without a permit: look, keep its journal, and remove its own marks.
 const PORTS_WITHOUT_PERMIT: &str = "save may_act is_stopping now changed node control_planes unmark components pods \
     attached_volumes as_admin get could_relieve machine etcd static_pod kubelet_is_healthy config manifests \
     admin_kubeconfig default_boot_entry pulled_pass";
-
-/// Without its comments, its tests and the modules inside it.
-struct Module {
-    path: Vec<String>,
-    tokens: Vec<TokenTree>,
-}
-
-fn read(path: &str) -> String {
-    fs::read_to_string(repository().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
-}
-
-fn lex(text: &str) -> Vec<TokenTree> {
-    text.parse::<TokenStream>().unwrap().into_iter().collect()
-}
-
-fn is(token: &TokenTree, text: &str) -> bool {
-    match token {
-        TokenTree::Ident(name) => name == text,
-        TokenTree::Punct(mark) => text.chars().eq([mark.as_char()]),
-        _ => false,
-    }
-}
-
-fn inside(token: &TokenTree) -> Vec<TokenTree> {
-    if let TokenTree::Group(group) = token { group.stream().into_iter().collect() } else { Vec::new() }
-}
-
-fn ends_item(token: &TokenTree) -> bool {
-    is(token, ";") || matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
-}
-
-fn listed(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
-}
-
-/// This module and all below it.
-fn modules(path: &[String], tokens: &[TokenTree]) -> Vec<Module> {
-    let mut found = vec![Module { path: path.to_vec(), tokens: Vec::new() }];
-    for item in tokens.split_inclusive(ends_item) {
-        let is_test =
-            |token: &TokenTree| listed("[cfg(test)] [cfg(any(test,fuzzing))]", &token.to_string().replace(' ', ""));
-        match item {
-            _ if item.iter().any(is_test) => {}
-            [.., keyword, name, body] if is(keyword, "mod") => {
-                let path = [path, &[name.to_string()]].concat();
-                let stem = format!("src/{}", path.join("/"));
-                let ending = if repository().join(format!("{stem}.rs")).exists() { ".rs" } else { "/mod.rs" };
-                let tokens = if is(body, ";") { lex(&read(&format!("{stem}{ending}"))) } else { inside(body) };
-                found.extend(modules(&path, &tokens));
-            }
-            _ => found[0].tokens.extend_from_slice(item),
-        }
-    }
-    found
-}
-
-/// Every name and path, with `a::{b, c}` as two.
-fn paths(prefix: &[String], mut tokens: &[TokenTree]) -> Vec<Vec<String>> {
-    let mut found = Vec::new();
-    let mut path = prefix.to_vec();
-    while let [token, rest @ ..] = tokens {
-        tokens = rest;
-        match (token, rest) {
-            (TokenTree::Ident(name), [one, two, rest @ ..]) if is(one, ":") && is(two, ":") => {
-                path.push(name.to_string());
-                tokens = rest;
-                continue;
-            }
-            (TokenTree::Group(_), _) => found.extend(paths(&path, &inside(token))),
-            _ if is(token, ",") => {}
-            _ => found.push([&path[..], &[token.to_string()]].concat()),
-        }
-        path = prefix.to_vec();
-    }
-    found
-}
 
 /// The name and the tokens of each function that has no `Permit` among its parameters.
 fn without_permit(tokens: &[TokenTree]) -> Vec<(String, Vec<TokenTree>)> {
     let items = tokens.split_inclusive(ends_item).flat_map(|item| {
         let (last, head) = item.split_last().unwrap();
         let Some(at) = head.iter().position(|token| is(token, "fn")) else { return without_permit(&inside(last)) };
-        let takes_permit = head[at..].iter().flat_map(inside).any(|token| is(&token, "Permit"));
+        let takes_permit = head[at..].iter().flat_map(inside).any(|token| listed(PERMITS, &token.to_string()));
         if takes_permit { Vec::new() } else { vec![(head[at + 1].to_string(), item.to_vec())] }
     });
     items.collect()
@@ -134,6 +62,25 @@ fn in_crate(module: &[String], path: &[String]) -> Option<String> {
     }
 }
 
+fn layer(path: &str) -> Option<usize> {
+    CONTROLLER_LAYERS.iter().position(|layer| starts(path, &format!("controller::{layer}")))
+}
+
+/// Whether some `Result` has a `String` for its error.
+fn has_text_error(tokens: &[TokenTree]) -> bool {
+    let ends_in_string = |after: &[TokenTree]| {
+        let mut depth = 0;
+        let mut closes = |token: &TokenTree| {
+            depth += i32::from(is(token, "<")) - i32::from(is(token, ">"));
+            depth == 0
+        };
+        let arguments = after.iter().position(&mut closes).map_or(&[][..], |end| &after[..end]);
+        matches!(arguments, [.., comma, error] if is(comma, ",") && is(error, "String"))
+    };
+    let here = |(at, token): (usize, &TokenTree)| is(token, "Result") && ends_in_string(&tokens[at + 1..]);
+    tokens.iter().enumerate().any(here) || tokens.iter().any(|token| has_text_error(&inside(token)))
+}
+
 fn departures(modules: &[Module]) -> Vec<String> {
     let (table, manifest, proto) = (table(), read("Cargo.toml").replace('-', "_"), read("proto/machine.proto"));
     let dependencies = manifest.split("\n[").find(|section| section.starts_with("dependencies]")).unwrap();
@@ -151,19 +98,22 @@ fn departures(modules: &[Module]) -> Vec<String> {
         for path in paths(&[], tokens) {
             let text = path.join("::");
             if let Some(used) = in_crate(module, &path)
-                && (!allowed.iter().any(|it| starts(&used, it)) || top != "talos" && starts(&used, "talos::proto"))
+                && (!allowed.iter().any(|it| starts(&used, it)) || top != "talos" && starts(&used, "talos::proto") || layer(&name).is_some() && starts(&used, "controller") && layer(&used).is_none_or(|used| Some(used) > layer(&name)))
             {
                 found.push(format!("{name} uses {used}"));
             }
             let impure = path.len() > 1 && crates.contains(&path[0].as_str()) && !listed(PURE_CRATES, &path[0])
                 || IMPURE_PATHS.split(' ').any(|impure| format!("::{text}::").contains(&format!("::{impure}::")))
                 || path.iter().any(|part| listed(IMPURE_NAMES, part));
-            if impure && PURE_MODULES.contains(&top.as_str()) {
+            if impure && PURE_MODULES.split(' ').any(|pure| starts(&name, pure)) {
                 found.push(format!("{name} is not pure: {text}"));
             }
             if text.ends_with("Permit::resume") && name != "controller::decide::transitions" {
                 found.push(format!("{name} makes a permit"));
             }
+        }
+        if has_text_error(tokens) {
+            found.push(format!("{name} has a string for an error"));
         }
         for (function, tokens) in without_permit(tokens) {
             let changes = |path: &Vec<String>| path.last().is_some_and(|it| changing.contains(&it.replace('_', "")));
@@ -192,6 +142,10 @@ fn each_kind_of_departure_is_found() {
         ("talos", "use crate::plan::{Permit, Plan};", "talos uses plan::Plan"),
         ("execute", "use crate::controller::*;", "execute uses controller::*"),
         ("cli", "use crate::talos::proto;", "cli uses talos::proto"),
+        ("controller", "mod decide { use crate::controller::ports::World; }", "controller::decide uses controller::ports::World"),
+        ("controller", "mod status { use super::run; }", "controller::status uses controller::run"),
+        ("controller", "mod model { async fn f() {} }", "controller::model is not pure: async"),
+        ("load", "fn f() { let a: Result<Vec<u8>, String>; }", "load has a string for an error"),
         ("novel", "", "novel is not in the table"),
         ("facts", "use std::{fmt, fs};", "facts is not pure: std::fs"),
         ("policy", "fn f() { chrono::Utc::now(); }", "policy is not pure: chrono::Utc::now"),
