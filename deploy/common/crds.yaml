@@ -2023,6 +2023,11 @@ spec:
                             from:
                               description: The version before the step.
                               type: string
+                            goal:
+                              description: "Why. Default: for the version."
+                              enum:
+                              - Version
+                              type: string
                             kind:
                               description: What moves.
                               enum:
@@ -2524,6 +2529,11 @@ spec:
                           type: boolean
                         from:
                           description: The version before the step.
+                          type: string
+                        goal:
+                          description: "Why. Default: for the version."
+                          enum:
+                          - Version
                           type: string
                         kind:
                           description: What moves.

@@ -218,6 +218,11 @@ spec:
                             from:
                               description: The version before the step.
                               type: string
+                            goal:
+                              description: "Why. Default: for the version."
+                              enum:
+                              - Version
+                              type: string
                             kind:
                               description: What moves.
                               enum:
@@ -719,6 +724,11 @@ spec:
                           type: boolean
                         from:
                           description: The version before the step.
+                          type: string
+                        goal:
+                          description: "Why. Default: for the version."
+                          enum:
+                          - Version
                           type: string
                         kind:
                           description: What moves.
