@@ -17,6 +17,7 @@ mod evaluator;
 #[cfg(feature = "cluster")]
 mod execute;
 mod facts;
+mod git;
 #[cfg(feature = "cluster")]
 mod kubernetes;
 #[cfg(feature = "cluster")]

@@ -18,6 +18,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [list]
+  # Its uid tells one cluster from another.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]

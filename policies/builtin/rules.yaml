@@ -262,3 +262,8 @@ spec:
       require: node.ready
       otherwise: Wait
       message: The node is not ready. Bring it back, or leave it out with a nodeSelector or a Skip rule.
+
+# A plan from a repository adds these warnings:
+#   stale-facts: a file's facts are from after the rollout of the base.
+#   not-enforced: no upgrade is tuppr's, which knows no policy.
+#   machine-config-drift: talconfig.yaml or topf.yaml has the versions that the upgrades have.

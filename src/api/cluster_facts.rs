@@ -11,6 +11,8 @@ use super::{
     Fact, LabelSelector, Labels, Minor, RunFacts, StringMap, Version, annotation_keys, is_default, selects_objects,
 };
 
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ClusterFacts {
@@ -27,6 +29,9 @@ pub struct ClusterFacts {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub observed_at: Option<Time>,
+    /// The uid of the namespace kube-system, which tells one cluster from another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster_id: Option<String>,
     /// Every node, each name once.
     pub nodes: Vec<Arc<Node>>,
     /// The oldest controller manager, scheduler or kube-proxy.
@@ -212,7 +217,7 @@ impl Node {
 
     /// The zone label's value, or `""`.
     pub fn zone(&self) -> &str {
-        self.labels.get("topology.kubernetes.io/zone").unwrap_or("")
+        self.labels.get(ZONE_LABEL).unwrap_or("")
     }
 
     /// The annotation `name` under our prefix, or else under tuppr's, unless it is empty.

@@ -1,11 +1,12 @@
 //! The set of documents that one plan is made from.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
     Diagnostic, GROUP, KubernetesUpgradeSpec, Origin, ReleaseCatalogSpec, StepInFlight, StringMap, TUPPR_GROUP,
-    TalosUpgradeSpec, UpgradePolicySpec,
+    TalosUpgradeSpec, UpgradePolicySpec, ZONE_LABEL,
 };
 
 /// Each kind that people write, and its plural.
@@ -89,6 +90,18 @@ impl Documents {
         self.talos_upgrades.len() + self.kubernetes_upgrades.len() + self.policies.len() + self.catalogs.len()
     }
 
+    /// Whether a selector or an expression may read the label or annotation `key`.
+    pub fn may_read(&self, key: &str) -> bool {
+        fn text<Spec: Serialize>(documents: &[Document<Spec>]) -> impl Iterator<Item = String> {
+            documents.iter().map(|it| serde_json::to_string(&it.spec).expect("plain data has a JSON form"))
+        }
+        let mut spellings =
+            vec![format!("\"{key}\""), format!("\"{key}\\"), format!("'{key}'"), format!(".{key}"), format!("?{key}")];
+        spellings.extend((key == ZONE_LABEL).then(|| ".zone".to_owned()));
+        let mut specs = text(&self.talos_upgrades).chain(text(&self.kubernetes_upgrades)).chain(text(&self.policies));
+        is_our_key(key) || specs.any(|spec| spellings.iter().any(|spelling| spec.contains(spelling)))
+    }
+
     /// The documents of a cluster that count, and what cannot be read of them.
     pub fn from_cluster<'a>(stored: impl IntoIterator<Item = StoredDocument<'a>>) -> (Self, Vec<Diagnostic>) {
         let mut documents = Self::default();
@@ -126,7 +139,10 @@ impl Document<&Value> {
 /// An object's annotations under our prefix or tuppr's.
 pub fn our_annotations(object: &Value) -> StringMap {
     let all = object["metadata"]["annotations"].as_object().into_iter().flatten();
-    let ours =
-        all.filter(|(key, _)| key.split_once('/').is_some_and(|(prefix, _)| [GROUP, TUPPR_GROUP].contains(&prefix)));
+    let ours = all.filter(|(key, _)| is_our_key(key));
     ours.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+fn is_our_key(key: &str) -> bool {
+    key.split_once('/').is_some_and(|(prefix, _)| [GROUP, TUPPR_GROUP].contains(&prefix))
 }

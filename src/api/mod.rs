@@ -5,9 +5,11 @@
 
 mod catalog;
 mod cluster_facts;
+mod declared;
 mod diagnostic;
 mod document;
 mod fact;
+mod fleet;
 mod goal;
 pub mod kubernetes;
 mod labels;
@@ -29,9 +31,11 @@ mod version;
 
 pub use catalog::*;
 pub use cluster_facts::*;
+pub use declared::*;
 pub use diagnostic::*;
 pub use document::*;
 pub use fact::*;
+pub use fleet::*;
 pub use goal::Goal;
 pub use labels::Labels;
 pub use per_kind::PerKind;

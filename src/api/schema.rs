@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    API_VERSION, ClusterFacts, GROUP, KubernetesUpgradeSpec, PolicyTestSpec, ReleaseCatalogSpec, Run, Status,
-    StringMap, TalosUpgradeSpec, UpgradePolicySpec,
+    API_VERSION, ClusterFacts, FleetSpec, GROUP, KubernetesUpgradeSpec, PolicyTestSpec, ReleaseCatalogSpec, Run,
+    Status, StringMap, TalosUpgradeSpec, UpgradePolicySpec,
 };
 
 pub struct Kind {
@@ -101,6 +101,7 @@ pub const KINDS: &[Kind] = &[
     },
     Kind { name: "ClusterFacts", schema: of::<ClusterFacts>, stored: None },
     Kind { name: "PolicyTest", schema: of::<Manifest<PolicyTestSpec>>, stored: None },
+    Kind { name: "Fleet", schema: of::<Manifest<FleetSpec>>, stored: None },
 ];
 
 /// A document as it is written in a file, or as kubectl prints it.

@@ -1,8 +1,10 @@
 //! `talgate check`.
 
 use super::exit::Exit;
+use super::fleet::FleetArgs;
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
+use super::parallel::in_parallel;
 use super::{diagnostics, output};
 use crate::api::Diagnostic;
 use crate::policy;
@@ -10,9 +12,12 @@ use crate::report::words::count;
 use crate::report::{github, json};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", super::inputs::or_fleet))]
 pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
+    #[command(flatten)]
+    fleet: FleetArgs,
     #[command(flatten)]
     now: NowArg,
     /// Exit with 1 if there is a warning
@@ -29,10 +34,27 @@ enum Format {
     Github,
 }
 
+/// Each cluster's documents, and the mistakes that belong to none.
+fn compile(args: &Args) -> (Vec<Compiled>, Vec<Diagnostic>) {
+    match args.fleet.open_unless_paths(&args.inputs) {
+        Ok(None) => (vec![args.inputs.compile()], Vec::new()),
+        Ok(Some(fleet)) => {
+            let compiled = in_parallel(&fleet.members, |member| fleet.head.compile(member, &args.inputs));
+            let (compiled, reached): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
+            let unreached = fleet.unreached(compiled.iter(), reached);
+            (compiled, unreached)
+        }
+        Err(errors) => (Vec::new(), errors),
+    }
+}
+
 pub fn run(args: &Args) -> Exit {
-    let Compiled { documents, program, mut found } = args.inputs.compile();
-    if let Some(program) = program {
-        found.extend(policy::lint(&documents, &program, args.now.time()));
+    let (clusters, mut found) = compile(args);
+    let checked = clusters.iter().map(|cluster| cluster.documents.count()).sum();
+    let among = if clusters.len() > 1 { format!(" of {}", count(clusters.len(), "cluster")) } else { String::new() };
+    for Compiled { documents, program, found: more } in clusters {
+        found.extend(more);
+        found.extend(program.into_iter().flat_map(|program| policy::lint(&documents, &program, args.now.time())));
     }
     let mut found = diagnostics::distinct(found);
     found.sort_by_cached_key(Diagnostic::position);
@@ -44,8 +66,8 @@ pub fn run(args: &Args) -> Exit {
     };
 
     let summary = format!(
-        "Checked {}: {}, {}.\n",
-        count(documents.count(), "document"),
+        "Checked {}{among}: {}, {}.\n",
+        count(checked, "document"),
         count(errors.len(), "error"),
         count(warnings.len(), "warning")
     );
@@ -59,6 +81,6 @@ pub fn run(args: &Args) -> Exit {
             let written = github::write_invalid(&mut text, &found);
             written.map_or_else(output::failed, |()| output::print([text, summary.into_bytes()].concat(), exit))
         }
-        Format::Json => output::print_json(&json::of_check(documents.count(), &found), exit),
+        Format::Json => output::print_json(&json::of_check(checked, &found), exit),
     }
 }

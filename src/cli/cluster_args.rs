@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-#[derive(clap::Args)]
+use crate::api::FleetCluster;
+
+#[derive(Clone, clap::Args)]
 pub struct ClusterArgs {
     /// The kubeconfig file [default: as kubectl finds it]
     #[arg(long, value_name = "FILE", help_heading = "Facts")]
@@ -16,4 +18,16 @@ pub struct ClusterArgs {
     /// The talosconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Facts")]
     pub talos_context: Option<String>,
+}
+
+impl ClusterArgs {
+    /// A flag wins over the fleet's file.
+    pub fn or_those_of(&self, cluster: &FleetCluster) -> Self {
+        Self {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone().or(cluster.context.clone()),
+            talosconfig: self.talosconfig.clone(),
+            talos_context: self.talos_context.clone().or(cluster.talos_context.clone()),
+        }
+    }
 }

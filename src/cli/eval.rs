@@ -47,7 +47,7 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
         return Err(error.help("pass --node NAME").into());
     }
     let facts = match expression.reads_cluster() || args.facts.facts.is_some() {
-        true => args.facts.gather(&program.fact_requests())?.facts,
+        true => args.facts.gather(&program.fact_requests(), &args.inputs.variables().0)?.facts,
         false => ClusterFacts::default(),
     };
     let cluster = Cluster::new(facts.nodes.clone());

@@ -1,23 +1,22 @@
 //! `talgate explain`.
 
+use super::dry_run::Ready;
 use super::exit::Exit;
-use super::facts::FactsArgs;
-use super::inputs::InputArgs;
 use super::now::NowArg;
+use super::sources::Sources;
 use super::stop::Stop;
-use super::{output, subject};
+use super::{diagnostics, output, subject};
 use crate::api::Diagnostic;
 use crate::facts::Cluster;
 use crate::plan::{self, Options};
 use crate::report::explain::{self, ExplainRequest};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", super::inputs::or_fleet))]
 #[command(group(clap::ArgGroup::new("subject").required(true).multiple(true).args(["node", "rule"])))]
 pub struct Args {
     #[command(flatten)]
-    inputs: InputArgs,
-    #[command(flatten)]
-    facts: FactsArgs,
+    sources: Sources,
     /// Say why this node is held, or placed where it is
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
@@ -39,24 +38,25 @@ pub fn run(args: &Args) -> Exit {
 }
 
 fn answer(args: &Args) -> Result<String, Stop> {
-    let program = args.inputs.compile().program()?;
+    let options = Options { now: args.now.time(), strict: args.strict, trace: None, max_facts_age: None };
+    let ready = args.sources.read_one().prepare(&options).map_err(Stop::Invalid)?;
+    let Ready { program, warnings, facts, summary, caveats, .. } = ready;
+    diagnostics::print(&warnings);
     let unknown = |id, help| Diagnostic::error(format!("nothing has the id `{id}`")).help(help);
     let clause = args
         .rule
         .as_ref()
         .map(|id| program.find_id(id).map_err(|advice| unknown(id, advice.to_string())))
         .transpose()?;
-    let gathered = args.facts.gather(&program.fact_requests())?;
-    let facts = &gathered.facts;
+    let facts = &facts.map_err(|cause| Stop::Unknown(Diagnostic::error(format!("{}: {cause}", summary.source))))?;
     let cluster = Cluster::new(facts.nodes.clone());
 
-    let now = args.now.time();
-    let plan_for =
-        |trace| plan::plan(&program, facts, &Options { now, strict: args.strict, trace, max_facts_age: None });
+    let plan_for = |trace| plan::plan(&program, facts, &Options { trace, ..options.clone() });
     let chosen = || plan::node_for(clause?, &plan_for(None), &program, facts, &cluster);
     let name = args.node.clone().or_else(chosen);
     let node = name.as_ref().map(|name| subject::find_node(&cluster, name)).transpose()?;
-    let plan = plan_for(name);
+    let mut plan = plan_for(name);
+    plan.add_findings(caveats);
 
     let request = ExplainRequest {
         node: node.map(|node| &**node),
@@ -64,5 +64,5 @@ fn answer(args: &Args) -> Result<String, Stop> {
         clause: clause.map(|clause| (clause.id.as_str(), clause.location.position())),
         verbose: args.verbose,
     };
-    Ok(explain::render(&plan, &gathered.summary(), &request))
+    Ok(explain::render(&plan, &summary, &request))
 }

@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use super::exit::Exit;
 use super::{diagnostics, output};
 use crate::api::Diagnostic;
+use crate::report::fleet::FleetReport;
 use crate::report::{Report, github, html, json, markdown, sarif, text};
 
 #[derive(clap::Args)]
@@ -49,6 +50,31 @@ impl FormatArgs {
             Format::Github => github::write(out, report),
             Format::Sarif => sarif::write(out, report),
             Format::Html => html::write(out, report),
+        })
+    }
+
+    /// Before any work is done.
+    pub fn check_fit(&self, clusters: usize) -> Result<(), Diagnostic> {
+        let mut formats = self.reports.iter().map(|(format, _)| *format).chain([self.output]);
+        match clusters > 1 && formats.any(|format| matches!(format, Format::Html)) {
+            true => Err(Diagnostic::error("the format html shows one cluster").help("choose one with --cluster NAME")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn print_fleet(&self, fleet: &FleetReport<'_>, exit: Exit) -> Exit {
+        self.diagnose(&diagnostics::distinct(fleet.diagnostics().cloned().collect()));
+        self.emit(exit, |format, colour, out| match format {
+            Format::Text if colour => text::write_fleet(out, fleet, self.verbose),
+            Format::Text => text::write_fleet(&mut anstream::StripStream::new(out), fleet, self.verbose),
+            Format::Json => json::write_fleet(out, fleet),
+            Format::Markdown => markdown::write_fleet(out, fleet),
+            Format::Github => github::write_fleet(out, fleet),
+            Format::Sarif => sarif::write_fleet(out, fleet),
+            Format::Html => match &fleet.clusters[0].outcome {
+                Ok(report) => html::write(out, report),
+                Err(found) => html::write_invalid(out, found),
+            },
         })
     }
 

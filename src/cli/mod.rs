@@ -1,5 +1,6 @@
 //! Arguments, output and exit codes.
 
+mod base;
 mod check;
 #[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
 mod cluster;
@@ -7,10 +8,12 @@ mod cluster_args;
 #[cfg(all(test, feature = "cluster"))]
 mod compatibility;
 mod diagnostics;
+mod dry_run;
 mod eval;
 mod exit;
 mod explain;
 mod facts;
+mod fleet;
 mod formats;
 mod gathered;
 mod init;
@@ -18,8 +21,10 @@ mod inputs;
 mod migrate;
 mod now;
 mod output;
+mod parallel;
 mod plan;
 mod schema;
+mod sources;
 mod stop;
 mod subject;
 mod test;

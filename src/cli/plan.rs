@@ -1,37 +1,27 @@
 //! `talgate plan`.
 
-use std::path::PathBuf;
-
 use chrono::TimeDelta;
 
+use super::dry_run::{Planned, Read};
 use super::exit::Exit;
-use super::facts::FactsArgs;
+use super::fleet::Fleet;
 use super::formats::FormatArgs;
-use super::gathered::GatherError;
-use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
+use super::parallel::in_parallel;
+use super::sources::{ReadFleet, Sources};
+use crate::api::Diagnostic;
 use crate::api::time::parse_duration;
-use crate::facts::FactRequest;
-use crate::plan::compare::{Comparison, Side};
-use crate::plan::{self, Calendar, Options, Verdict};
-use crate::policy::Program;
-use crate::report::{FactsSummary, Report};
+use crate::plan::{Options, Verdict};
+use crate::report::fleet::{ClusterReport, FleetReport, FleetVerdict};
 
 #[derive(clap::Args)]
+#[command(mut_arg("paths", super::inputs::or_fleet))]
 pub struct Args {
     #[command(flatten)]
-    inputs: InputArgs,
-    #[command(flatten)]
-    facts: FactsArgs,
+    sources: Sources,
     /// Make the verdict Unknown if the facts are older than this, such as 48h, or do not say their age
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = "Facts")]
     max_facts_age: Option<TimeDelta>,
-    /// Compare with the base branch's copy of a PATH, and call out what is loosened; may be repeated
-    #[arg(long, value_name = "PATH", help_heading = "Pull requests")]
-    base: Vec<PathBuf>,
-    /// The base branch's copy of a --var-file; may be repeated [default: the same files]
-    #[arg(long, value_name = "FILE", requires = "base", help_heading = "Pull requests")]
-    base_var_file: Vec<PathBuf>,
     #[command(flatten)]
     now: NowArg,
     /// Make the verdict Unknown if a rule needs a fact that this source does not have
@@ -42,61 +32,53 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Exit {
-    let (Compiled { documents, program, mut found }, read) = args.facts.gather_beside(|| args.inputs.compile());
-    let gather = |requests: &[FactRequest]| read.unwrap_or_else(|| args.facts.gather(requests));
-    let Some(program) = program else {
-        // A file's mistakes belong in the same list, but a cluster is not asked for a plan that cannot be made.
-        if let Some(Err(GatherError::Invalid(more))) = args.facts.facts.as_ref().map(|_| gather(&[])) {
-            found.extend(more);
-        }
-        return args.formats.fail(&found);
-    };
-    let base = (!args.base.is_empty()).then(|| args.inputs.compile_base(&args.base, &args.base_var_file));
-
-    // The cluster is read once, for both branches.
-    let programs = base.iter().flat_map(|base| &base.program).chain([&program]);
-    let mut requests: Vec<_> = programs.flat_map(Program::fact_requests).collect();
-    requests.sort();
-    requests.dedup();
-    let (facts, summary) = match gather(&requests) {
-        Ok(gathered) => {
-            let summary = gathered.summary();
-            (Ok(gathered.facts), summary)
-        }
-        Err(GatherError::Unreachable { source, cause }) => {
-            (Err(cause), FactsSummary { source, observed_at: None, node_count: 0, notes: Vec::new() })
-        }
-        Err(GatherError::Invalid(more)) => {
-            found.extend(more);
-            return args.formats.fail(&found);
-        }
-    };
-    args.formats.diagnose(&found);
-
-    let now = args.now.time();
-    let options = Options { now, strict: args.strict, trace: None, max_facts_age: args.max_facts_age };
-    let plan_of = |program| match &facts {
-        Ok(facts) => plan::plan(program, facts, &options),
-        Err(cause) => plan::without_facts(program, now, cause),
-    };
-    let plan = plan_of(&program);
-    let comparison = base.as_ref().map(|base| match &base.program {
-        Some(old) => Comparison::new(
-            Side { documents: &base.documents, program: old, plan: &plan_of(old) },
-            Side { documents: &documents, program: &program, plan: &plan },
-        ),
-        None => Comparison::invalid(&base.found),
+    let done = args.sources.fleet().and_then(|fleet| match fleet {
+        Some(fleet) => of_fleet(args, &fleet).map_err(|error| vec![error]),
+        None => of_paths(args),
     });
+    done.unwrap_or_else(|errors| args.formats.fail(&errors))
+}
 
-    let exit = match plan.verdict {
+fn options(args: &Args) -> Options {
+    Options { now: args.now.time(), strict: args.strict, trace: None, max_facts_age: args.max_facts_age }
+}
+
+fn plan(read: Read, options: &Options) -> Result<Planned, Vec<Diagnostic>> {
+    Ok(read.prepare(options)?.plan(options))
+}
+
+fn of_paths(args: &Args) -> Result<Exit, Vec<Diagnostic>> {
+    let planned = plan(args.sources.read_paths(), &options(args))?;
+    let report = planned.report();
+    args.formats.diagnose(report.warnings);
+    let exit = args.formats.print(&report, exit(report.plan.verdict));
+    // The process is about to end, which frees thousands of nodes sooner.
+    std::mem::forget(planned);
+    Ok(exit)
+}
+
+fn of_fleet(args: &Args, fleet: &Fleet) -> Result<Exit, Diagnostic> {
+    args.formats.check_fit(fleet.members.len())?;
+    let ReadFleet { name, clusters, warnings, removed } = args.sources.read_fleet(fleet)?;
+    let options = options(args);
+    let planned = in_parallel(clusters, |(member, read)| (member.cluster, plan(read, &options)));
+    let clusters = planned.iter().map(|(cluster, planned)| ClusterReport {
+        name: &cluster.name,
+        group: cluster.group.as_deref(),
+        outcome: planned.as_ref().map(Planned::report).map_err(Vec::as_slice),
+    });
+    let report = FleetReport { name: &name, clusters: clusters.collect(), warnings: &warnings, removed: &removed };
+    let exit = match report.verdict() {
+        FleetVerdict::Invalid => Exit::Invalid,
+        FleetVerdict::Planned(verdict) => exit(verdict),
+    };
+    Ok(args.formats.print_fleet(&report, exit))
+}
+
+fn exit(verdict: Verdict) -> Exit {
+    match verdict {
         Verdict::Allowed | Verdict::Waiting | Verdict::UpToDate | Verdict::Idle => Exit::Success,
         Verdict::Denied => Exit::Denied,
         Verdict::Unknown => Exit::Unknown,
-    };
-    let (calendar, comparison) = (Calendar(&program), comparison.as_ref());
-    let exit =
-        args.formats.print(&Report { plan: &plan, calendar, facts: summary, warnings: &found, comparison }, exit);
-    // The process is about to end, which frees thousands of nodes sooner.
-    std::mem::forget((plan, facts, program, documents));
-    exit
+    }
 }

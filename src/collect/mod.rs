@@ -65,11 +65,12 @@ pub async fn collect(
         let (machines, etcd) = tokio::join!(machines, observe_etcd(client, &targets));
         Some((BTreeMap::from_iter(machines), etcd))
     };
-    let (from_talos, components, blockers, removed_apis, observations) = tokio::join!(
+    let (from_talos, components, blockers, removed_apis, cluster_id, observations) = tokio::join!(
         from_talos,
         list_components(kubernetes),
         find_drain_blockers(kubernetes),
         find_removed_apis(kubernetes),
+        cluster_id(kubernetes),
         outside::observe_all(kubernetes, requests, SeenNodes { objects: Some(&nodes), seen_at }),
     );
     let mut notes = Vec::new();
@@ -87,9 +88,16 @@ pub async fn collect(
         },
     );
     add_removed_apis(&mut facts, &removed_apis.into());
+    facts.cluster_id = cluster_id;
     facts.observed_at = Some(seen_at.trunc_subsecs(0));
     record_observations(&mut facts, observations);
     Ok(Collection { facts, notes })
+}
+
+/// No plan depends on it, so an identity that may not read it does without.
+async fn cluster_id(kubernetes: &kubernetes::Client) -> Option<String> {
+    let namespace = kubernetes.dynamic("v1", "namespaces").get("kube-system").await.ok()?;
+    namespace["metadata"]["uid"].as_str().map(str::to_owned)
 }
 
 #[cfg(test)]

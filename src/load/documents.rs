@@ -1,6 +1,7 @@
 //! Picks our documents out of the input files.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -11,6 +12,7 @@ use super::convert::Converter;
 use super::files::{self, InputFile, Inputs, MAX_DOCUMENTS_SIZE};
 use super::identify::{self, Identified, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
 use super::limits::{self, SizeBudget};
+use super::root::{Root, outside};
 use super::tree::{self, Tree};
 use super::{Variables, at, differences, encrypted};
 use crate::api::schema::{self, Manifest};
@@ -34,6 +36,23 @@ pub fn load_documents_if_any(inputs: &Inputs) -> (Documents, Vec<Diagnostic>) {
     (loader.documents, loader.diagnostics)
 }
 
+/// As `load_documents_if_any`, for paths from the root of a repository. It also gives the files that it found.
+pub fn load_documents_in(root: &Root, inputs: Inputs) -> (Documents, Vec<Diagnostic>, Vec<PathBuf>) {
+    let mut loader = Loader { root: Some(root), ..Loader::new(&inputs.variables) };
+    let paths = inputs.paths.iter().filter_map(|name| root.locate(name).map_err(|error| loader.report(error)).ok());
+    let located = Inputs { paths: paths.collect(), exclude: inputs.exclude, ..Inputs::default() };
+    let mut refused = Vec::new();
+    let found = files::find_where(&located, &mut loader.diagnostics, |path| {
+        let leaves = root.is_left_by(path);
+        refused.extend(leaves.then(|| outside(root.name_of(path))));
+        !leaves
+    });
+    refused.into_iter().for_each(|error| loader.report(error));
+    found.iter().for_each(|file| loader.path(file));
+    let diagnostics = loader.diagnostics.into_iter().map(|it| root.shorten(it)).collect();
+    (loader.documents, diagnostics, found.iter().map(|file| root.name_of(&file.path).to_owned()).collect())
+}
+
 fn walk(inputs: &Inputs) -> Loader<'_> {
     let mut loader = Loader::new(&inputs.variables);
     for found in files::find(inputs, &mut loader.diagnostics) {
@@ -44,6 +63,8 @@ fn walk(inputs: &Inputs) -> Loader<'_> {
 
 pub(super) struct Loader<'a> {
     variables: &'a Variables,
+    /// What files are named from, if not from the working directory.
+    root: Option<&'a Root>,
     pub documents: Documents,
     pub diagnostics: Vec<Diagnostic>,
     /// Whether to warn of the settings in tuppr's documents that talgate carries out otherwise.
@@ -63,6 +84,7 @@ impl<'a> Loader<'a> {
         let (documents, diagnostics, names, schemas, budget, gone) = Default::default();
         Self {
             variables,
+            root: None,
             documents,
             diagnostics,
             tells_differences: true,
@@ -81,12 +103,13 @@ impl<'a> Loader<'a> {
 
     pub fn path(&mut self, found: &InputFile) {
         let bytes = files::read_bytes(&found.path, MAX_DOCUMENTS_SIZE);
+        let name = self.root.map_or(found.path.as_path(), |root| root.name_of(&found.path));
         if let Some(tool) = bytes.as_deref().ok().and_then(encrypted::opaque) {
-            let start = at(&files::source_file(&found.path, String::new()), &(0..0));
+            let start = at(&files::source_file(name, String::new()), &(0..0));
             return self.report(encrypted::unreadable(tool, found.named).at(start));
         }
         match bytes.map(String::from_utf8) {
-            Ok(Ok(text)) => self.file(&files::source_file(&found.path, text), found.named),
+            Ok(Ok(text)) => self.file(&files::source_file(name, text), found.named),
             Ok(Err(error)) => {
                 let letters: String = error.as_bytes().iter().filter(|&&byte| byte != 0).map(|&b| b as char).collect();
                 if found.named || may_hold_ours(&letters) {

@@ -1,4 +1,4 @@
-//! Facts files: a `ClusterFacts`, or what `kubectl get nodes` prints.
+//! Facts files: a `ClusterFacts`, what `kubectl get nodes` prints, or the source of the machine configs.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -10,18 +10,50 @@ use serde_json::Value;
 
 use super::convert::{ANY, Converter};
 use super::files::{MAX_FACTS_SIZE, read_text};
+use super::machine_config::{self, MachineConfig};
 use super::tree::{self, Tree};
-use super::{at, json};
+use super::{Root, Variables, at, json};
 use crate::api::kubernetes::{drop_volatile, facts_from_nodes};
-use crate::api::{API_VERSION, ClusterFacts, Diagnostic, SourceFile, schema};
+use crate::api::{API_VERSION, ClusterFacts, Declared, Diagnostic, SourceFile, schema};
 
 const MAX_JSON_VALUES: usize = 20_000_000;
-const FORMATS: &str = "--facts takes the output of `talgate snapshot` or of `kubectl get nodes -o json` (or -o yaml)";
+const FORMATS: &str = "--facts takes the output of `talgate snapshot` or of `kubectl get nodes -o json` (or -o yaml), \
+    a talconfig.yaml or a topf.yaml";
 
-/// The facts, and the file's name.
-pub fn load_facts(path: &Path) -> Result<(ClusterFacts, String), Vec<Diagnostic>> {
+#[derive(Default)]
+pub struct FactsFile {
+    pub name: String,
+    pub facts: ClusterFacts,
+    /// For a `talconfig.yaml` or `topf.yaml`.
+    pub declared: Option<Declared>,
+    /// What could not be read from it.
+    pub notes: Vec<String>,
+}
+
+/// `variables` are for a `talconfig.yaml`.
+pub fn load_facts(path: &Path, variables: &Variables) -> Result<FactsFile, Vec<Diagnostic>> {
     let file = read_text(path, MAX_FACTS_SIZE).map_err(|error| vec![error])?;
-    Ok((parse_facts(&file)?, file.name.clone()))
+    of_any_format(&Root::around(path), &file, variables)
+}
+
+pub fn load_facts_in(root: &Root, name: &Path, variables: &Variables) -> Result<FactsFile, Vec<Diagnostic>> {
+    of_any_format(root, &root.read(name, MAX_FACTS_SIZE).map_err(|error| vec![error])?, variables)
+}
+
+fn of_any_format(root: &Root, file: &Arc<SourceFile>, variables: &Variables) -> Result<FactsFile, Vec<Diagnostic>> {
+    let name = file.name.clone();
+    let errors = match parse_facts(file) {
+        Ok(facts) => return Ok(FactsFile { name, facts, ..FactsFile::default() }),
+        Err(errors) if !file.text.contains("clusterName") => return Err(errors),
+        Err(errors) => errors,
+    };
+    match tree::parse(file) {
+        (documents, None) if documents.first().is_some_and(machine_config::is_machine_config) => {
+            let MachineConfig { facts, declared, notes } = machine_config::read(root, file, &documents[0], variables)?;
+            Ok(FactsFile { name, facts, declared: Some(declared), notes })
+        }
+        _ => Err(errors),
+    }
 }
 
 pub(super) fn parse_facts(file: &Arc<SourceFile>) -> Result<ClusterFacts, Vec<Diagnostic>> {

@@ -32,6 +32,15 @@ pub struct InputFile {
 
 /// Each file once, in the order of the arguments and then of names.
 pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<InputFile> {
+    find_where(inputs, diagnostics, |_| true)
+}
+
+/// The same, without what `may_enter` refuses of the files and folders that are met on the way.
+pub fn find_where(
+    inputs: &Inputs,
+    diagnostics: &mut Vec<Diagnostic>,
+    mut may_enter: impl FnMut(&Path) -> bool,
+) -> Vec<InputFile> {
     let mut builder = GlobSetBuilder::new();
     for glob in &inputs.exclude {
         builder.add(glob.clone());
@@ -56,7 +65,10 @@ pub fn find(inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> Vec<InputFile
         }
         let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(|entry| {
             let skipped = entry.depth() > 0 && (entry.file_name() == ".git" || is_excluded(&exclude, entry.path()));
-            !skipped && (entry.file_type().is_dir() || is_document_file(entry)) && is_new(entry.path())
+            !skipped
+                && (entry.file_type().is_dir() || is_document_file(entry))
+                && may_enter(entry.path())
+                && is_new(entry.path())
         });
         for entry in walk {
             match entry {

@@ -13,7 +13,7 @@ use crate::api::{API_VERSION, Diagnostic, GROUP, SourceFile, TUPPR_GROUP, closes
 pub const VERSION: &str = "v1alpha1";
 const TUPPR_KINDS: [&str; 2] = ["TalosUpgrade", "KubernetesUpgrade"];
 /// Kinds of ours that are no input to a plan.
-const PASSED_OVER: [&str; 4] = ["ClusterFacts", "UpgradeRun", "PlanReport", "CheckReport"];
+const PASSED_OVER: [&str; 6] = ["ClusterFacts", "UpgradeRun", "PlanReport", "CheckReport", "Fleet", "FleetReport"];
 
 /// A document whose kind is known.
 pub(super) struct Identified<'a> {

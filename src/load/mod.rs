@@ -10,28 +10,33 @@ mod documents;
 mod encrypted;
 mod facts;
 mod files;
+mod fleet;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod identify;
 mod json;
 mod leniency;
 mod limits;
+mod machine_config;
 mod migrate;
 mod policy_tests;
+mod root;
 pub mod tree;
 mod var_file;
 mod variables;
 
 pub use applied::Applied;
-pub use documents::{load_documents, load_documents_if_any};
+pub use documents::{load_documents, load_documents_if_any, load_documents_in};
 pub use encrypted::opaque as encrypted_by;
-pub use facts::load_facts;
+pub use facts::{FactsFile, load_facts, load_facts_in};
 pub use files::Inputs;
+pub use fleet::{load_fleet, read_var_file_in};
 pub use identify::{is_worth_parsing, kind_of, may_hold_ours};
 pub use leniency::is_read_by_plan;
 pub use limits::SizeBudget;
 pub use migrate::{Migration, migrate};
 pub use policy_tests::{LoadedCase, LoadedTests, load_tests};
+pub use root::{Root, normalised};
 pub use var_file::read_var_files;
 pub use variables::{
     KEEP_QUOTES, Unfilled, Variables, closing_brace, default_of, name_length, parse_assignment, substitute,

@@ -174,8 +174,8 @@ impl CaseReader<'_> {
             return None;
         };
         let (facts, mistakes) = match stated {
-            TestFacts::File(name) => match load_facts(&beside(self.folder, name)) {
-                Ok((facts, _)) => (Some(facts), Vec::new()),
+            TestFacts::File(name) => match load_facts(&beside(self.folder, name), &Default::default()) {
+                Ok(file) => (Some(file.facts), Vec::new()),
                 Err(mistakes) => (None, mistakes),
             },
             TestFacts::Inline(inline) => {

@@ -21,6 +21,8 @@ pub(super) struct BudgetTracker {
     memberships: Vec<Vec<BudgetMembership>>,
     in_flight_by_upgrade: Vec<usize>,
     control_planes_in_flight: usize,
+    /// Whether facts that do not have readiness leave it to the cluster, as `builtin/node-ready` then says.
+    defers_readiness: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +63,7 @@ impl BudgetTracker {
             memberships: vec![Vec::new(); state.cluster.nodes().len()],
             in_flight_by_upgrade: vec![0; cx.program.upgrades.len()],
             control_planes_in_flight: 0,
+            defers_readiness: !cx.options.strict,
         };
         let mut in_flight = vec![false; budgets.memberships.len()];
         for running_step in state.running.values() {
@@ -127,12 +130,17 @@ impl BudgetTracker {
     /// Takes note of a node's readiness and cooldowns. One that is not known to be ready is unavailable.
     pub fn refresh(&mut self, state: &State, node: NodeId) {
         self.count(node, false);
-        let ready = state.cluster.node(node).ready == Fact::Known(true);
+        let ready = &state.cluster.node(node).ready;
+        let ready = *ready == Fact::Known(true) || self.is_deferred(ready);
         for membership in &mut self.memberships[node] {
             membership.unavailable =
                 !ready || state.cooldowns.get(&(node, membership.budget)).is_some_and(|&end| end > state.clock);
         }
         self.count(node, true);
+    }
+
+    fn is_deferred(&self, ready: &Fact<bool>) -> bool {
+        self.defers_readiness && ready.is_absent()
     }
 
     /// Everything that leaves this step without a slot.
@@ -214,7 +222,7 @@ impl BudgetTracker {
         // The step that is asked again is not what holds it.
         let holders: Vec<_> = holders.into_iter().filter(|&node| !cx.is_rechecked(node)).collect();
         let mut nodes = holders.iter().map(|&id| state.cluster.node(id));
-        if let Some(node) = nodes.find(|node| node.ready.known().is_none()) {
+        if let Some(node) = nodes.find(|node| node.ready.known().is_none() && !self.is_deferred(&node.ready)) {
             let cause = if let Fact::Unknown(cause) = &node.ready { cause } else { "these facts do not say" };
             return Note::new(clause, Effect::Unknown, format!("Cannot tell whether {} is ready: {cause}", node.name));
         }
@@ -223,6 +231,7 @@ impl BudgetTracker {
             let why = match node.ready {
                 _ if state.running.values().any(|running_step| running_step.node == id) => "has a step in flight",
                 Fact::Known(true) => "is cooling down",
+                _ if self.is_deferred(&node.ready) => "is cooling down",
                 _ => "is not ready",
             };
             format!("{} {why}", node.name)
@@ -230,7 +239,7 @@ impl BudgetTracker {
         let named = some_of(holders.iter().map(describe));
         let is_in_flight = |id: NodeId| state.running.values().any(|running_step| running_step.node == id);
         let way_out =
-            match holders.iter().any(|&id| !is_in_flight(id) && state.cluster.node(id).ready != Fact::Known(true)) {
+            match holders.iter().any(|&id| !is_in_flight(id) && state.cluster.node(id).ready == Fact::Known(false)) {
                 true => "For a node that stays down, raise the limit or leave it out of what the limit counts",
                 false => "To go sooner, raise the limit or shorten any cooldown",
             };

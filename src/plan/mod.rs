@@ -5,6 +5,7 @@
 
 mod budgets;
 mod calendar;
+pub mod caveats;
 mod claims;
 pub mod compare;
 mod context;
@@ -26,6 +27,7 @@ mod proof;
 mod queries;
 mod recheck;
 mod record;
+pub mod rollout;
 mod room;
 mod route;
 mod schedule;

@@ -48,4 +48,7 @@ pub struct PlannerClauses {
     pub room_to_drain: ClauseId,
     pub same_step: ClauseId,
     pub back_off: ClauseId,
+    pub stale_facts: ClauseId,
+    pub not_enforced: ClauseId,
+    pub machine_config_drift: ClauseId,
 }

@@ -1,5 +1,8 @@
 //! What there is to say about lines of the user's files: the content of annotations and of SARIF results.
 
+use std::collections::BTreeMap;
+
+use super::fleet::FleetReport;
 use super::words::{self, clip, count, fold};
 use super::{Report, comparison};
 use crate::api::{Diagnostic, Position};
@@ -32,6 +35,36 @@ pub fn of_report(report: &Report<'_>) -> Vec<CodeAnnotation> {
     annotations.extend(words::by_rule(&report.plan.findings).flat_map(|findings| of_rule(report.plan, findings)));
     annotations.extend(of_diagnostics(report.warnings));
     annotations.sort_by_key(|annotation| annotation.level);
+    annotations
+}
+
+/// What several clusters say of a line that they share is said once, with their names.
+pub fn of_fleet(fleet: &FleetReport<'_>) -> Vec<CodeAnnotation> {
+    let mut said = BTreeMap::<_, Vec<_>>::new();
+    for cluster in &fleet.clusters {
+        let annotations =
+            cluster.outcome.as_ref().map_or_else(|found| of_diagnostics(found), |it| anchored(of_report(it), it.plan));
+        for CodeAnnotation { level, rule, title, message, source } in annotations {
+            said.entry((level, source, rule, title, message)).or_default().push(cluster.name);
+        }
+    }
+    let annotations = said.into_iter().map(|((level, source, rule, title, message), clusters)| CodeAnnotation {
+        level,
+        rule,
+        title: format!("{title} ({})", fold(clusters, 3)),
+        message,
+        source,
+    });
+    let mut annotations: Vec<_> = annotations.chain(of_diagnostics(fleet.warnings)).collect();
+    annotations.sort_by_key(|annotation| annotation.level);
+    annotations
+}
+
+/// Puts those that have no place on the first target.
+pub fn anchored(mut annotations: Vec<CodeAnnotation>, plan: &Plan) -> Vec<CodeAnnotation> {
+    for annotation in annotations.iter_mut().filter(|annotation| annotation.source.is_none()) {
+        annotation.source = plan.upgrades.first().map(|upgrade| upgrade.source.clone());
+    }
     annotations
 }
 

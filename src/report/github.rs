@@ -4,12 +4,20 @@ use std::io::{self, Write};
 
 use super::Report;
 use super::annotations::{self, CodeAnnotation, Level};
+use super::fleet::FleetReport;
 use super::words::{self, clip, printable};
 use crate::api::Diagnostic;
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     annotate(out, &annotations::of_report(report))?;
     writeln!(out, "{:?}: {}", report.plan.verdict, printable(&clip(&words::headline(report.plan), 1000)))
+}
+
+pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<()> {
+    annotate(out, &annotations::of_fleet(fleet))?;
+    fleet.worst_first().into_iter().try_for_each(|cluster| {
+        writeln!(out, "{}: {}: {}", cluster.name, cluster.verdict(), printable(&clip(&cluster.headline(), 1000)))
+    })
 }
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::fleet::{FleetReport, FleetVerdict};
 use super::{FactsSummary, Report};
 use crate::api::{API_VERSION, Diagnostic, Position};
 use crate::plan::Plan;
@@ -39,17 +40,69 @@ struct JsonDiagnostic<'a> {
     source: Option<Position>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fleet<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    name: &'a str,
+    verdict: FleetVerdict,
+    clusters: Vec<Cluster<'a>>,
+    warnings: Vec<JsonDiagnostic<'a>>,
+    removed_clusters: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Cluster<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<&'a str>,
+    verdict: FleetVerdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<PlanReport<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    errors: Option<Vec<JsonDiagnostic<'a>>>,
+}
+
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    let output = PlanReport {
+    serde_json::to_writer_pretty(&mut *out, &of_plan(report))?;
+    writeln!(out)
+}
+
+pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<()> {
+    let clusters = fleet.clusters.iter().map(|cluster| Cluster {
+        name: cluster.name,
+        group: cluster.group,
+        verdict: cluster.verdict(),
+        report: cluster.outcome.as_ref().ok().map(of_plan),
+        errors: cluster
+            .outcome
+            .as_ref()
+            .err()
+            .map(|found| found.iter().filter(|it| it.is_error()).map(entry).collect()),
+    });
+    let output = Fleet {
+        api_version: API_VERSION,
+        kind: "FleetReport",
+        name: fleet.name,
+        verdict: fleet.verdict(),
+        clusters: clusters.collect(),
+        warnings: fleet.warnings.iter().map(entry).collect(),
+        removed_clusters: fleet.removed,
+    };
+    serde_json::to_writer_pretty(&mut *out, &output)?;
+    writeln!(out)
+}
+
+fn of_plan<'a>(report: &'a Report<'_>) -> PlanReport<'a> {
+    PlanReport {
         api_version: API_VERSION,
         kind: "PlanReport",
         plan: report.plan,
         facts: &report.facts,
         warnings: report.warnings.iter().map(entry).collect(),
         comparison: report.comparison,
-    };
-    serde_json::to_writer_pretty(&mut *out, &output)?;
-    writeln!(out)
+    }
 }
 
 /// What `talgate check` found in so many documents.

@@ -3,6 +3,7 @@
 mod annotations;
 mod comparison;
 pub mod explain;
+pub mod fleet;
 pub mod github;
 pub mod html;
 pub mod json;
@@ -29,7 +30,7 @@ pub struct Report<'a> {
 }
 
 /// Where the facts came from.
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FactsSummary {
     pub source: String,

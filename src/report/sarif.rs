@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::annotations::{self, CodeAnnotation, Level};
+use super::fleet::{FleetReport, FleetVerdict};
 use crate::api::{Diagnostic, Position};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -16,13 +17,14 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     let plan = report.plan;
-    let mut annotations = annotations::of_report(report);
     // GitHub refuses a whole upload for one result with no location.
-    let anchor = plan.upgrades.first().map(|upgrade| &upgrade.source);
-    for annotation in annotations.iter_mut().filter(|annotation| annotation.source.is_none()) {
-        annotation.source = anchor.cloned();
-    }
+    let annotations = annotations::anchored(annotations::of_report(report), plan);
     log(out, &annotations, true, json!({"verdict": plan.verdict, "planId": plan.id}))
+}
+
+pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<()> {
+    let verdict = fleet.verdict();
+    log(out, &annotations::of_fleet(fleet), verdict != FleetVerdict::Invalid, json!({"verdict": verdict}))
 }
 
 pub fn write_invalid(out: &mut impl Write, diagnostics: &[Diagnostic]) -> io::Result<()> {

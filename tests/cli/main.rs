@@ -8,6 +8,7 @@ mod compatibility;
 mod docs;
 mod eval;
 mod explain;
+mod fleet;
 mod init;
 mod inputs;
 mod limits;

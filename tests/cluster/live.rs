@@ -277,3 +277,35 @@ fn a_node_is_known_by_an_address_of_its_own() {
     ]);
     assert_finds(&live.plan(), "Unknown", "stale", "is w-1; this Node may be stale");
 }
+
+#[test]
+fn a_fleet_reads_its_contexts_and_a_minimal_snapshot_gives_the_same_steps() {
+    let live = Live::start(THREE_AND_ONE);
+    live.documents(&[TALOS, KUBERNETES]);
+    live.kubectl(&["annotate", "node", "w-1", "example.com/rack=r1", "talgate.dev/version=v1.12.5"]);
+    let context = live.kubectl(&["config", "current-context"]);
+    let cluster =
+        |name| json!({"name": name, "paths": ["documents.yaml"], "facts": "a.json", "context": context.trim()});
+    let spec = json!({"clusters": [cluster("a"), cluster("b")]});
+    let fleet = json!({"apiVersion": "talgate.dev/v1alpha1", "kind": "Fleet", "metadata": {"name": "f"}, "spec": spec});
+    live.write("talgate.yaml", fleet.to_string());
+
+    let snapshot = live.snapshot(&["--cluster=a", "--minimal"]);
+    let id = live.kubectl(&["get", "namespace", "kube-system", "-o", "jsonpath={.metadata.uid}"]);
+    let address = live.kubectl(&["get", "node", "w-1", "-o", "jsonpath={.status.addresses[0].address}"]);
+    assert!(snapshot.contains(&format!("\"clusterId\": \"{id}\"")) && snapshot.contains("v1.12.5"), "{snapshot}");
+    assert!(!snapshot.contains(&address) && !snapshot.contains("rack") && !snapshot.contains("nodeInfo"), "{snapshot}");
+    live.write("a.json", snapshot);
+
+    let plan = |more: &[&str]| -> Value {
+        serde_json::from_str(&live.0.talgate(&["plan", "-o", "json"]).args(more).run().stdout).unwrap()
+    };
+    let [stored, fresh] =
+        [&["--cluster=a"][..], &["--cluster=a", "--live"]].map(|it| plan(it)["clusters"][0]["report"].take());
+    assert!(
+        fresh["facts"]["source"].as_str().unwrap().starts_with("the live cluster")
+            && stored["facts"]["source"] == "a.json"
+    );
+    assert_eq!((steps(&stored).len(), &stored["id"]), (4 + 3 + 4, &fresh["id"]));
+    assert!(plan(&["--live"])["clusters"][1]["errors"][0]["message"].as_str().unwrap().contains(&id));
+}

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::connection::block_on;
 use crate::api::{API_VERSION, Diagnostic, RunFacts};
 use crate::cli::cluster_args::ClusterArgs;
-use crate::cli::gathered::{GatherError, Gathered, misspelt_annotation};
+use crate::cli::gathered::{FactsOrigin, GatherError, Gathered, misspelt_annotation};
 use crate::collect::{Collection, collect};
 use crate::controller;
 use crate::controller::adapters::cluster::RunReadError;
@@ -51,7 +51,7 @@ impl ClusterArgs {
                 };
                 let notes =
                     note.map(str::to_owned).into_iter().chain(notes).chain(misspelt_annotation(&facts)).collect();
-                Ok(Gathered { facts, source, notes })
+                Ok(Gathered { facts, source, notes, origin: FactsOrigin::Live })
             }
             Err(cause) => Err(GatherError::Unreachable { source, cause: cause.to_string() }),
         }

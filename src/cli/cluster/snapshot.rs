@@ -6,10 +6,12 @@ use super::facts;
 use crate::api::{API_VERSION, ClusterFacts, Diagnostic, Fact};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::exit::Exit;
+use crate::cli::fleet::FleetArgs;
 use crate::cli::gathered::Gathered;
 use crate::cli::inputs::InputArgs;
 use crate::cli::stop::Stop;
 use crate::cli::{diagnostics, output};
+use crate::facts::minimal;
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |arg| arg.required(false).help("Also record the objects that these documents select")))]
@@ -17,7 +19,12 @@ pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
     #[command(flatten)]
+    fleet: FleetArgs,
+    #[command(flatten)]
     cluster: ClusterArgs,
+    /// Leave out addresses, objects, and the annotations that nothing reads, as for a public repository
+    #[arg(long)]
+    minimal: bool,
     /// JSON loads much faster
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: Format,
@@ -34,9 +41,20 @@ pub fn run(args: &Args) -> Exit {
 }
 
 fn take(args: &Args) -> Result<Exit, Stop> {
-    let program = args.inputs.compile().program()?;
-    let Gathered { facts, notes, .. } = facts::gather(&args.cluster, &program.fact_requests())?;
+    let fleet = args.fleet.open_if_any(&args.inputs).map_err(Stop::Invalid)?;
+    let member = fleet.as_ref().map(|fleet| fleet.only().map(|member| (&fleet.head, member))).transpose()?;
+    let (compiled, cluster) = match member {
+        Some((head, member)) => (head.compile(member, &args.inputs).0, args.cluster.or_those_of(&member.cluster)),
+        None => (args.inputs.compile(), args.cluster.clone()),
+    };
+    let documents = compiled.documents.clone();
+    let requests = Some(compiled.program()?.fact_requests()).filter(|_| !args.minimal).unwrap_or_default();
+    let Gathered { facts, mut notes, source, .. } = facts::gather(&cluster, &requests)?;
+    if let Some((_, member)) = member.filter(|_| cluster.context.is_none()) {
+        notes.push(format!("{} has no `context`, so these facts are from {source}.", member.cluster.name));
+    }
     diagnostics::print(&notes.into_iter().chain(gaps(&facts)).map(Diagnostic::warning).collect::<Vec<_>>());
+    let facts = if args.minimal { minimal(facts, &documents) } else { facts };
     let facts = ClusterFacts { api_version: Some(API_VERSION.into()), kind: Some("ClusterFacts".into()), ..facts };
     Ok(match args.output {
         Format::Json => output::print_json(&facts, Exit::Success),
@@ -57,5 +75,9 @@ fn gaps(facts: &ClusterFacts) -> Vec<String> {
     let selections = facts.collected.iter().flatten();
     let selections =
         selections.filter_map(|it| Some(format!("{} is unknown: {}", it.selection(), it.unknown.as_ref()?)));
-    nodes.into_iter().chain(selections).collect()
+    let id = facts
+        .cluster_id
+        .is_none()
+        .then(|| "The snapshot has no `clusterId`, because the namespace kube-system could not be read.".to_owned());
+    nodes.into_iter().chain(selections).chain(id).collect()
 }

@@ -59,8 +59,8 @@ pub struct BasePlan {
 }
 
 impl Comparison {
-    pub fn new(base: Side<'_>, head: Side<'_>) -> Self {
-        let mut changes = Vec::new();
+    /// `changes` are those to what is no document.
+    pub fn new(base: Side<'_>, head: Side<'_>, mut changes: Vec<Change>) -> Self {
         policies::compare(&mut changes, base, head);
         upgrades::compare(&mut changes, base, head);
         releases::compare(&mut changes, base, head);

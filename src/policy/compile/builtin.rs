@@ -70,6 +70,9 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
         room_to_drain: own("room-to-drain"),
         same_step: own("same-step"),
         back_off: own("back-off"),
+        stale_facts: own("stale-facts"),
+        not_enforced: own("not-enforced"),
+        machine_config_drift: own("machine-config-drift"),
     }
 }
 

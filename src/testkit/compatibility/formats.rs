@@ -82,7 +82,7 @@ fn statuses_open_whole() {
 #[test]
 fn snapshots_open_whole() {
     for file in files("snapshots") {
-        assert_whole(&file, &documents(&file)[0], &load_facts(&file).unwrap().0);
+        assert_whole(&file, &documents(&file)[0], &load_facts(&file, &Default::default()).unwrap().facts);
     }
 }
 

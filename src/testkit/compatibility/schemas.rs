@@ -71,7 +71,7 @@ fn schema_of(crd: &Value) -> &Value {
 
 #[test]
 fn every_field_and_value_is_in_a_fixture() {
-    let folders = ["documents", "statuses", "snapshots", "policy-tests", "runs"];
+    let folders = ["documents", "statuses", "snapshots", "policy-tests", "runs", "fleets"];
     let stored: Vec<_> = folders.into_iter().flat_map(files).flat_map(|file| documents(&file)).collect();
     let mut all = Vec::new();
     for kind in KINDS {

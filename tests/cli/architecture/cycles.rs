@@ -36,7 +36,8 @@ fn name_after(tokens: &[TokenTree], keywords: &str) -> Option<String> {
 fn names(tokens: &[TokenTree]) -> Names {
     let mut names = Names::default();
     for item in tokens.split_inclusive(ends_item) {
-        let keyword = item.iter().position(|it| listed("use impl struct enum trait type fn const static", &it.to_string()));
+        let keyword =
+            item.iter().position(|it| listed("use impl struct enum trait type fn const static", &it.to_string()));
         let Some((before, item)) = keyword.map(|at| item.split_at(at)) else {
             names.used.extend(paths(&[], item));
             continue;
@@ -51,7 +52,8 @@ fn names(tokens: &[TokenTree]) -> Names {
         } else if !is(&item[0], "impl") {
             names.defined.extend(name_after(item, "struct enum trait type fn const static"));
         } else if !item.iter().any(|token| is(token, "for")) {
-            let is_type = |token: &&TokenTree| token.to_string().starts_with(char::is_uppercase) && token.to_string().len() > 1;
+            let is_type =
+                |token: &&TokenTree| token.to_string().starts_with(char::is_uppercase) && token.to_string().len() > 1;
             let of = item.iter().find(is_type).map(ToString::to_string).unwrap_or_default();
             let body = inside(item.last().unwrap());
             let methods = body.split_inclusive(ends_item).filter_map(|method| name_after(method, "fn"));
@@ -106,7 +108,10 @@ fn cycles(modules: &[Module]) -> Vec<String> {
     };
     let reaches: BTreeMap<_, _> = uses.keys().map(reach).collect();
     let edges = uses.iter().flat_map(|(module, used)| used.iter().map(move |used| (module, used)));
-    edges.filter(|(module, used)| reaches[*used].contains(*module)).map(|(one, other)| format!("{one} uses {other}")).collect()
+    edges
+        .filter(|(module, used)| reaches[*used].contains(*module))
+        .map(|(one, other)| format!("{one} uses {other}"))
+        .collect()
 }
 
 #[test]
@@ -116,12 +121,21 @@ fn the_source_has_no_cycle() {
 
 #[test]
 fn a_cycle_is_found_by_any_way_of_naming() {
-    for back in ["use super::one::A;", "use crate::top::A;", "use super::one; fn g() { one::f() }", "impl T { fn n(&self) { self.m() } }"] {
+    for back in [
+        "use super::one::A;",
+        "use crate::top::A;",
+        "use super::one; fn g() { one::f() }",
+        "impl T { fn n(&self) { self.m() } }",
+    ] {
         let source = |back| {
             let one = "use super::two::B; pub struct A; pub fn f() {} impl T { fn m(&self) {} }";
             lex(&format!("mod top {{ pub use one::*; mod one {{ {one} }} mod two {{ pub struct B; {back} }} }}"))
         };
-        assert_eq!(cycles(&modules(&[], &source(back))), ["top::one uses top::two", "top::two uses top::one"], "{back}");
+        assert_eq!(
+            cycles(&modules(&[], &source(back))),
+            ["top::one uses top::two", "top::two uses top::one"],
+            "{back}"
+        );
         assert_eq!(cycles(&modules(&[], &source(""))), [""; 0]);
     }
 }

@@ -98,7 +98,11 @@ fn departures(modules: &[Module]) -> Vec<String> {
         for path in paths(&[], tokens) {
             let text = path.join("::");
             if let Some(used) = in_crate(module, &path)
-                && (!allowed.iter().any(|it| starts(&used, it)) || top != "talos" && starts(&used, "talos::proto") || layer(&name).is_some() && starts(&used, "controller") && layer(&used).is_none_or(|used| Some(used) > layer(&name)))
+                && (!allowed.iter().any(|it| starts(&used, it))
+                    || top != "talos" && starts(&used, "talos::proto")
+                    || layer(&name).is_some()
+                        && starts(&used, "controller")
+                        && layer(&used).is_none_or(|used| Some(used) > layer(&name)))
             {
                 found.push(format!("{name} uses {used}"));
             }
@@ -142,7 +146,11 @@ fn each_kind_of_departure_is_found() {
         ("talos", "use crate::plan::{Permit, Plan};", "talos uses plan::Plan"),
         ("execute", "use crate::controller::*;", "execute uses controller::*"),
         ("cli", "use crate::talos::proto;", "cli uses talos::proto"),
-        ("controller", "mod decide { use crate::controller::ports::World; }", "controller::decide uses controller::ports::World"),
+        (
+            "controller",
+            "mod decide { use crate::controller::ports::World; }",
+            "controller::decide uses controller::ports::World",
+        ),
         ("controller", "mod status { use super::run; }", "controller::status uses controller::run"),
         ("controller", "mod model { async fn f() {} }", "controller::model is not pure: async"),
         ("load", "fn f() { let a: Result<Vec<u8>, String>; }", "load has a string for an error"),

@@ -6,8 +6,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use crate::support::repository;
 
-const ONLY_IN_TESTS: &str =
-    r#"[cfg(test)] [cfg(fuzzing)] [cfg(any(test,fuzzing))] [cfg(all(test,feature="cluster"))]"#;
+const ONLY_IN_TESTS: &str = r#"[cfg(test)] [cfg(fuzzing)] [cfg(any(test,fuzzing))] [cfg(all(test,feature="cluster"))]"#;
 
 /// Without its comments, its tests and the modules inside it.
 pub struct Module {
@@ -47,8 +46,7 @@ pub fn listed(list: &str, word: &str) -> bool {
 pub fn modules(path: &[String], tokens: &[TokenTree]) -> Vec<Module> {
     let mut found = vec![Module { path: path.to_vec(), tokens: Vec::new() }];
     for item in tokens.split_inclusive(ends_item) {
-        let is_test =
-            |token: &TokenTree| listed(ONLY_IN_TESTS, &token.to_string().replace(' ', ""));
+        let is_test = |token: &TokenTree| listed(ONLY_IN_TESTS, &token.to_string().replace(' ', ""));
         match item {
             _ if item.iter().any(is_test) => {}
             [.., keyword, name, body] if is(keyword, "mod") => {
@@ -84,4 +82,3 @@ pub fn paths(prefix: &[String], mut tokens: &[TokenTree]) -> Vec<Vec<String>> {
     }
     found
 }
-

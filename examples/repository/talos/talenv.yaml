@@ -1,0 +1,2 @@
+talosVersion: v1.12.2
+kubernetesVersion: v1.34.1

@@ -1,0 +1,144 @@
+//! From one cluster's documents, base and facts to its report. It is the same with and without a fleet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::gathered::{FactsOrigin, GatherError, Gathered};
+use super::inputs::Compiled;
+use crate::api::{ClusterFacts, Diagnostic, Documents, StepKind, Version};
+use crate::facts::FactRequest;
+use crate::plan::compare::{Change, Comparison, Side};
+use crate::plan::{self, Calendar, Finding, Options, Plan, caveats, rollout};
+use crate::policy::Program;
+use crate::report::words::{component, fold, span};
+use crate::report::{FactsSummary, Report};
+
+/// All that has been read for one cluster.
+pub struct Read {
+    pub head: Compiled,
+    pub base: Option<Compiled>,
+    pub facts: Result<Gathered, GatherError>,
+    pub assume_base: bool,
+    /// Edits to what is no document.
+    pub changes: Vec<Change>,
+}
+
+/// The same with no error in it, and with the facts that the plan starts from.
+pub struct Ready {
+    pub documents: Documents,
+    pub program: Program,
+    pub warnings: Vec<Diagnostic>,
+    /// Or why there are none.
+    pub facts: Result<ClusterFacts, String>,
+    pub summary: FactsSummary,
+    pub caveats: Vec<Finding>,
+    base: Option<Compiled>,
+    changes: Vec<Change>,
+}
+
+pub struct Planned {
+    ready: Ready,
+    plan: Plan,
+    comparison: Option<Comparison>,
+}
+
+/// The cluster is read once, for both branches.
+pub fn fact_requests(head: &Compiled, base: Option<&Compiled>) -> Vec<FactRequest> {
+    let programs = base.into_iter().chain([head]).flat_map(|branch| &branch.program);
+    Vec::from_iter(programs.flat_map(Program::fact_requests).collect::<BTreeSet<_>>())
+}
+
+impl Read {
+    pub fn invalid(errors: Vec<Diagnostic>) -> Self {
+        let head = Compiled::invalid(errors);
+        Self { head, base: None, facts: Err(GatherError::Invalid(Vec::new())), assume_base: false, changes: Vec::new() }
+    }
+
+    pub fn prepare(self, options: &Options) -> Result<Ready, Vec<Diagnostic>> {
+        let Self { head: Compiled { documents, program, mut found }, base, facts, assume_base, changes } = self;
+        let (facts, summary, origin) = match facts {
+            Ok(gathered) => {
+                let summary = gathered.summary();
+                (Ok(gathered.facts), summary, gathered.origin)
+            }
+            Err(GatherError::Unreachable { source, cause }) => {
+                let summary = FactsSummary { source, observed_at: None, node_count: 0, notes: Vec::new() };
+                (Err(cause), summary, FactsOrigin::Live)
+            }
+            Err(GatherError::Invalid(more)) => return Err([found, more].concat()),
+        };
+        found.extend(origin.unread_by(&documents));
+        let Some(program) = program.filter(|_| !found.iter().any(Diagnostic::is_error)) else { return Err(found) };
+
+        let mut caveats = Vec::new();
+        if let (Ok(facts), FactsOrigin::MachineConfig(declared)) = (&facts, &origin) {
+            caveats.extend(caveats::machine_config_drift(&program, facts, declared));
+        }
+        let mut ready = Ready { documents, program, warnings: found, facts, summary, caveats, base, changes };
+        if !matches!(origin, FactsOrigin::Live) {
+            ready.follow_base(assume_base, options);
+        }
+        Ok(ready)
+    }
+}
+
+impl Ready {
+    /// Moves the facts on by the base's plan, or else warns that they may be from before it.
+    fn follow_base(&mut self, assume: bool, options: &Options) {
+        let (Ok(facts), Some(base)) = (&self.facts, &self.base) else { return };
+        let Some(base) = &base.program else {
+            let note = "The base has errors, so what it has rolled out since these facts is not known.";
+            return self.summary.notes.extend(assume.then(|| note.to_owned()));
+        };
+        let lenient = Options { now: options.now, strict: false, trace: None, max_facts_age: None };
+        let planned = plan::plan(base, facts, &lenient);
+        let head = || plan::plan(&self.program, facts, &lenient);
+        let (run, left) = planned.waves.split_at(if assume { rollout::waves_run(base, &planned, head) } else { 0 });
+        if assume && !left.is_empty() {
+            let verdict = plan::plan(&self.program, &rollout::facts_after(facts, &planned.waves), options).verdict;
+            self.caveats.push(caveats::stale_facts(&self.program, left, verdict, !assume));
+        }
+        let in_flight = facts.run.in_flight.iter().filter(|_| assume).map(|it| ((it.kind, &it.node), &it.to));
+        let steps = run.iter().flat_map(|wave| &wave.steps).map(|it| ((it.kind, &it.node), &it.to));
+        let moved: BTreeMap<_, _> = in_flight.chain(steps).collect();
+        if !moved.is_empty() {
+            self.summary.notes.push(assumption(moved));
+            self.facts = Ok(rollout::facts_after(facts, run));
+        }
+    }
+
+    pub fn plan(mut self, options: &Options) -> Planned {
+        let plan_of = |program| match &self.facts {
+            Ok(facts) => plan::plan(program, facts, options),
+            Err(cause) => plan::without_facts(program, options.now, cause),
+        };
+        let mut plan = plan_of(&self.program);
+        let comparison = self.base.as_ref().map(|base| match &base.program {
+            Some(old) => Comparison::new(
+                Side { documents: &base.documents, program: old, plan: &plan_of(old) },
+                Side { documents: &self.documents, program: &self.program, plan: &plan },
+                std::mem::take(&mut self.changes),
+            ),
+            None => Comparison::invalid(&base.found),
+        });
+        plan.add_findings(std::mem::take(&mut self.caveats));
+        Planned { ready: self, plan, comparison }
+    }
+}
+
+fn assumption(last: BTreeMap<(StepKind, &String), &Version>) -> String {
+    let last: Vec<_> = last.into_iter().collect();
+    let kinds = last.chunk_by(|((a, _), _), ((b, _), _)| a == b).map(|steps| {
+        let (versions, nodes) =
+            (span(steps.iter().map(|(_, to)| *to)), fold(steps.iter().map(|((_, node), _)| node), 3));
+        format!("{} {versions} on {nodes}", component(steps[0].0.0))
+    });
+    format!("The base is assumed to have been rolled out since: {}.", kinds.collect::<Vec<_>>().join("; "))
+}
+
+impl Planned {
+    pub fn report(&self) -> Report<'_> {
+        let Ready { program, summary, warnings, .. } = &self.ready;
+        let (plan, comparison) = (&self.plan, self.comparison.as_ref());
+        Report { plan, calendar: Calendar(program), facts: summary.clone(), warnings, comparison }
+    }
+}

@@ -1,0 +1,10 @@
+//! The clusters of `talgate.yaml`: which are meant, and their documents and facts.
+
+mod args;
+mod branch;
+mod facts;
+mod selection;
+
+pub use args::FleetArgs;
+pub use branch::Member;
+pub use selection::Fleet;

@@ -1,0 +1,138 @@
+//! The clusters that a command is about, and what holds between them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::branch::{Branch, Member, Reached};
+use super::facts;
+use crate::api::Diagnostic;
+use crate::cli::cluster_args::ClusterArgs;
+use crate::cli::dry_run::{Read, fact_requests};
+use crate::cli::facts::FactsArgs;
+use crate::cli::gathered::{GatherError, Gathered};
+use crate::cli::inputs::{Compiled, InputArgs};
+use crate::facts::FactRequest;
+use crate::report::words::fold;
+
+pub struct Fleet {
+    pub head: Branch,
+    /// At least one.
+    pub members: Vec<Member>,
+    pub(super) is_narrowed: bool,
+    pub(super) named_file: Option<PathBuf>,
+}
+
+/// Or the errors in its fleet's file.
+type Base = Result<Branch, Vec<Diagnostic>>;
+
+impl Fleet {
+    /// For what can only be meant of one cluster.
+    pub fn only(&self) -> Result<&Member, Diagnostic> {
+        let [member] = &self.members[..] else {
+            let names = fold(self.members.iter().map(|member| &member.cluster.name), 10);
+            let error = Diagnostic::error(format!("this needs one cluster, and there are several: {names}"));
+            return Err(error.help("choose one with --cluster NAME"));
+        };
+        Ok(member)
+    }
+
+    pub fn read(
+        &self,
+        member: &Member,
+        base: Option<&Base>,
+        inputs: &InputArgs,
+        given: &FactsArgs,
+        live: bool,
+    ) -> (Read, Reached) {
+        let (head, reached) = self.head.compile(member, inputs);
+        let compiled = base.filter(|_| head.program.is_some()).map(|base| match base {
+            Ok(base) => base.compile(&base.twin_of(member), inputs).0,
+            Err(errors) => Compiled::invalid(errors.clone()),
+        });
+        let cluster = &member.cluster;
+        // The current context can only be meant of a cluster that is planned alone.
+        let is_live = match &cluster.context {
+            Some(_) => live || cluster.facts.is_none(),
+            None => live && self.members.len() == 1,
+        };
+        let mut changes = Vec::new();
+        let facts = if given.facts.is_some() {
+            given.gather(&[], &self.head.variables(member, inputs).0).map(|mut gathered| {
+                gathered.take_versions_from(None);
+                gathered
+            })
+        } else if !is_live && given.cluster.context.is_none() {
+            facts::from_file(&self.head, member, inputs, self.named_file.as_deref()).map(|mut gathered| {
+                changes.extend(facts::meet_base(
+                    &mut gathered,
+                    member,
+                    base.and_then(|base| base.as_ref().ok()),
+                    inputs,
+                ));
+                gathered
+            })
+        } else if head.program.is_some() {
+            from_cluster(member, &given.cluster, &fact_requests(&head, compiled.as_ref()))
+        } else {
+            Err(GatherError::Invalid(Vec::new()))
+        };
+        (Read { head, base: compiled, facts, assume_base: true, changes }, reached)
+    }
+
+    /// Only the whole fleet, with no error in it, shows that nobody applies a document.
+    pub fn unreached<'a>(
+        &self,
+        mut compiled: impl Iterator<Item = &'a Compiled>,
+        reached: Vec<Reached>,
+    ) -> Vec<Diagnostic> {
+        if self.is_narrowed || compiled.any(|it| it.program.is_none()) {
+            return Vec::new();
+        }
+        self.head.repository.unreached(&reached.into_iter().flatten().collect())
+    }
+
+    pub fn removed_since(&self, base: &Base) -> Vec<String> {
+        let kept = &self.head.document.spec.clusters;
+        let before = base.iter().flat_map(|base| &base.document.spec.clusters);
+        before.filter(|old| kept.iter().all(|new| new.name != old.name)).map(|old| old.name.clone()).collect()
+    }
+
+    pub fn removal_warning(&self, name: &str) -> Diagnostic {
+        let warning = Diagnostic::warning(format!("the base has a cluster {name}, which is no longer planned"));
+        warning.at(self.head.document.origin.locate("spec.clusters")).help("check that it is gone or renamed")
+    }
+
+    /// One of them would be judged on the other's nodes.
+    pub fn refuse_shared_ids(&self, clusters: &mut [(Member, Read)]) {
+        let id = |read: &Read| read.facts.as_ref().ok()?.facts.cluster_id.clone().filter(|id| !id.is_empty());
+        let mut names = BTreeMap::<_, Vec<_>>::new();
+        for (member, read) in &*clusters {
+            names.entry(id(read)).or_default().push(member.cluster.name.clone());
+        }
+        for (member, read) in clusters {
+            if let (Some(id), sharing @ [_, _, ..]) = (id(read), &names[&id(read)][..]) {
+                let error =
+                    Diagnostic::error(format!("{} have the facts of one cluster, whose id is {id}", fold(sharing, 5)));
+                let help = "take each one's snapshot from its own cluster, and check each `context`";
+                read.facts = Err(GatherError::Invalid(vec![error.at(member.locate("facts")).help(help)]));
+            }
+        }
+    }
+}
+
+/// A CI may well lack the credentials, which says nothing against the repository.
+fn from_cluster(member: &Member, given: &ClusterArgs, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+    crate::cli::cluster::facts::gather(&given.or_those_of(&member.cluster), requests).map_err(|error| match error {
+        GatherError::Invalid(errors) => {
+            let causes: Vec<_> = errors.into_iter().map(|error| error.message).collect();
+            let cause = format!(
+                "The cluster cannot be read: {}. To plan without it, commit the output of `talgate snapshot --cluster {} \
+                 --minimal`, and name that file in `facts`.",
+                causes.join("; "),
+                member.cluster.name
+            );
+            GatherError::Unreachable { source: "the live cluster".to_owned(), cause }
+        }
+        unreachable => unreachable,
+    })
+}

@@ -1,0 +1,30 @@
+//! One job for each cluster, on all cores.
+
+use std::panic::resume_unwind;
+use std::sync::Mutex;
+use std::thread;
+
+/// As the main thread has: parsing CEL takes much of it.
+const STACK: usize = 8 << 20;
+
+/// The results are in the order of the items.
+pub fn in_parallel<I, R>(items: I, job: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+where
+    I: IntoIterator<IntoIter: ExactSizeIterator + Send>,
+    R: Send,
+{
+    let items = items.into_iter().enumerate();
+    let workers = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+    let queue = Mutex::new(items);
+    let next = || queue.lock().expect("no job runs under the lock").next();
+    let work = || std::iter::from_fn(next).map(|(index, item)| (index, job(item))).collect::<Vec<_>>();
+    let mut results = thread::scope(|threads| {
+        let spawn = |_| thread::Builder::new().stack_size(STACK).spawn_scoped(threads, work).ok();
+        let others: Vec<_> = (1..workers).filter_map(spawn).collect();
+        let mut results = work();
+        results.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))));
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

@@ -1,0 +1,62 @@
+//! Warnings that only a plan from a repository can give: where the repository disagrees with itself or with its facts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::finding::{Effect, Finding};
+use super::outcome::{Plan, Verdict, Wave};
+use crate::api::{ClusterFacts, Declared, Position, StepKind};
+use crate::policy::{ClauseId, Program};
+
+fn warning(program: &Program, clause: ClauseId, nodes: Vec<String>, message: String, at: Option<Position>) -> Finding {
+    let clause = &program[clause];
+    Finding::new(&clause.id, Effect::Warn, nodes, message, at.unwrap_or_else(|| clause.location.position()))
+}
+
+pub fn machine_config_drift(program: &Program, facts: &ClusterFacts, declared: &Declared) -> Vec<Finding> {
+    let nodes: BTreeMap<_, _> = facts.nodes.iter().map(|node| (&node.name, node)).collect();
+    let mut findings = Vec::new();
+    for line in &declared.versions {
+        let (what, kinds) = match line.kind {
+            StepKind::Talos => ("Talos", &[StepKind::Talos][..]),
+            StepKind::ControlPlane | StepKind::Kubelet => {
+                ("Kubernetes", &[StepKind::Kubelet, StepKind::ControlPlane][..])
+            }
+        };
+        let mut by_target = BTreeMap::<_, Vec<_>>::new();
+        for node in line.nodes.iter().filter_map(|name| nodes.get(name)) {
+            if let Some(target) =
+                kinds.iter().find_map(|&kind| program.target(node, kind)).filter(|it| *it != line.version)
+            {
+                by_target.entry(target).or_default().push(node.name.clone());
+            }
+        }
+        findings.extend(by_target.into_iter().map(|(target, mut nodes)| {
+            let message = format!(
+                "The machine config has {what} {}, and the target is {target}. A config that is generated from it would \
+                 disagree with the upgrade. Change both together.",
+                line.version
+            );
+            nodes.sort();
+            warning(program, program.planner.machine_config_drift, nodes, message, Some(line.source.clone()))
+        }));
+    }
+    findings
+}
+
+/// `waves` are the base's, and `verdict` is the pull request's if they have run.
+pub fn stale_facts(program: &Program, waves: &[Wave], verdict: Verdict, can_assume: bool) -> Finding {
+    let nodes: BTreeSet<_> = waves.iter().flat_map(|wave| &wave.steps).map(|step| step.node.clone()).collect();
+    let way_out = if can_assume { ", or plan from that state with --assume-base" } else { "" };
+    let message = format!(
+        "On these facts the base still has steps to take. If they have run since, the verdict is {verdict:?}. \
+         Take new facts with `talgate snapshot`{way_out}."
+    );
+    warning(program, program.planner.stale_facts, nodes.into_iter().collect(), message, None)
+}
+
+impl Plan {
+    pub fn add_findings(&mut self, findings: Vec<Finding>) {
+        self.findings.extend(findings);
+        self.findings.sort_by(|a, b| (a.effect, &a.rule).cmp(&(b.effect, &b.rule)));
+    }
+}
