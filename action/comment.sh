@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: comment.sh FILE
+# Usage: comment.sh FILE [--only-update]
 # Makes FILE the one comment of ours on the pull request that starts with the same line.
 set -euo pipefail
 
@@ -36,4 +36,4 @@ for ((page = 1; ; page++)); do
   fi
   (($(jq length <<<"$comments") == 100)) || break
 done
-send POST "$issues/$PULL_REQUEST/comments"
+[[ ${2:-} == --only-update ]] || send POST "$issues/$PULL_REQUEST/comments"

@@ -1,22 +1,24 @@
 #!/usr/bin/env bash
 # Gives the GitHub Action a binary: a release's, or else one built from the action's own checkout, where this runs.
 set -euo pipefail
-
-fail() {
-  echo "::error title=talgate::$1"
-  exit 2
-}
-
-is_release() {
-  [[ $1 =~ ^v[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.-]+)?$ ]]
-}
+# shellcheck source=action/common.sh
+. action/common.sh
 
 [[ -z $INPUT_VERSION ]] || is_release "$INPUT_VERSION" || fail "The input 'version' takes a tag, such as v0.1.0."
 version=${INPUT_VERSION:-$ACTION_REF}
 
 if ! is_release "$version"; then
-  cargo build --release --locked --bin talgate --target-dir "$RUNNER_TEMP/talgate-build"
-  echo "binary=$RUNNER_TEMP/talgate-build/release/talgate" >>"$GITHUB_OUTPUT"
+  built=$RUNNER_TEMP/talgate-built
+  if [[ ${CACHE_HIT:-} != true ]]; then
+    command -v cargo >/dev/null ||
+      fail "This runner has no cargo. Use the action at a release's tag, install Rust, or give the input 'binary'."
+    arguments=(--release --locked --bin talgate)
+    [[ ${READS_CLUSTER:-} == true ]] || arguments+=(--no-default-features)
+    cargo build "${arguments[@]}" --target-dir "$RUNNER_TEMP/talgate-build"
+    mkdir -p "$built"
+    cp "$RUNNER_TEMP/talgate-build/release/talgate" "$built/"
+  fi
+  echo "binary=$built/talgate" >>"$GITHUB_OUTPUT"
   exit
 fi
 

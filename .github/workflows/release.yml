@@ -22,7 +22,7 @@ jobs:
     outputs:
       rust: ${{ steps.check.outputs.rust }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
           fetch-depth: 0
@@ -45,7 +45,7 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: ${{ needs.check.outputs.rust }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -67,13 +67,13 @@ jobs:
     env:
       RUSTUP_TOOLCHAIN: ${{ needs.check.outputs.rust }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo build --release --locked --bin talgate
       - run: scripts/release binary "$TAG" target/release/talgate dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: binary-${{ matrix.runner }}
           path: dist
@@ -91,7 +91,7 @@ jobs:
     env:
       ARCH: ${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Build the image, and run it
@@ -102,7 +102,7 @@ jobs:
             --label "org.opencontainers.image.version=${TAG#v}" .
           [[ $(docker run --rm --read-only --network none "talgate:$ARCH" --version) == "talgate ${TAG#v}" ]]
           docker save --output "$ARCH.tar" "talgate:$ARCH"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: image-${{ matrix.arch }}
           path: ${{ matrix.arch }}.tar
@@ -116,15 +116,15 @@ jobs:
       contents: write
       packages: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: binary-*
           merge-multiple: true
           path: dist
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           pattern: image-*
           merge-multiple: true

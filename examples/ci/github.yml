@@ -1,7 +1,9 @@
-# Copy this to .github/workflows/talgate.yml. Replace OWNER/talgate@COMMIT with talgate's repository and a commit.
+# Copy this to .github/workflows/talgate.yaml. Replace OWNER/talgate@COMMIT with talgate's repository, and a release's
+# tag or a commit.
 name: talgate
 on:
   pull_request:
+    paths: ["**.yaml", "**.yml", "**.json", "**.env"]
 permissions:
   contents: read
   pull-requests: write
@@ -13,12 +15,10 @@ jobs:
   plan:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
+          fetch-depth: 2
           persist-credentials: false
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - uses: OWNER/talgate@COMMIT
         with:
-          paths: cluster
-          facts: cluster/facts.json
-          max-facts-age: 168h
+          comment: changes

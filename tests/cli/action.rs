@@ -1,5 +1,6 @@
 //! The scripts of the GitHub Action and the GitLab recipe, against a stand-in for the APIs on loopback.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -9,10 +10,12 @@ use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 
+use crate::fleet::fleet;
 use crate::reports::{policy, talos, workers};
 use crate::support::{Output, Workspace, repository, run};
 
 const MARKER: &str = "<!-- talgate:plan -->";
+const FLEET: (&str, &str) = ("paths", "");
 
 #[derive(Default)]
 struct Forge {
@@ -96,34 +99,89 @@ impl Ci {
         Self { workspace, forge, api, base: printed[0].trim().to_owned() }
     }
 
-    /// Runs the last step of action.yml with its own `env`, as the runner would.
-    fn action(&self, inputs: &[(&str, &str)]) -> Output {
+    /// Leaves the clone at the merge commit, after `main` has moved on by `meanwhile`.
+    fn merged(mut self, meanwhile: &[(&str, String)]) -> Self {
+        sh(&self.workspace, "origin", "git checkout -q main");
+        self.workspace =
+            meanwhile.iter().fold(self.workspace, |it, (name, text)| it.file(&format!("origin/{name}"), text));
+        let merge = "git config user.name t; git config user.email t@example.com; git add -A; git commit -qm t --allow-empty; \
+                     git checkout -qb merge; git merge -q --no-ff -m m branch";
+        sh(&self.workspace, "origin", merge);
+        sh(&self.workspace, "", "rm -r clone; git clone -q --depth=1 \"file://$PWD/origin\" clone");
+        self
+    }
+
+    /// With `paths`, unless they are given as empty. A name with a dot is one of the runner's own values.
+    fn action(&self, given: &[(&str, &str)]) -> Output {
         let action = yaml("action.yml");
-        let step = action["runs"]["steps"].as_array().unwrap().last().unwrap();
-        let defaults = [("paths", "cluster"), ("facts", "facts.json"), ("base", &self.base), ("token", "secret")];
-        let binary = [("binary", env!("CARGO_BIN_EXE_talgate"))];
-        let mut command = bash(&self.workspace, "clone", step["run"].as_str().unwrap());
-        for (name, expression) in step["env"].as_object().unwrap() {
-            let value = match expression.as_str().unwrap().split(' ').nth(1).unwrap().strip_prefix("inputs.") {
-                Some(input) => {
-                    let given = inputs.iter().chain(&defaults).chain(&binary).find(|(name, _)| *name == input);
-                    given.map(|(_, value)| *value).or(action["inputs"][input]["default"].as_str()).unwrap_or_default()
-                }
-                None => "7",
+        let head = sh(&self.workspace, "origin", "git rev-parse branch");
+        let is_fleet = given.contains(&FLEET);
+        let usual = [
+            ("paths", "cluster"),
+            ("facts", if is_fleet { "" } else { "facts.json" }),
+            ("token", "secret"),
+            ("binary", env!("CARGO_BIN_EXE_talgate")),
+            ("github.event.pull_request.number", "7"),
+            ("github.event.pull_request.base.sha", &self.base),
+            ("github.event.pull_request.head.sha", head.trim()),
+            ("github.event.pull_request.head.repo.full_name", "o/r"),
+            ("github.action_ref", "main"),
+        ];
+        let defaults = action["inputs"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter_map(|(name, it)| Some((&**name, it["default"].as_str()?)));
+        let key = |name: &str| if name.contains('.') { name.to_owned() } else { format!("inputs.{name}") };
+        let values = defaults.chain(usual).chain(given.iter().copied());
+        let mut values: Values = values.map(|(name, value)| (key(name), value.to_owned())).collect();
+
+        fs::write(self.workspace.path("summary"), "").unwrap();
+        let mut all = Output { code: 0, stdout: String::new(), stderr: String::new() };
+        for step in action["runs"]["steps"].as_array().unwrap() {
+            if all.code != 0 || !step["if"].as_str().is_none_or(|condition| holds(condition, &values)) {
+                continue;
+            }
+            let (output, outputs) = match step["uses"].as_str() {
+                Some(name) => self.cache(name, &value(step["with"]["key"].as_str().unwrap(), &values)),
+                None => (self.script(step, &values), self.read("outputs")),
             };
-            command.env(name, value);
+            let id = step["id"].as_str().unwrap_or_default();
+            let outputs = outputs.lines().filter_map(|line| line.split_once('='));
+            values.extend(outputs.map(|(name, value)| (format!("steps.{id}.outputs.{name}"), value.to_owned())));
+            all =
+                Output { code: output.code, stdout: all.stdout + &output.stdout, stderr: all.stderr + &output.stderr };
         }
-        for (name, file) in [("GITHUB_STEP_SUMMARY", "summary"), ("GITHUB_OUTPUT", "outputs")] {
-            fs::write(self.workspace.path(file), "").unwrap();
+        all
+    }
+
+    fn script(&self, step: &Value, values: &Values) -> Output {
+        let mut command = bash(&self.workspace, "clone", step["run"].as_str().unwrap());
+        if step.get("working-directory").is_some() {
+            command.current_dir(repository());
+        }
+        for (name, expression) in step["env"].as_object().unwrap() {
+            command.env(name, value(expression.as_str().unwrap(), values));
+        }
+        fs::write(self.workspace.path("outputs"), "").unwrap();
+        for (name, file) in [("GITHUB_STEP_SUMMARY", "summary"), ("GITHUB_OUTPUT", "outputs"), ("RUNNER_TEMP", "")] {
             command.env(name, self.workspace.path(file));
         }
-        command.env("GITHUB_ACTION_PATH", repository()).env("RUNNER_TEMP", self.workspace.path(""));
-        run(
-            command
-                .envs([("GITHUB_API_URL", &self.api), ("GITHUB_SERVER_URL", &self.api)])
-                .env("GITHUB_REPOSITORY", "o/r"),
-            "",
-        )
+        command.envs([("GITHUB_API_URL", &self.api), ("GITHUB_SERVER_URL", &self.api)]);
+        run(command.env("GITHUB_ACTION_PATH", repository()).env("GITHUB_REPOSITORY", "o/r"), "")
+    }
+
+    /// A stand-in for actions/cache, and its outputs.
+    fn cache(&self, action: &str, key: &str) -> (Output, String) {
+        let script = match action.contains("/save@") {
+            true => format!("cp -R talgate-built {key}"),
+            false => format!(
+                "rm -rf talgate-built; [[ ! -e {key} ]] || {{ cp -R {key} talgate-built; echo cache-hit=true; }}"
+            ),
+        };
+        let output = run(&mut bash(&self.workspace, "", &script), "");
+        let outputs = output.stdout.clone();
+        (output, outputs)
     }
 
     fn read(&self, name: &str) -> String {
@@ -135,6 +193,22 @@ impl Ci {
     }
 }
 
+type Values = HashMap<String, String>;
+
+/// `${{ a || b }}`.
+fn value(expression: &str, values: &Values) -> String {
+    let names = expression.trim_matches(['$', '{', '}', ' ']).split(" || ");
+    names.filter_map(|name| values.get(name)).find(|value| !value.is_empty()).cloned().unwrap_or_default()
+}
+
+/// `a == 'x' && b != 'y'`.
+fn holds(condition: &str, values: &Values) -> bool {
+    condition.split(" && ").all(|test| {
+        let [name, operator, text] = test.split(' ').collect::<Vec<_>>()[..] else { panic!("cannot read {test}") };
+        (value(name, values) == text.trim_matches('\'')) == (operator == "==")
+    })
+}
+
 fn yaml(name: &str) -> Value {
     serde_saphyr::from_str(&fs::read_to_string(repository().join(name)).unwrap()).unwrap()
 }
@@ -143,7 +217,10 @@ fn bash(workspace: &Workspace, folder: &str, script: &str) -> Command {
     let binaries = Path::new(env!("CARGO_BIN_EXE_talgate")).parent().unwrap();
     let mut command = Command::new("bash");
     command.args(["-eo", "pipefail", "-c", script]).current_dir(workspace.path(folder)).env_clear();
-    command.env("PATH", format!("{}:{}", binaries.display(), env::var("PATH").unwrap()));
+    command.env(
+        "PATH",
+        format!("{}:{}:{}", workspace.path("bin").display(), binaries.display(), env::var("PATH").unwrap()),
+    );
     command.env("HOME", workspace.path("")).env("TMPDIR", workspace.path(""));
     command
 }
@@ -227,10 +304,80 @@ fn the_base_is_fetched_with_the_token_alone() {
     assert_eq!(ci.forge.lock().unwrap().credentials, ["Authorization: Basic eC1hY2Nlc3MtdG9rZW46c2VjcmV0"]);
 }
 
+fn fleet_at(version: &str, head: &[(&str, String)]) -> Ci {
+    let fleet = fleet(&["name: home, kustomize: cluster, facts: facts.json, context: home"]);
+    let listing = "resources: [t.yaml]".to_owned();
+    Ci::new(
+        &[("talgate.yaml", fleet), ("cluster/kustomization.yaml", listing), ("cluster/t.yaml", talos(version, ""))],
+        head,
+    )
+}
+
+#[test]
+fn a_fleet_is_compared_with_the_merge_commits_first_parent() {
+    let ci = fleet_at("v1.12.2", &[("app.yaml", String::new())]).merged(&[("cluster/t.yaml", talos("v1.12.6", ""))]);
+    ci.action(&[FLEET, ("comment", "changes")]).exits(0);
+    assert!(ci.read("outputs").starts_with("verdict=UpToDate\nloosened=false\n") && ci.bodies().is_empty());
+    ci.action(&[FLEET, ("comment", "changes"), ("base", &ci.base)]).exits(0);
+    assert!(ci.bodies()[0].contains("talgate: Allowed in `home`"));
+    // A comment that is there is never left out of date.
+    ci.action(&[FLEET, ("comment", "changes")]).exits(0);
+    assert!(ci.bodies().len() == 1 && ci.bodies()[0].contains("talgate: UpToDate"));
+}
+
+#[test]
+fn a_fleet_is_not_planned_without_its_base() {
+    let ci = fleet_at("v1.12.6", &[("cluster/t.yaml", talos("v1.12.2", ""))]).merged(&[]);
+    ci.action(&[FLEET]).exits(1);
+    sh(
+        &ci.workspace,
+        "",
+        "rm -r clone; git clone -q --depth=1 \"file://$PWD/origin\" clone; git -C clone remote remove origin",
+    );
+    ci.action(&[FLEET]).exits(2);
+    assert!(ci.bodies()[0].contains("fetch-depth: 2") && ci.read("outputs").contains("verdict=Invalid"));
+}
+
+#[test]
+fn a_fork_is_planned_from_git_and_never_live() {
+    let ci = fleet_at("v1.12.2", &[("cluster/t.yaml", talos("v1.12.6", ""))]).merged(&[]);
+    ci.action(&[FLEET, ("live", "true")]).exits(3).says("The cluster cannot be read");
+    ci.forge.lock().unwrap().read_only = true;
+    ci.action(&[FLEET, ("live", "true"), ("github.event.pull_request.head.repo.full_name", "other/r")]).exits(0);
+    assert!(ci.read("summary").contains("talgate: Allowed"));
+}
+
+#[test]
+fn what_is_not_watched_installs_and_plans_nothing() {
+    let ci = fleet_at("v1.12.6", &[("app.yaml", String::new())]).merged(&[]);
+    let ci = Ci { workspace: ci.workspace.file("bin/cargo", "#!/bin/sh\nexit 1\n"), ..ci };
+    sh(&ci.workspace, "", "chmod +x bin/cargo");
+    ci.action(&[FLEET, ("watch", "cluster\n*.json"), ("binary", "")]).exits(0);
+    assert!(ci.read("outputs").starts_with("verdict=Skipped\n") && ci.bodies().is_empty());
+    ci.action(&[FLEET, ("watch", "*.yaml")]).exits(0);
+    assert!(ci.read("outputs").starts_with("verdict=UpToDate\n"));
+    ci.action(&[FLEET, ("watch", "clutser")]).exits(2).says("matches no file");
+}
+
+#[test]
+fn a_build_is_cached_and_reaches_clusters_only_if_it_must() {
+    let cargo = "#!/bin/bash\necho \"$*\" >>~/builds\nmkdir -p \"${!#}/release\"\n\
+                 printf '#!/bin/sh\\nexec talgate \"$@\"' >\"${!#}/release/talgate\"\nchmod +x \"${!#}/release/talgate\"\n";
+    let ci = bump("v1.12.1");
+    let ci = Ci { workspace: ci.workspace.file("bin/cargo", cargo), ..ci };
+    sh(&ci.workspace, "", "chmod +x bin/cargo");
+    for _ in 0..2 {
+        ci.action(&[("binary", "")]).exits(1);
+    }
+    ci.action(&[("binary", ""), ("facts", "")]).exits(2);
+    let small: Vec<_> = ci.read("builds").lines().map(|line| line.contains("--no-default-features")).collect();
+    assert_eq!(small, [true, false]);
+}
+
 #[test]
 fn no_expression_is_written_into_a_script() {
     for step in yaml("action.yml")["runs"]["steps"].as_array().unwrap() {
-        assert!(!step["run"].as_str().unwrap().contains("${{"));
+        assert!(!step["run"].as_str().unwrap_or_default().contains("${{"));
     }
 }
 
