@@ -17,6 +17,7 @@ mod planning;
 mod policy_tests;
 mod portable_yaml;
 mod release;
+mod renovate;
 mod replay;
 mod reports;
 #[cfg(feature = "cluster")]
