@@ -55,7 +55,7 @@ enum Command {
     Explain(explain::Args),
     /// Print the value of a CEL expression as JSON
     Eval(eval::Args),
-    /// Write a starter policy, its test and a CI workflow
+    /// Find the repository's clusters, and write talgate.yaml and a CI workflow
     Init(init::Args),
     /// Turn tuppr's documents into talgate's, and list what then differs
     Migrate(migrate::Args),

@@ -10,7 +10,7 @@ use regex::Regex;
 use super::cache::Cache;
 use super::edits::{Edit, holds_redirect};
 use super::files::{File, Files, Unfollowed, shown};
-use super::layer::{Entry, Layer, Target};
+use super::layer::{Entry, Layer, Target, kustomization_file};
 use super::limits;
 use super::manifest::{Manifest, Object, Role, pattern};
 use super::node::Node;
@@ -77,8 +77,12 @@ impl Index {
         Self { files: Files::new(root), layers: Cache::default(), contents: Cache::default() }
     }
 
-    pub fn layer(&self, folder: &Path) -> Arc<Layer> {
+    fn layer(&self, folder: &Path) -> Arc<Layer> {
         self.layers.get(folder.to_owned(), || Arc::new(Layer::read(&self.files, folder)))
+    }
+
+    pub fn has_kustomization(&self, folder: &Path) -> bool {
+        kustomization_file(&self.files, folder).is_some()
     }
 
     /// Of a folder, with the components that a Flux Kustomization adds.

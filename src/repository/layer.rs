@@ -65,7 +65,7 @@ impl Entry {
     }
 }
 
-fn kustomization_file(files: &Files, folder: &Path) -> Option<(PathBuf, Result<Found, Unfollowed>)> {
+pub fn kustomization_file(files: &Files, folder: &Path) -> Option<(PathBuf, Result<Found, Unfollowed>)> {
     let mut found = FILE_NAMES.iter().map(|name| (folder.join(name), files.find(&folder.join(name))));
     found.find(|(_, found)| found.as_ref().map_or_else(|why| *why != Unfollowed::Missing, |it| !it.is_folder))
 }

@@ -8,6 +8,7 @@
 mod cache;
 mod cluster;
 mod contents;
+pub mod discover;
 mod documents;
 mod edits;
 mod files;
@@ -22,6 +23,8 @@ mod sources;
 mod stage;
 mod substitute;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod variables;
 
@@ -71,6 +74,11 @@ impl Repository {
         };
         // Past a limit, whatever else was found may only come of what was not read.
         index.files.spent.refusal().cloned().map_or(built, failed)
+    }
+
+    /// Its clusters, or else `otherwise`.
+    pub fn discover(&self, otherwise: discover::Cluster) -> Result<discover::Discovery, Diagnostic> {
+        discover::discover(&self.index, &self.declarations, otherwise)
     }
 
     /// A warning for each upgrade, policy and catalog that is in none of the `reached` files.

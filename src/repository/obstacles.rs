@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::contents::Gap;
+use super::edits::Part;
 use super::files::{Unfollowed, shown};
 use super::layer::Target;
 use super::manifest::Role;
@@ -86,6 +87,14 @@ fn layers(selection: &Selection<'_>, rules: &Rules<'_>, found: &mut Vec<Diagnost
     for (within, layer) in selection.layers() {
         found.extend(layer.fault.clone());
         found.extend(selection.edits(within).iter().filter_map(|edit| edit.action.as_ref().err().cloned()));
+        for edit in selection.edits(within) {
+            // kustomize may read what talgate cannot. But it sets no limit on what aliases expand to.
+            let has_aliases = |part: &&Part| part.node.is_none() && part.text.contains('&') && part.text.contains('*');
+            if selection.parts(edit).iter().any(has_aliases) {
+                let error = Diagnostic::error("this patch is not valid YAML, or its aliases are over the limit");
+                found.push(error.at(edit.at.clone()));
+            }
+        }
         if layer.kustomization.is_none() && layer.fault.is_none() && (within > 0 || !rules.by_flux) {
             let error = Diagnostic::error(format!("{} has no kustomization.yaml", shown(&layer.folder)));
             found.push(

@@ -19,7 +19,7 @@ use super::selection::Selection;
 use crate::api::{Diagnostic, closest};
 
 /// Fields that name no file.
-const COPIED: [&str; 9] = [
+const COPIED: [&str; 10] = [
     "apiVersion",
     "kind",
     "namespace",
@@ -29,11 +29,12 @@ const COPIED: [&str; 9] = [
     "commonLabels",
     "commonAnnotations",
     "generatorOptions",
+    "images",
 ];
 /// Those that are written anew, or that cannot touch an object that is kept.
 const OTHERS: &str = "metadata resources bases components patches patchesStrategicMerge patchesJson6902 replacements \
     transformers configMapGenerator secretGenerator vars configurations crds openapi generators validators helmCharts \
-    helmGlobals helmChartInflationGenerator images imageTags replicas sortOptions buildMetadata";
+    helmGlobals helmChartInflationGenerator imageTags replicas sortOptions buildMetadata";
 /// The folder to build.
 pub const TOP: &str = "base-0";
 

@@ -1,9 +1,12 @@
 //! `talgate init`.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use walkdir::WalkDir;
 
 use crate::support::{Workspace, repository, run};
 
@@ -14,7 +17,7 @@ fn what_it_writes_passes_at_once() {
     let workspace = Workspace::new();
     let output = workspace.run(&["init", "clusters/home/"]);
     output.exits(0).says("Wrote clusters/home/policy.test.yaml");
-    output.says("talgate snapshot clusters/home > clusters/home/facts.json");
+    output.says("talgate snapshot --cluster home --minimal > clusters/home/facts.json");
     workspace.run(&["check", ".", "--deny-warnings"]).exits(0);
     workspace.run(&["test", ".", "--require-coverage"]).exits(0);
     run(Command::new("actionlint").arg(workspace.path(WORKFLOW)), "").exits(0);
@@ -26,7 +29,7 @@ fn the_workflow_gives_the_action_only_inputs_that_it_has() {
     workspace.run(&["init", "--repository=example/talgate"]).exits(0);
     let read = |path| serde_saphyr::from_str::<Value>(&fs::read_to_string(path).unwrap()).unwrap();
     let (workflow, action) = (read(workspace.path(WORKFLOW)), read(repository().join("action.yml")));
-    let step = workflow["jobs"]["plan"]["steps"].as_array().unwrap().last().unwrap();
+    let step = workflow["jobs"]["plan"]["steps"].as_array().unwrap().iter().find(|it| it["id"] == "talgate").unwrap();
     assert_eq!(step["uses"], concat!("example/talgate@v", env!("CARGO_PKG_VERSION")));
     for name in step["with"].as_object().unwrap().keys() {
         assert!(action["inputs"].get(name).is_some(), "{name}");
@@ -48,4 +51,116 @@ fn refuses_a_folder_that_a_workflow_could_not_name() {
     for folder in ["a b", "$(x)", "a\nb"] {
         Workspace::new().run(&["init", folder]).exits(2);
     }
+}
+
+fn upgrade() -> &'static str {
+    "apiVersion: tuppr.home-operations.com/v1alpha1\nkind: TalosUpgrade\nmetadata: {name: talos}\nspec: {talos: {version: v1.12.6}}\n"
+}
+
+fn flux(name: &str, path: &str) -> String {
+    format!(
+        "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: {name}, namespace: flux-system}}\n\
+         spec: {{path: '{path}', interval: 1h, prune: true, sourceRef: {{kind: GitRepository, name: flux-system}}}}\n"
+    )
+}
+
+fn files(workspace: &Workspace) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = WalkDir::new(workspace.path("")).into_iter().map(|entry| entry.unwrap().into_path());
+    paths.filter(|path| path.is_file()).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+/// The clusters that it writes. A second run must change nothing.
+#[track_caller]
+fn clusters(workspace: &Workspace) -> Value {
+    workspace.run(&["init"]).exits(0);
+    let before = files(workspace);
+    workspace.run(&["init"]).exits(0).says("Kept talgate.yaml");
+    assert_eq!(files(workspace), before);
+    let fleet: Value = serde_saphyr::from_str(&fs::read_to_string(workspace.path("talgate.yaml")).unwrap()).unwrap();
+    fleet["spec"]["clusters"].clone()
+}
+
+#[test]
+fn finds_each_flux_cluster_and_its_facts() {
+    let instance =
+        |path: &str| format!("kind: FluxInstance\nspec:\n  sync: {{url: 'https://a.example/home', path: {path}}}\n");
+    let mut workspace = Workspace::new()
+        .file("clusters/prod/flux-system/gotk-sync.yaml", flux("flux-system", "./clusters/prod"))
+        .file("bootstrap/lab.yaml", instance("clusters/lab"))
+        .file("bootstrap/nas.yaml", instance("clusters/nas"))
+        .file("clusters/nas/apps.yaml", flux("web", "./web"))
+        .file("web/a.yaml", "")
+        .file("talos/prod/talconfig.yaml", "clusterName: home")
+        .file("machines/topf.yaml", "clusterName: lab")
+        .file("off/ks.yaml", flux("switched-off", "./off/upgrades"))
+        .file("off/kustomization.yaml", "resources: []")
+        .file("off/upgrades/talos.yaml", upgrade());
+    for name in ["prod", "lab", "new"] {
+        workspace = workspace.file(&format!("clusters/{name}/apps.yaml"), flux("apps", &format!("./apps/{name}")));
+        workspace = workspace.file(&format!("apps/{name}/ks.yaml"), flux("upgrades", "./upgrades"));
+    }
+    let workspace = workspace.file("upgrades/talos.yaml", upgrade());
+    workspace.run(&["init"]).exits(0).says("Left out the Flux path clusters/nas").says("snapshot --cluster new");
+    let expected = json!([
+        {"name": "lab", "flux": "clusters/lab", "facts": "machines/topf.yaml"},
+        {"name": "new", "flux": "clusters/new", "facts": "talgate/new.facts.json"},
+        {"name": "prod", "flux": "clusters/prod", "facts": "talos/prod/talconfig.yaml"},
+    ]);
+    assert_eq!(clusters(&workspace), expected);
+    assert!(!workspace.path("talgate/policy.yaml").exists());
+}
+
+#[test]
+fn finds_a_flux_cluster_that_has_no_upgrade_yet() {
+    let workspace = Workspace::new()
+        .file("flux/cluster/ks.yaml", flux("apps", "./apps"))
+        .file("apps/ks.yaml", flux("web", "./web"));
+    let workspace = workspace.file("web/a.yaml", "").file("talos/talconfig.yaml", "clusterName: home");
+    workspace.run(&["init"]).says("no TalosUpgrade or KubernetesUpgrade yet");
+    assert_eq!(
+        clusters(&workspace),
+        json!([{"name": "home", "flux": "flux/cluster", "facts": "talos/talconfig.yaml"}])
+    );
+}
+
+#[test]
+fn finds_overlays_and_plain_folders() {
+    let overlay = "resources: [../../base]\npatches: [{path: patch.yaml}]";
+    let mut workspace =
+        Workspace::new().file("base/talos.yaml", upgrade()).file("base/kustomization.yaml", "resources: [talos.yaml]");
+    for name in ["a b", "true"] {
+        workspace = workspace
+            .file(&format!("overlays/{name}/kustomization.yaml"), overlay)
+            .file(&format!("overlays/{name}/patch.yaml"), upgrade());
+    }
+    let expected = json!([
+        {"name": "a-b", "kustomize": "overlays/a b", "facts": "talgate/a-b.facts.json"},
+        {"name": "true", "kustomize": "overlays/true", "facts": "talgate/true.facts.json"},
+    ]);
+    assert_eq!(clusters(&workspace), expected);
+
+    let policy = upgrade().replace("tuppr.home-operations.com", "talgate.dev").replace("TalosUpgrade", "UpgradePolicy");
+    let workspace = Workspace::new().file("apps/tuppr/manifests/talos.yaml", upgrade()).file("rules/p.yaml", policy);
+    assert_eq!(
+        clusters(&workspace),
+        json!([{"name": "main", "paths": ["apps/tuppr/manifests", "rules"], "facts": "talgate/facts.json"}])
+    );
+}
+
+#[test]
+fn flux_builds_the_same_afterwards() {
+    let workspace = Workspace::new().file("sync.yaml", flux("flux-system", "./")).file("talos.yaml", upgrade());
+    let build = || {
+        let arguments =
+            "build kustomization flux-system --path=. --kustomization-file=sync.yaml --dry-run --kubeconfig=/dev/null";
+        let mut flux = Command::new("flux");
+        run(flux.current_dir(workspace.path("")).args(arguments.split(' ')), "")
+            .exits(0)
+            .says("TalosUpgrade")
+            .stdout
+            .clone()
+    };
+    let before = build();
+    workspace.run(&["init", "policies"]).exits(0).says("Wrote policies/policy.test.yaml").says("main: flux .");
+    assert_eq!(build(), before);
 }

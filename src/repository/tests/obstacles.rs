@@ -152,6 +152,9 @@ fn a_repository_past_a_limit_is_refused() {
     chain(32, "@").says(&[]).targets("v1.12.5");
     chain(33, "@").says(&[&["limit of 32 bases within each other"]]);
     chain(30, "@, @").says(&[&["limit of 10000 bases"]]);
+    let aliases: String = (0..30).map(|at| format!("a{}: &a{} [*a{at}, *a{at}]\n", at + 1, at + 1)).collect();
+    let tree = listing("patches: [{path: p.yaml, target: {kind: TalosUpgrade}}]");
+    tree.file("up/p.yaml", format!("a0: &a0 x\n{aliases}")).flux().fails(&["aliases are over the limit"]);
     let many: String = (0..501).map(|number| flux(&format!("k{number}"), "./up", "")).collect();
     Tree::home("v1.12.5", "").file("home/up.yaml", many).flux().fails(&["limit of 500 Flux Kustomizations"]);
     Tree::home("v1.12.5", "").file("up/large.yaml", vec![b'#'; (16 << 20) + 1]).flux().fails(&["limit of 16 MiB"]);
