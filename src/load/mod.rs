@@ -22,6 +22,7 @@ mod migrate;
 mod policy_tests;
 mod root;
 pub mod tree;
+mod unlike_flux;
 mod var_file;
 mod variables;
 

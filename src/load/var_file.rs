@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::files::{MAX_DOCUMENTS_SIZE, read_text};
 use super::tree::{self, Tree};
 use super::variables::NotAnAssignment;
-use super::{Variables, at, limits, parse_assignment};
+use super::{Variables, at, limits, parse_assignment, unlike_flux};
 use crate::api::{Diagnostic, SourceFile};
 
 const SOURCES: &str =
@@ -14,25 +14,18 @@ const SOURCES: &str =
 
 /// Adds the files' variables, each over any of the same name.
 pub fn read_var_files(paths: &[PathBuf], variables: &mut Variables) -> Vec<Diagnostic> {
-    let read = |path: &PathBuf| match read_text(path, MAX_DOCUMENTS_SIZE) {
-        Ok(file) => {
-            let unread = (paths.len() == 1).then(|| unread_config_map(&file)).flatten();
-            parse_var_file(&file, variables).into_iter().chain(unread).collect()
+    let (mut files, mut diagnostics) = (Vec::new(), Vec::new());
+    for path in paths {
+        match read_text(path, MAX_DOCUMENTS_SIZE) {
+            Ok(file) => {
+                diagnostics.extend(parse_var_file(&file, variables));
+                files.push(file);
+            }
+            Err(error) => diagnostics.push(error),
         }
-        Err(error) => vec![error],
-    };
-    paths.iter().flat_map(read).collect()
-}
-
-/// Without what `substituteFrom` brings, a `${NAME:=default}` would take its default, where Flux would not.
-fn unread_config_map(file: &Arc<SourceFile>) -> Option<Diagnostic> {
-    let documents = file.text.contains("substituteFrom").then(|| tree::parse(file).0)?;
-    let is_config_map = |object: &&Tree<'_>| object.text_at(&["kind"]) == Some("ConfigMap");
-    let lists = documents.iter().filter_map(|object| object.get("spec")?.get("postBuild")?.get("substituteFrom"));
-    let source =
-        lists.flat_map(Tree::items).find(is_config_map).filter(|_| !documents.iter().any(|it| is_config_map(&it)))?;
-    let warning = Diagnostic::warning("the variables of this ConfigMap are not read").at(at(file, &source.bytes));
-    Some(warning.help("pass its manifest as another --var-file, before this one"))
+    }
+    diagnostics.extend(unlike_flux::of_var_files(&files, variables));
+    diagnostics
 }
 
 pub(super) fn parse_var_file(file: &Arc<SourceFile>, variables: &mut Variables) -> Vec<Diagnostic> {

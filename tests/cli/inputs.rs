@@ -278,3 +278,33 @@ fn one_page_of_the_nodes_is_not_taken_for_the_cluster() {
 fn a_kind_that_lives_in_files_has_no_crd() {
     Workspace::new().run(&["schema", "--crds", "PolicyTest"]).exits(2).says("error: this kind lives only in files");
 }
+
+#[test]
+fn a_warning_says_where_flux_would_fill_in_otherwise() {
+    let check = |value: &str, args: &[&str]| {
+        let policy = format!(
+            "apiVersion: talgate.dev/v1alpha1\nkind: UpgradePolicy\nmetadata:\n  name: p\n  annotations:\n    talgate.dev/note: {value}\nspec: {{}}\n"
+        );
+        let flux =
+            "kind: Kustomization\nspec: {postBuild: {substitute: {A: a}, substituteFrom: [{kind: Secret, name: s}]}}";
+        let workspace = Workspace::new().file("p.yaml", policy).file("flux.yaml", flux).file("a.env", "A=b");
+        workspace.run(&[&["check", "p.yaml"], args].concat()).exits(0).stderr.clone()
+    };
+    for (value, args, words) in [
+        ("\"${A}\"", &["--var=A=1.12"][..], "applies this as a number"),
+        ("\"${A}\"", &["--var=A=no"], "applies this as a boolean"),
+        ("\"${A}\"", &["--var=A=*/30 * * * *"], "no valid YAML"),
+        ("${q}${A}${q}", &["--var=A=1.12", "--var=q=\""], "and applies `1.12`"),
+        ("a$$", &["--var=A=a"], "makes `$` of `$$`"),
+        ("${A:=a}", &[], "this is its default"),
+        ("${A}", &["--var-file=flux.yaml", "--var-file=a.env"], "Flux uses this value of `A`"),
+        ("${B:=b}", &["--var-file=flux.yaml"], "this Secret are not read"),
+    ] {
+        let said = check(value, args);
+        assert!(said.contains(words), "{value}: {said}");
+    }
+    for value in ["\"${A}x\"", "$${A}", "\"a: ${A}\"", "${B:=b}"] {
+        assert!(!check(value, &["--var=A=1.12"]).contains("Flux"), "{value}");
+    }
+    assert!(!check("${A}", &["--var-file=a.env", "--var-file=flux.yaml"]).contains("Flux uses"));
+}

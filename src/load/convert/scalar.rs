@@ -7,9 +7,9 @@ use serde_json::{Number, Value};
 use super::{Converted, Converter, alternative, is_any};
 use crate::api::time::parse_time;
 use crate::api::{Diagnostic, Minor, Version, closest};
-use crate::load::leniency;
 use crate::load::tree::{Shape, Tree, boolean, find_template, other_type, parse_text, spells_null, template_error};
 use crate::load::variables::{KEEP_QUOTES, LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
+use crate::load::{leniency, unlike_flux};
 
 impl Converter<'_> {
     pub(super) fn scalar(&mut self, tree: &Tree<'_>, written: &str, plain: bool, schema: &Value) -> Converted {
@@ -40,6 +40,11 @@ impl Converter<'_> {
             return self.refuse(tree, Diagnostic::error(error).help(format!("put it in quotes; {KEEP_QUOTES}")));
         }
         if let Some(schema) = string {
+            let is_plain_file = !self.is_applied && self.filled_from.is_none() && written.contains('$');
+            let variables = self.variables.filter(|_| is_plain_file && leniency::is_read_by_plan(&self.path));
+            if let Some(warning) = variables.and_then(|it| unlike_flux::of_string(written, &text, it)) {
+                self.report(tree, warning);
+            }
             return self.string(tree, &text, schema);
         }
         if filled && let Some(outcome) = self.filled_structure(tree, &text, schema) {
