@@ -10,7 +10,7 @@ use regex::Regex;
 use super::cache::Cache;
 use super::edits::{Edit, holds_redirect};
 use super::files::{File, Files, Unfollowed, shown};
-use super::layer::{Entry, Layer, Target, kustomization_file};
+use super::layer::{Entry, Layer, Target};
 use super::limits;
 use super::manifest::{Manifest, Object, Role, pattern};
 use super::node::Node;
@@ -66,10 +66,11 @@ pub struct Gap {
     pub is_suspect: bool,
 }
 
-/// Whether the last names in a path or address are those that people give to upgrades and their policies.
-pub fn sounds_like_ours(name: &str) -> bool {
+/// Whether the last names in a path or address are those that people give to upgrades and their policies, and not to CRDs.
+pub fn sounds_like_ours(names: [&str; 2]) -> bool {
     static WORDS: LazyLock<Regex> = LazyLock::new(|| pattern("(?i-u)talgate|tuppr|talos|upgrade|polic"));
-    name.trim_end_matches('/').rsplit('/').take(2).any(|part| WORDS.is_match(part))
+    let parts = || names.iter().flat_map(|name| name.trim_end_matches('/').rsplit('/').take(2));
+    parts().any(|part| WORDS.is_match(part)) && !parts().any(|part| part.contains("crd"))
 }
 
 impl Index {
@@ -82,7 +83,7 @@ impl Index {
     }
 
     pub fn has_kustomization(&self, folder: &Path) -> bool {
-        kustomization_file(&self.files, folder).is_some()
+        self.files.kustomization(folder).is_some()
     }
 
     /// Of a folder, with the components that a Flux Kustomization adds.
@@ -144,7 +145,7 @@ impl Contents {
 
     fn gap(&mut self, within: usize, entry: &Entry, why: Unfollowed, is_component: bool) {
         let layer = &self.uses[within].layer;
-        let is_named_so = sounds_like_ours(&entry.written) || sounds_like_ours(&shown(&layer.folder));
+        let is_named_so = sounds_like_ours([&entry.written, &shown(&layer.folder)]);
         let is_suspect = match why {
             Unfollowed::Outside => true,
             // Beside other things, it is most likely an operator's CRDs.

@@ -192,10 +192,42 @@ impl Reader<'_> {
                 _ => vec![edit(Err(unfollowed(config.kind(), Some(&config.at), &Unfollowed::Plugin)))],
             }
         };
-        match self.parts_or_file(entry).and_then(|read| parsed(read, entry)) {
-            Ok((configs, _)) => configs.iter().flat_map(of_config).collect(),
+        match self.configs(entry, 0) {
+            Ok(configs) => configs.iter().flat_map(of_config).collect(),
             Err(error) => vec![edit(Err(error))],
         }
+    }
+
+    /// The transformers in a text, a file or a folder. A folder is not built, since they must be seen before they run.
+    fn configs(&self, entry: &Node, depth: usize) -> Result<Vec<Node>, Diagnostic> {
+        let written = entry.text().unwrap_or_default();
+        let folder = self.files.follow(self.folder, written).ok().filter(|found| found.is_folder);
+        let Some((folder, (file, _))) =
+            folder.and_then(|it| Some((it.path.clone(), self.files.kustomization(&it.path)?)))
+        else {
+            return Ok(parsed(self.parts_or_file(entry)?, entry)?.0);
+        };
+        if depth > limits::DEPTH {
+            return Err(unfollowed(written, Some(&entry.at), &Unfollowed::Loop));
+        }
+        let inner = Reader { files: self.files, folder: &folder };
+        let name = Node::string(&file.file_name().unwrap_or_default().to_string_lossy(), &entry.at);
+        let mut configs = Vec::new();
+        for kustomization in parsed(inner.file(&name)?, entry)?.0 {
+            let is_plain = |key: &&Node| matches!(key.text(), Some("apiVersion" | "kind" | "resources" | "namespace"));
+            if let Some(key) = kustomization.entries().iter().map(|(key, _)| key).find(|key| !is_plain(key)) {
+                let error =
+                    Diagnostic::error("in a folder of transformers, talgate follows only `resources` and `namespace`");
+                return Err(error.at(key.at.clone()).help("write the transformers as they are meant to be"));
+            }
+            for resource in kustomization.list("resources") {
+                configs.extend(inner.configs(resource, depth + 1)?);
+            }
+            if let Some(namespace) = kustomization.get("namespace") {
+                configs.iter_mut().for_each(|config| config.set(&["metadata", "namespace"], namespace.clone()));
+            }
+        }
+        Ok(configs)
     }
 
     fn parts_or_file(&self, entry: &Node) -> Read {

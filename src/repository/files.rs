@@ -14,6 +14,8 @@ use super::manifest::{Manifest, pattern};
 use crate::api::SourceFile;
 use crate::load;
 
+pub const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
 /// Why something that a file names cannot be followed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Unfollowed {
@@ -141,6 +143,12 @@ impl Files {
             let inside = real.strip_prefix(&self.root).ok().filter(is_checked_out).ok_or(Unfollowed::Outside)?;
             Ok(Found { path: inside.to_owned(), is_folder: real.is_dir(), through_link: inside != path })
         })
+    }
+
+    /// A folder's kustomization file, if it has one.
+    pub fn kustomization(&self, folder: &Path) -> Option<(PathBuf, Result<Found, Unfollowed>)> {
+        let mut found = KUSTOMIZATION_NAMES.iter().map(|name| (folder.join(name), self.find(&folder.join(name))));
+        found.find(|(_, found)| found.as_ref().map_or_else(|why| *why != Unfollowed::Missing, |it| !it.is_folder))
     }
 
     pub fn read(&self, found: &Found) -> Result<Arc<File>, Unfollowed> {

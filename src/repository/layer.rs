@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::edits::{Edit, Reader, field, list, unfollowed};
-use super::files::{File, Files, Found, Unfollowed, is_yaml, shown};
+use super::edits::{Action, Edit, Reader, field, list, unfollowed};
+use super::files::{File, Files, Found, KUSTOMIZATION_NAMES, Unfollowed, is_yaml, shown};
 use super::limits;
 use super::manifest::{count, names_our_kind};
 use super::node::{Body, Node};
 use crate::api::{Diagnostic, Location};
 use crate::load::tree;
-
-pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 pub struct Layer {
     pub folder: PathBuf,
@@ -65,17 +63,12 @@ impl Entry {
     }
 }
 
-pub fn kustomization_file(files: &Files, folder: &Path) -> Option<(PathBuf, Result<Found, Unfollowed>)> {
-    let mut found = FILE_NAMES.iter().map(|name| (folder.join(name), files.find(&folder.join(name))));
-    found.find(|(_, found)| found.as_ref().map_or_else(|why| *why != Unfollowed::Missing, |it| !it.is_folder))
-}
-
 impl Layer {
     pub fn read(files: &Files, folder: &Path) -> Self {
         let (kustomization, fault, resources, components, generators, edits) = Default::default();
         let mut layer =
             Self { folder: folder.to_owned(), kustomization, fault, resources, components, generators, edits };
-        match kustomization_file(files, folder).map(|(path, found)| parse(files, &path, found)) {
+        match files.kustomization(folder).map(|(path, found)| parse(files, &path, found)) {
             Some(Ok(node)) => layer.list(files, node),
             unread => {
                 layer.fault = unread.and_then(Result::err);
@@ -106,7 +99,13 @@ impl Layer {
     }
 
     pub fn namespace(&self) -> Option<&str> {
-        field(self.kustomization.as_ref()?, "namespace")?.text().filter(|it| !it.is_empty())
+        let transformed = self.edits.iter().rev().find_map(|edit| match &edit.action {
+            Ok(Action::Transformer(it)) if it.kind() == "NamespaceTransformer" && it.str("unsetOnly") != "true" => {
+                Some(it.namespace())
+            }
+            _ => None,
+        });
+        transformed.or_else(|| field(self.kustomization.as_ref()?, "namespace")?.text()).filter(|it| !it.is_empty())
     }
 
     pub fn is_component(&self) -> bool {
@@ -154,9 +153,9 @@ fn walk(files: &Files, folder: &Path, depth: usize, entries: &mut Vec<Entry>) {
         Err(why) => return entries.push(Entry::new(files, &shown(folder), None, Err(why))),
     };
     for (path, kind) in children {
-        let is_own_file = depth == 0 && FILE_NAMES.iter().any(|name| path.ends_with(name));
+        let is_own_file = depth == 0 && KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name));
         let leaves = || kind.is_symlink() && files.find(&path).is_err_and(|why| why == Unfollowed::Outside);
-        if kind.is_dir() && kustomization_file(files, &path).is_none() {
+        if kind.is_dir() && files.kustomization(&path).is_none() {
             walk(files, &path, depth + 1, entries);
         } else if kind.is_dir() || is_yaml(&path) && !is_own_file || path.extension().is_none() && leaves() {
             entries.push(Entry::new(files, &shown(&path), None, files.find(&path)));

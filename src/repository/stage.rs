@@ -209,7 +209,10 @@ impl<'c> Writer<'_, 'c> {
                 ("ReplacementTransformer", if is_transformer { listed() } else { fields.clone() })
             }
             Ok(Action::Transformer(node)) => {
-                let mut fields = copy(node, &["annotations", "labels", "prefix", "suffix", "fieldSpecs", "unsetOnly"]);
+                let mut fields = copy(
+                    node,
+                    &["annotations", "labels", "prefix", "suffix", "fieldSpecs", "unsetOnly", "setRoleBindingSubjects"],
+                );
                 fields.insert("metadata".to_owned(), json!({"namespace": node.namespace()}));
                 (node.kind(), fields)
             }

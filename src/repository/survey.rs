@@ -47,7 +47,7 @@ pub fn folders_like(index: &Index, path: &str) -> Vec<PathBuf> {
 }
 
 pub fn is_named_like_ours(kustomization: &Node) -> bool {
-    sounds_like_ours(kustomization.name()) || sounds_like_ours(kustomization.str("spec.path"))
+    sounds_like_ours([kustomization.name(), kustomization.str("spec.path")])
 }
 
 impl Survey {

@@ -113,3 +113,16 @@ fn variables_come_from_wherever_the_cluster_gets_them() {
         .flux()
         .fails(&["do not settle"]);
 }
+
+#[test]
+fn a_folder_of_transformers_can_decide_the_namespace() {
+    let transformer = "apiVersion: builtin\nkind: NamespaceTransformer\nmetadata: {name: t, namespace: .invalid}";
+    let tree = |more: &str| {
+        let tree = from("{kind: ConfigMap, name: a}", &[map("a", "V: v1.12.4").replace("flux-system", "other")]);
+        let tree = tree.file("home/kustomization.yaml", "resources: [up.yaml, data.yaml]\ntransformers: [t]");
+        tree.file("home/t/kustomization.yaml", format!("resources: [../../t.yaml]\n{more}")).file("t.yaml", transformer)
+    };
+    tree("namespace: both").flux().says(&[]).targets("v1.12.4");
+    tree("patches: []").flux().fails(&["only `resources` and `namespace`", "home/t/kustomization.yaml:2:1"]);
+    tree("").file("home/t/kustomization.yaml", "resources: [.]").flux().fails(&["makes a loop"]);
+}
