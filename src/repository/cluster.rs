@@ -245,7 +245,7 @@ impl Round<'_> {
     /// Takes what a build applies, and gives the Flux Kustomizations in it.
     fn apply(&mut self, flux: Option<&Node>, folder: &Path, components: &[PathBuf], is_entry: bool) -> Vec<Node> {
         let built = self.build(flux, folder, components, is_entry);
-        let filled = built.and_then(|objects| self.fill_in(flux, objects));
+        let filled = built.and_then(|objects| self.fill_in(flux.filter(|_| !is_entry), objects));
         let mut children = Vec::new();
         for mut object in filled.unwrap_or_else(|error| {
             self.report(error);
@@ -355,12 +355,17 @@ impl Round<'_> {
         selection.complete();
     }
 
+    /// With no Kustomization in Git to go by, our documents get the cluster's `vars`, and other objects stay as they are.
     fn fill_in(&mut self, flux: Option<&Node>, objects: Vec<(String, Node)>) -> Result<Vec<Object>, Diagnostic> {
         let is_disabled =
             |node: &Node| node.mark("kustomize.toolkit.fluxcd.io/substitute").and_then(Node::text) == Some("disabled");
         let needs_variables = objects.iter().any(|(text, node)| has_variables(text) && !is_disabled(node));
         let (scope, why_not) = match flux {
-            None => (Scope::given(self.cluster.given), "give it in this cluster's `vars` in talgate.yaml".to_owned()),
+            None => (
+                Scope::given(self.cluster.given),
+                "no Kustomization in Git sets variables here; give them in this cluster's `vars` in talgate.yaml"
+                    .to_owned(),
+            ),
             Some(flux) => {
                 self.found.asked.extend(Reference::all(flux).map(|(it, _)| it).filter(|_| needs_variables));
                 let why_not =
@@ -371,7 +376,7 @@ impl Round<'_> {
         let mut filled = Vec::new();
         for (text, node) in objects {
             let is_ours = is_document_kind(node.kind());
-            if !has_variables(&text) || is_disabled(&node) || !scope.is_active() {
+            if !has_variables(&text) || is_disabled(&node) || !scope.is_active() || flux.is_none() && !is_ours {
                 let unfilled = (!is_disabled(&node)).then(|| why_not.clone());
                 filled.push(Object { node, unfilled });
                 continue;

@@ -1,6 +1,6 @@
 //! `postBuild`.
 
-use super::support::{Tree, data, flux, policy};
+use super::support::{Tree, data, flux, policy, upgrade};
 use crate::repository::Built;
 
 const VERSION: &str = "${V:=v1.12.3}";
@@ -74,7 +74,14 @@ fn nothing_is_filled_in_without_a_variable() {
     Tree::home("${V}", "postBuild: {substitute: {W: x}}").flux().says(&[&["Error", "`V` has no value"]]);
     from("{kind: ConfigMap, name: a}", &[map("a", "V: v1.12.4, a.b: c")])
         .flux()
-        .fails(&["`a.b`", "home/data.yaml:5:23"]);
+        .fails(&["`a.b`", "home/data.yaml:5:20"]);
+}
+
+#[test]
+fn given_variables_stand_in_for_a_first_kustomization_that_git_does_not_hold() {
+    let tree = Tree::new().file("home/talos.yaml", upgrade("${V}"));
+    tree.given(&[("V", "v1.12.7")]).says(&[]).targets("v1.12.7");
+    tree.file("home/sync.yaml", flux("flux-system", "./home", "")).given(&[("V", "v1.12.7")]).targets("${V}");
 }
 
 #[test]
