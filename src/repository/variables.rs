@@ -108,7 +108,7 @@ impl<'a> Scope<'a> {
         self.always || self.sources.iter().any(may_have_one)
     }
 
-    /// With it comes a warning, if something that Git does not hold would win in case it had the variable.
+    /// With it comes a warning if a given value loses, or if something that Git does not hold could win.
     pub fn get(&self, name: &str) -> (Lookup, Option<Diagnostic>) {
         let holder = self.sources.iter().enumerate().find_map(|(at, it)| Some((at, it.values.as_ref()?.get(name)?)));
         let stronger = &self.sources[..holder.map_or(self.sources.len(), |(at, _)| at)];
@@ -120,7 +120,13 @@ impl<'a> Scope<'a> {
                 .help(format!("if it does, give {name} in this cluster's `vars` in talgate.yaml"))
         };
         match (holder.map(|(_, lookup)| lookup), absent, self.given.get(name)) {
-            (Some(known @ Lookup::Known { .. }), None, _) => (known.clone(), None),
+            (Some(known @ Lookup::Known { value, at }), None, given) => {
+                let overruled = given.filter(|given| *given != value).map(|_| {
+                    let message = format!("Flux uses this value of `{name}`, so the one that was given is not used");
+                    Diagnostic { location: at.clone(), ..Diagnostic::warning(message) }
+                });
+                (known.clone(), overruled)
+            }
             (_, _, Some(value)) => (Lookup::Known { value: value.replace('\n', ""), at: None }, None),
             (Some(lookup), absent, None) => (lookup.clone(), absent.map(warning)),
             (None, Some(absent), None) if absent.is_dispensable => (Lookup::Unset, Some(warning(absent))),

@@ -164,3 +164,21 @@ fn flux_builds_the_same_afterwards() {
     workspace.run(&["init", "policies"]).exits(0).says("Wrote policies/policy.test.yaml").says("main: flux .");
     assert_eq!(build(), before);
 }
+
+#[test]
+fn the_plan_then_works_with_kustomize_or_kubectl_and_says_if_it_has_neither() {
+    let talconfig = "clusterName: home\ntalosVersion: v1.12.6\nkubernetesVersion: v1.34.1\nnodes: [{hostname: a, controlPlane: true}]";
+    let workspace = Workspace::new().file("flux/up.yaml", flux("up", "./up")).file("up/talos.yaml", upgrade());
+    let workspace = workspace.file("talos/talconfig.yaml", talconfig);
+    workspace.run(&["init"]).exits(0);
+    let plan =
+        |folder: &str| run(workspace.command().env("PATH", workspace.path(folder)).args(["plan", "-o", "json"]), "");
+    plan("nothing").exits(2).says("neither kustomize nor kubectl is on PATH").says("brew install kustomize");
+    for program in ["kustomize", "kubectl"] {
+        let path = std::env::var_os("PATH").unwrap();
+        let real = std::env::split_paths(&path).map(|it| it.join(program)).find(|it| it.exists()).expect(program);
+        fs::create_dir(workspace.path(program)).unwrap();
+        std::os::unix::fs::symlink(real, workspace.path(program).join(program)).unwrap();
+        assert_eq!(plan(program).exits(0).json()["clusters"][0]["report"]["upgrades"][0]["target"], "v1.12.6");
+    }
+}

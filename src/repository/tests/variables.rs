@@ -21,7 +21,10 @@ fn a_later_source_wins_and_inline_wins_over_all() {
     assert_eq!(built.says(&[]).targets("v1.12.4").target_place(), "up/talos.yaml:6:14, set at home/data.yaml:5:11");
     from("{kind: ConfigMap, name: a}, {kind: Secret, name: b}", &objects).flux().says(&[]).targets("v1.12.5");
     let inline = "postBuild: {substitute: {V: v1.12.6}, substituteFrom: [{kind: Secret, name: absent}]}";
-    Tree::home(VERSION, inline).given(&[("V", "v1.12.7")]).says(&[]).targets("v1.12.6");
+    Tree::home(VERSION, inline)
+        .given(&[("V", "v1.12.7")])
+        .says(&[&["Warning", "given is not used"]])
+        .targets("v1.12.6");
 }
 
 #[test]
