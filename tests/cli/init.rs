@@ -90,7 +90,9 @@ fn finds_each_flux_cluster_and_its_facts() {
         .file("bootstrap/nas.yaml", instance("clusters/nas"))
         .file("clusters/nas/apps.yaml", flux("web", "./web"))
         .file("web/a.yaml", "")
-        .file("talos/prod/talconfig.yaml", "clusterName: home")
+        .file("talos/prod/talconfig.yaml", "clusterName: home\ntalosVersion: ${TALOS}")
+        .file("talos/other.env", "A=b")
+        .file("versions.env", "TALOS=v1.12.6")
         .file("machines/topf.yaml", "clusterName: lab")
         .file("off/ks.yaml", flux("switched-off", "./off/upgrades"))
         .file("off/kustomization.yaml", "resources: []")
@@ -104,7 +106,7 @@ fn finds_each_flux_cluster_and_its_facts() {
     let expected = json!([
         {"name": "lab", "flux": "clusters/lab", "facts": "machines/topf.yaml"},
         {"name": "new", "flux": "clusters/new", "facts": "talgate/new.facts.json"},
-        {"name": "prod", "flux": "clusters/prod", "facts": "talos/prod/talconfig.yaml"},
+        {"name": "prod", "flux": "clusters/prod", "varFiles": ["versions.env"], "facts": "talos/prod/talconfig.yaml"},
     ]);
     assert_eq!(clusters(&workspace), expected);
     assert!(!workspace.path("talgate/policy.yaml").exists());

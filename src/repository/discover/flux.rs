@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::env_files;
 use super::found::{Cluster, Place};
 use crate::repository::contents::{Contents, Index};
 use crate::repository::edits::list;
 use crate::repository::files::{File, shown};
-use crate::repository::manifest::{Role, pattern};
+use crate::repository::manifest::Role;
 use crate::repository::node::Node;
 use crate::repository::sources::{BOOTSTRAP, Declarations, Sources};
 use crate::repository::survey::{Survey, folder_of, folders_like};
@@ -154,11 +155,8 @@ impl Root {
 
     /// The generators' files that set a variable of our documents.
     fn env_files(&self, index: &Index) -> Vec<PathBuf> {
-        let (variable, builds) =
-            (pattern(r"\$\{([A-Za-z0-9_]+)"), || self.survey.builds.iter().map(|(contents, _)| contents));
+        let builds = || self.survey.builds.iter().map(|(contents, _)| contents);
         let texts = builds().flat_map(|contents| contents.objects(Role::Ours)).map(|(item, _)| item.manifest.text());
-        let names: HashSet<_> =
-            texts.flat_map(|text| variable.captures_iter(text)).map(|it| it[1].to_owned()).collect();
         let layers = builds().flat_map(|contents| &contents.uses).map(|used| &used.layer);
         let files = layers.flat_map(|layer| {
             let envs = layer
@@ -168,10 +166,6 @@ impl Root {
                 .flat_map(|(_, entry)| list(entry, "envs"));
             envs.filter_map(|path| index.files.open(&layer.folder, path.text()?).ok())
         });
-        let sets_one = |file: &Arc<File>| {
-            file.source.text.lines().any(|line| line.split_once('=').is_some_and(|(name, _)| names.contains(name)))
-        };
-        let mut seen = HashSet::new();
-        files.filter(sets_one).map(|file| file.path.clone()).filter(|path| seen.insert(path.clone())).collect()
+        env_files::setting(texts, files)
     }
 }

@@ -1,5 +1,6 @@
 //! Finds a repository's clusters for `talgate init`. It reads files, and builds nothing.
 
+mod env_files;
 mod flux;
 mod found;
 mod names;

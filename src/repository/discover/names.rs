@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::env_files;
 use super::found::Cluster;
 use crate::repository::contents::Index;
 use crate::repository::files::shown;
@@ -16,6 +17,7 @@ struct Inventory {
     path: PathBuf,
     /// Its `clusterName`, or empty.
     name: String,
+    var_file: Option<PathBuf>,
 }
 
 fn parts(path: &Path) -> Vec<String> {
@@ -35,7 +37,8 @@ pub fn complete(index: &Index, clusters: &mut [Cluster], notes: &mut Vec<String>
         let file = index.files.find(path).and_then(|found| index.files.read(&found)).ok();
         let mut objects = file.iter().flat_map(|file| &file.manifests).flat_map(|manifest| manifest.objects());
         let name = objects.find_map(|object| object.node.get("clusterName")?.text().filter(|name| !name.contains('$')));
-        Inventory { path: path.clone(), name: name.unwrap_or_default().to_owned() }
+        let var_file = file.as_ref().and_then(|file| env_files::of_inventory(&index.files, file));
+        Inventory { path: path.clone(), var_file, name: name.unwrap_or_default().to_owned() }
     };
     let inventories: Vec<_> = files.map(inventory).collect();
     let homes: Vec<_> = clusters.iter().map(|cluster| parts(&cluster.home)).collect();
@@ -55,6 +58,7 @@ pub fn complete(index: &Index, clusters: &mut [Cluster], notes: &mut Vec<String>
         let numbered = (2..).map(|number| format!("{name}-{number}"));
         cluster.name =
             [name.clone()].into_iter().chain(numbered).find(|it| taken.insert(it.clone())).unwrap_or(name.clone());
+        cluster.var_files.extend(inventory.and_then(|inventory| inventory.var_file.clone()));
         cluster.facts = inventory.map(|inventory| inventory.path.clone());
     }
     let unpaired =
