@@ -11,8 +11,12 @@
 #   room-to-drain: a node that could take a drained node's pods is ready and not cordoned (Wait).
 #   same-step: a step that has its permit is still the one that the plan would start (Wait).
 #   back-off: a step that was withdrawn again and again has waited before its next try (Wait).
+#   schematic-drift: a node at its target runs the schematic that its annotation and machine config name (Warn).
+#   drain-once: `drainOnce` applies to each worker that needs both steps (Warn).
 spec:
   variables:
+    - name: installs
+      expression: step.kind == "Talos" && step.goal != "Reboot"
     - name: allowedSkew
       expression: "cluster.kubelet.oldest.minor < 25 ? 2 : 3"
     - name: otherControlPlanes
@@ -40,7 +44,7 @@ spec:
       expression: >-
         step.image.matches("/(akamai|alibabacloud|aws|azure|cloudstack|container|digital-ocean|exoscale|gcp|hcloud|metal|nocloud|opennebula|openstack|oracle|scaleway|upcloud|vmware|vultr)-installer(-secureboot)?(/[^/:]+)?:[^/]+$")
     - name: platformInImage
-      expression: step.kind == "Talos" && (step.to.major > 1 || step.to.minor >= 10)
+      expression: vars.installs && (step.to.major > 1 || step.to.minor >= 10)
     - name: factoryUrl
       expression: >-
         node.annotations[?"talgate.dev/factory-url"]
@@ -127,7 +131,7 @@ spec:
 
     - name: keeps-extensions
       match: >-
-        step.kind == "Talos" &&
+        vars.installs && step.schematic == "" &&
         (vars.factoryUrl == "" ||
          node.annotations[?"talgate.dev/schematic"]
            .orValue(node.annotations[?"tuppr.home-operations.com/schematic"].orValue("")) == "")
@@ -143,7 +147,7 @@ spec:
 
     - name: keeps-secure-boot
       match: >-
-        step.kind == "Talos" &&
+        vars.installs &&
         (vars.stockImage || step.image.matches("/([a-z0-9-]+-)?installer(-secureboot)?/[^/:]+:[^/]+$"))
       require: step.image.contains("installer-secureboot/") == node.secureBoot
       messageExpression: >-
@@ -171,7 +175,7 @@ spec:
         "make sure that this one was built for " + node.platform + ": a copy of the stock installer is for metal."
 
     - name: usable-image
-      match: step.kind == "Talos"
+      match: vars.installs
       require: vars.wellFormedImage && !vars.bareFactory && !vars.unpublishedImage
       messageExpression: >-
         vars.wellFormedImage && !vars.bareFactory
@@ -192,14 +196,14 @@ spec:
 
     # The planner gives such a node MachineService.Upgrade, which passes the arguments on. Talos means to drop it in 1.18.
     - name: keeps-kernel-args
-      match: step.kind == "Talos" && (step.from.major > 1 || step.from.minor >= 13) && node.usesKernelArgs
+      match: vars.installs && (step.from.major > 1 || step.from.minor >= 13) && node.usesKernelArgs
       require: step.from.major == 1 && step.from.minor < 18
       message: >-
         This Talos has no upgrade call that keeps machine.install.extraKernelArgs. Move the arguments into the node's
         schematic, and set machine.install.grubUseUKICmdline.
 
     - name: pinned-kubernetes
-      match: step.kind == "Talos"
+      match: step.kind == "Talos" && step.goal == "Version"
       require: size(node.unpinnedImages) == 0
       messageExpression: >-
         "The machine config names no image for " + node.unpinnedImages.join(", ") + ", so the reboot would move " +
@@ -208,7 +212,7 @@ spec:
       message: The machine config leaves a Kubernetes image to Talos's default. Name the version that runs now.
 
     - name: talos-supports-etcd
-      match: step.kind == "Talos" && node.role == "ControlPlane" && (step.to.major > 1 || step.to.minor >= 14)
+      match: step.kind == "Talos" && step.goal == "Version" && node.role == "ControlPlane" && (step.to.major > 1 || step.to.minor >= 14)
       require: '!node.pinnedEtcd.matches("^v?([0-2]|3\\.[0-5])\\.")'
       messageExpression: >-
         "Talos " + string(step.to) + " needs etcd 3.6 or later, and the machine config pins " + node.pinnedEtcd +
@@ -235,7 +239,7 @@ spec:
       messageExpression: >-
         "With " + (size(cluster.controlPlanes) == 1 ? "one control plane" : "two control planes") +
         ", this reboot takes the Kubernetes API down. To accept that, annotate TalosUpgrade " + step.upgrade +
-        " with `talgate.dev/approved: " + string(step.target) + "`."
+        " with `talgate.dev/approved: " + step.approval + "`."
 
     - name: etcd-quorum
       match: node.role == "ControlPlane" && step.kind != "Kubelet"

@@ -112,6 +112,10 @@ pub struct Node {
     /// The version of the etcd image that a control plane's machine config names, or "" if it names none.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub pinned_etcd: Fact<String>,
+    /// When the node last booted, by its own clock.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    #[schemars(with = "Fact<String>")]
+    pub booted_at: Fact<Time>,
     /// Such as amd64.
     #[serde(default, skip_serializing_if = "Fact::is_absent")]
     pub arch: Fact<String>,

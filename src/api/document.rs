@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Diagnostic, GROUP, KubernetesUpgradeSpec, Origin, ReleaseCatalogSpec, StepInFlight, StringMap, TUPPR_GROUP,
-    TalosUpgradeSpec, UpgradePolicySpec, ZONE_LABEL,
+    Diagnostic, GROUP, KubernetesUpgradeSpec, NextStep, Origin, ReleaseCatalogSpec, StepInFlight, StepKind, StringMap,
+    TUPPR_GROUP, TalosUpgradeSpec, UpgradePolicySpec, ZONE_LABEL,
 };
 
 /// Each kind that people write, and its plural.
@@ -76,6 +76,12 @@ pub trait OfUpgrade {
     fn upgrade_id(&self) -> String {
         let (kind, name) = self.upgrade();
         document_id(kind, name)
+    }
+}
+
+impl OfUpgrade for NextStep {
+    fn upgrade(&self) -> (&'static str, &str) {
+        (StepKind::Kubelet.upgrade_kind(), &self.upgrade)
     }
 }
 

@@ -8,9 +8,27 @@ use serde::{Deserialize, Serialize};
 pub enum Goal {
     #[default]
     Version,
+    Image,
+    Reboot,
 }
 
 impl Goal {
     /// The first that a node has not met names its step.
-    pub const ALL: [Self; 1] = [Self::Version];
+    pub const ALL: [Self; 3] = [Self::Version, Self::Image, Self::Reboot];
+
+    /// Whether a Talos step for it writes an image.
+    pub fn installs(self) -> bool {
+        match self {
+            Self::Version | Self::Image => true,
+            Self::Reboot => false,
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Version => "Version",
+            Self::Image => "Image",
+            Self::Reboot => "Reboot",
+        }
+    }
 }

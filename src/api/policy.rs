@@ -39,6 +39,9 @@ pub struct UpgradePolicySpec {
     /// How many nodes may be unavailable at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub budgets: Vec<Budget>,
+    /// A worker takes its last Talos step and its kubelet's new minor under one drain. Any enforced policy turns it on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drain_once: bool,
     /// How long steps take. The longest that any policy states is used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimates: Estimates,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::time::{Time, format_duration, parse_duration};
 use super::{
-    Backoff, HeldSilence, HookJournal, Hooks, OpenPass, Progress, RebootMode, SilenceMatcher, SoakedVersion,
+    Backoff, Goal, HeldSilence, HookJournal, Hooks, OpenPass, Progress, RebootMode, SilenceMatcher, SoakedVersion,
     StepInFlight, StepKind, StringMap, Version, is_default,
 };
 
@@ -58,6 +58,10 @@ pub struct Run {
     /// Stages whose nodes have taken a step, and nodes that are cooling down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rests: Vec<Timer>,
+    /// When talgate rebooted the nodes whose own clock says otherwise. These outlast their run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "StringMap")]
+    pub reboots: BTreeMap<String, Time>,
     /// How steps are carried out, by hash. They are kept here so that a step can outlive its upgrade.
     #[serde(default, skip_serializing_if = "is_default")]
     pub procedures: BTreeMap<String, Procedure>,
@@ -195,6 +199,9 @@ pub struct StepRecord {
     pub node: String,
     /// What moved.
     pub kind: StepKind,
+    /// Why. Default: for the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Goal,
     /// The version before the step.
     pub from: Version,
     /// The version that it was to reach.

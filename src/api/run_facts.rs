@@ -1,10 +1,12 @@
 //! What the planner needs to know of a run that is under way.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{Goal, Minor, Version, is_default};
+use super::{Goal, Minor, StringMap, Version, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -30,6 +32,10 @@ pub struct RunFacts {
     /// Nodes whose step has been withdrawn again and again, and waits before it is tried once more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoffs: Vec<Backoff>,
+    /// When talgate rebooted the nodes whose own clock says otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "StringMap")]
+    pub reboots: BTreeMap<String, Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -83,6 +89,15 @@ pub struct StepInFlight {
     pub from: Version,
     /// The version after it.
     pub to: Version,
+    /// The schematic that the node must come back with, if `talos.schematic` asks for one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schematic: Option<String>,
+    /// The Kubelet step that is to follow under the same cordon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub then: Option<NextStep>,
+    /// It follows a Talos step under the same cordon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub already_drained: bool,
     /// The API server was already at `to`, and `from` is the followers' version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub followers_only: bool,
@@ -167,6 +182,15 @@ pub struct Cooldown {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub since: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NextStep {
+    /// The kubelet's version after it.
+    pub to: Version,
+    /// The KubernetesUpgrade's name.
+    pub upgrade: String,
 }
 
 impl SoakedVersion {

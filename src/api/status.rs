@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{StepKind, StringMap, Version, is_default};
+use super::{Goal, StepKind, StringMap, Version, is_default};
 
 /// What the controller last saw. Policies and catalogs have only `observedGeneration` and `conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,6 +30,9 @@ pub struct Status {
     /// The name of the UpgradeRun that is open.
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<String>,
+    /// The value of the annotation talgate.dev/approved that covers its schematic and reboot too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub approval: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +75,9 @@ pub struct ActiveStep {
     pub node: String,
     /// What moves.
     pub kind: StepKind,
+    /// Why. Default: for the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Goal,
     /// The version after the step.
     pub to: Version,
     /// What it is doing, or waiting for.

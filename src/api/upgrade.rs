@@ -52,6 +52,13 @@ pub struct TalosUpgradeSpec {
 pub struct TalosTarget {
     /// A full version, such as v1.12.6.
     pub version: String,
+    /// The Image Factory schematic that the nodes run: its id, or Configured for the one in each node's machine config.
+    /// A node that runs another is installed anew. A Node's schematic annotation outranks this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schematic: Option<String>,
+    /// Each node that booted before this time reboots once, from this time on. Such as 2027-01-11T00:00:00Z.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reboot_after: Option<String>,
     /// Pull the installer image before the node is cordoned. Default: true.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pre_pull: Option<bool>,

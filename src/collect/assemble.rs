@@ -124,6 +124,7 @@ fn apply(machine: &MachineFacts, node: &mut Node) {
     if node.is_control_plane() {
         prefer(&machine.pinned_etcd, &mut node.pinned_etcd);
     }
+    prefer(&machine.booted_at, &mut node.booted_at);
     prefer(&machine.arch, &mut node.arch);
     node.removals = Some(machine.removals.clone()).filter(|removals| !removals.is_absent());
 }

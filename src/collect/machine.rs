@@ -6,8 +6,8 @@ use super::TalosTarget;
 use super::components::ComponentPod;
 use super::config::{documents, has_kernel_args, install_image, pinned_etcd, unpinned_images};
 use super::removals::removed_settings;
-use crate::api::kubernetes::is_ready;
-use crate::api::kubernetes::without_build;
+use crate::api::kubernetes::{is_ready, without_build};
+use crate::api::time::Time;
 use crate::api::{Fact, Removal, Version};
 use crate::talos::{Client, Error};
 
@@ -24,6 +24,7 @@ pub struct MachineFacts {
     pub uses_kernel_args: Fact<bool>,
     pub unpinned_images: Fact<Vec<String>>,
     pub pinned_etcd: Fact<String>,
+    pub booted_at: Fact<Time>,
     pub arch: Fact<String>,
     /// The settings in its machine config that a Kubernetes release removes.
     pub removals: Fact<Vec<Removal>>,
@@ -44,6 +45,7 @@ impl MachineFacts {
             uses_kernel_args: Fact::unknown(cause),
             unpinned_images: Fact::unknown(cause),
             pinned_etcd: Fact::unknown(cause),
+            booted_at: Fact::unknown(cause),
             arch: Fact::Absent,
             removals: Fact::unknown(cause),
             components: Fact::unknown(cause),
@@ -61,12 +63,13 @@ pub async fn observe_machine(client: &Client, target: &TalosTarget) -> MachineFa
         Ok(version) => version,
         Err(error) => return MachineFacts::unknown(&error.to_string()),
     };
-    let (name, config, extensions, platform, security, components) = tokio::join!(
+    let (name, config, extensions, platform, security, booted_at, components) = tokio::join!(
         client.nodename(node),
         client.machine_config(node),
         client.extensions(node),
         client.platform(node),
         client.security_state(node),
+        client.booted_at(node),
         static_components(client, node, target),
     );
     match name {
@@ -92,6 +95,7 @@ pub async fn observe_machine(client: &Client, target: &TalosTarget) -> MachineFa
             let names: std::collections::BTreeSet<_> = all.iter().map(|it| it.name.clone()).collect();
             names.into_iter().collect()
         }),
+        booted_at: fact(booted_at),
         platform: fact(platform),
         secure_boot: security.map(|security| security.secure_boot),
         arch: if version.arch.is_empty() { Fact::Absent } else { Fact::Known(version.arch) },

@@ -4,8 +4,9 @@
 
 use super::interrupt::{Interrupt, Tick};
 use super::step::StepRunner;
-use super::{Machine, NodeState, finding, goal};
+use super::{Machine, NodeState, finding};
 use crate::api::{Call, FailureReason, Minor, OfUpgrade, Phase, Version};
+use crate::facts::image::short_schematic;
 use crate::permitted::PermittedNode;
 use crate::plan::{Effect, Finding};
 use crate::talos::Error;
@@ -25,7 +26,9 @@ impl StepRunner<'_> {
     }
 
     pub async fn default_entry(&mut self, address: &str) -> Result<Option<Version>, Error> {
-        self.cache.default_entry = self.ports.talos.default_boot_entry(address).await?;
+        let default = self.ports.talos.default_boot_entry(address).await?;
+        // An entry shows only its version, which does not tell two images of one version apart.
+        self.cache.default_entry = default.filter(|default| self.step.from != self.step.to || *default != self.step.to);
         Ok(self.cache.default_entry.clone())
     }
 
@@ -53,11 +56,11 @@ impl StepRunner<'_> {
 
     /// Ends a step that was retried after its target was taken back. It neither installs nor reboots.
     pub async fn give_up(&mut self, node: &PermittedNode<'_>) -> Tick {
-        let (talos, address, to) = (&self.ports.talos, node.talos()?, &self.step.to);
+        let (talos, address, to) = (&self.ports.talos, node.talos()?, self.wanted());
         let machine = talos.machine(address).await?;
         let same_boot = !self.has_rebooted(&machine);
         machine.require_running()?;
-        if goal::is_reached(self.step, &machine) {
+        if self.shortfall(node, &machine).await?.is_none() {
             self.progress.unwanted = false;
             self.enter(Phase::Verifying);
             return Ok(());
@@ -80,6 +83,14 @@ impl StepRunner<'_> {
             }
         };
         Err(self.call_off(&format!("{to} is no longer the target, and the node runs {}.{unseen}", machine.version)))
+    }
+
+    /// What the step installs, in a message.
+    pub fn wanted(&self) -> String {
+        match self.step.schematic.as_deref().filter(|_| self.step.from == self.step.to) {
+            Some(id) => format!("the schematic {}", short_schematic(id)),
+            None => self.step.to.to_string(),
+        }
     }
 
     /// Leaves the node to the next plan.

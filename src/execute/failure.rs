@@ -15,10 +15,13 @@ impl StepRunner<'_> {
             FailureReason::StageUnsupported | FailureReason::UpgradeRefused | FailureReason::PullFailed => true,
             _ => false,
         };
-        let unbooted =
-            self.step.kind.reboots() && self.progress.call != Call::NotMade && !self.cache.rebooted && !wrote_nothing;
+        let unbooted = self.step.kind.reboots()
+            && self.step.goal.installs()
+            && self.progress.call != Call::NotMade
+            && !self.cache.rebooted
+            && !wrote_nothing;
         let warning = match unbooted && reason != FailureReason::OtherBootEntry {
-            true => format!(" It may hold {} unbooted, which any reboot would start.", self.step.to),
+            true => format!(" It may hold {} unbooted, which any reboot would start.", self.wanted()),
             false => String::new(),
         };
         let (node, what) = (&self.step.node, what.trim_end_matches('.'));
@@ -64,6 +67,11 @@ impl StepRunner<'_> {
         failure.unbooted || (self.progress.call != Call::NotMade && !runs)
     }
 
+    /// What the node ran before the step, in a message.
+    fn before(&self) -> String {
+        if self.step.from == self.step.to { "the old image".to_owned() } else { self.step.from.to_string() }
+    }
+
     /// The default boot entry, if it was seen to be another than the version that the step started from.
     fn other_default(&self) -> Option<&Version> {
         self.cache.default_entry.as_ref().filter(|default| **default != self.step.from)
@@ -74,13 +82,13 @@ impl StepRunner<'_> {
     fn way_back(&self) -> String {
         match self.other_default() {
             Some(_) => "run `talosctl rollback`, which also reboots".to_owned(),
-            None => format!("reboot the node, and run `talosctl rollback` only if it comes up on {}", self.step.to),
+            None => format!("reboot the node, and run `talosctl rollback` only if it comes up on {}", self.wanted()),
         }
     }
 
     /// For a node that came back on its old version.
     fn next_boot(&self, cause: &str) -> String {
-        let (from, to) = (&self.step.from, &self.step.to);
+        let (from, to) = (self.before(), self.wanted());
         match (self.other_default(), &self.cache.default_entry) {
             (Some(default), _) => format!(
                 "Its default boot entry is still {default}, as after a choice in the boot menu, so any reboot starts \
@@ -96,7 +104,7 @@ impl StepRunner<'_> {
     }
 
     fn way_out(&self, reason: FailureReason) -> String {
-        let (from, to) = (&self.step.from, &self.step.to);
+        let (from, to) = (self.before(), self.wanted());
         let advice = match reason {
             FailureReason::NodeGone => "Bring the machine back, or make sure that it is gone for good.",
             FailureReason::UnexpectedVersion => "Find out what else changes this node.",
@@ -130,6 +138,10 @@ impl StepRunner<'_> {
                      target. To stay on {from}, {}.",
                     self.way_back()
                 );
+            }
+            FailureReason::OtherBootEntry if !self.step.goal.installs() => {
+                "A reboot would start that version with no rule asked. Reboot the node into it yourself, or make the \
+                 running one the default with `talosctl rollback`, which also reboots."
             }
             FailureReason::OtherBootEntry => {
                 "An install would overwrite the boot image of the running version. Reboot the node into the other one, \

@@ -1,6 +1,6 @@
 //! Why a tick of a step went no further.
 
-use super::{HostError, KubeError, NodeState};
+use super::{HostError, KubeError, Machine, NodeState};
 use crate::api::{FailureReason, Position, StepInFlight};
 use crate::plan::{Effect, Finding};
 use crate::talos;
@@ -76,4 +76,17 @@ impl NodeState {
 pub fn finding(object: &str, step: &StepInFlight, message: &str) -> Finding {
     let source = Position::new(object, 0, 0);
     Finding::new(object, Effect::Unknown, vec![step.node.clone()], message.to_owned(), source)
+}
+
+impl Machine {
+    pub(super) fn is_running(&self) -> bool {
+        self.stage == "running"
+    }
+
+    pub(super) fn require_running(&self) -> Tick {
+        match self.is_running() {
+            true => Ok(()),
+            false => Err(Interrupt::wait(format!("Talos to be running (it is {})", self.stage))),
+        }
+    }
 }

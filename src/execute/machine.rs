@@ -2,7 +2,7 @@
 
 use super::interrupt::{Interrupt, Tick};
 use super::step::StepRunner;
-use super::{Machine, NodeState, goal};
+use super::{Machine, NodeState};
 use crate::api::{FailureReason, Phase, RebootMode, Version};
 use crate::permitted::PermittedNode;
 use crate::talos;
@@ -10,19 +10,6 @@ use crate::talos;
 /// Whether a node that runs this version has `LifecycleService` and `ImageService`.
 pub fn has_lifecycle_api(running: &Version) -> bool {
     *running > Version { prerelease: Some("alpha.2".into()), ..Version::new(1, 13, 0) }
-}
-
-impl Machine {
-    pub(super) fn is_running(&self) -> bool {
-        self.stage == "running"
-    }
-
-    pub(super) fn require_running(&self) -> Tick {
-        match self.is_running() {
-            true => Ok(()),
-            false => Err(Interrupt::wait(format!("Talos to be running (it is {})", self.stage))),
-        }
-    }
 }
 
 impl StepRunner<'_> {
@@ -38,10 +25,11 @@ impl StepRunner<'_> {
         }
     }
 
-    /// The machine, as the permit expects it. `None`: it has the new version already, which is left to verify.
+    /// The machine, as the permit expects it. `None`: it has been changed already, which is left to verify.
     pub async fn untouched_machine(&mut self, node: &NodeState) -> Tick<Option<Machine>> {
         let machine = self.ports.talos.machine(node.talos()?).await?;
-        if goal::is_reached(self.step, &machine) {
+        let has_moved = machine.version == self.step.to && self.step.from != self.step.to;
+        if has_moved || self.shortfall(node, &machine).await?.is_none() {
             self.enter(Phase::Verifying);
             return Ok(None);
         }
@@ -54,7 +42,8 @@ impl StepRunner<'_> {
 
     pub fn unexpected(&self, machine: &Machine) -> Interrupt {
         let (version, from, to) = (&machine.version, &self.step.from, &self.step.to);
-        Interrupt::Failed(FailureReason::UnexpectedVersion, format!("it runs Talos {version}, neither {from} nor {to}"))
+        let expected = if from == to { format!("not {to}") } else { format!("neither {from} nor {to}") };
+        Interrupt::Failed(FailureReason::UnexpectedVersion, format!("it runs Talos {version}, {expected}"))
     }
 
     pub fn has_rebooted(&mut self, machine: &Machine) -> bool {

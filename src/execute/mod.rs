@@ -47,7 +47,8 @@ use crate::plan::{Finding, Permit};
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    /// The node has been seen healthy at the new version, and carries no mark of ours.
+    /// The node has been seen healthy with its goal reached. It carries no mark of ours, unless a step is to follow under
+    /// the same cordon.
     Done,
     /// It is also in the saved progress. See [`Progress::retried`].
     Failed(Failure),
@@ -110,7 +111,7 @@ impl StepRunner<'_> {
             return self.give_up(node).await;
         }
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
-        if self.progress.phase == Phase::Pulling && (node.labelled || node.our_cordon) {
+        if self.progress.phase == Phase::Pulling && !self.step.already_drained && (node.labelled || node.our_cordon) {
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }
@@ -126,15 +127,18 @@ impl StepRunner<'_> {
             (Method::Install, Phase::Checking) => self.install(node).await,
             (Method::Install, Phase::Installing) => self.find_install(node).await,
             (Method::Install, Phase::Installed) => self.reboot(node).await,
-            (Method::Install, Phase::Rebooting) => self.find_reboot(node).await,
-            (Method::Install, Phase::Verifying) => self.verify_boot(node).await,
+            (Method::Reboot, Phase::Pulling) => self.prepare_reboot(node).await,
+            (Method::Reboot, Phase::Checking) => self.reboot_alone(node).await,
+            (Method::Install | Method::Reboot, Phase::Rebooting) => self.find_reboot(node).await,
+            (Method::Install | Method::Reboot, Phase::Verifying) => self.verify_boot(node).await,
             (Method::Patch(component), Phase::Pulling) => self.pull_component(node, component).await,
             (Method::Patch(component), Phase::Checking) => self.patch(node, component).await,
             (Method::Patch(component), Phase::Patching) => self.find_patch(node, component).await,
             (Method::Patch(component), Phase::Verifying) => self.verify_component(node, component).await,
             (Method::Patch(_), Phase::MovingFollowers) => self.move_followers().await,
             (Method::Patch(_), Phase::SyncingManifests) => self.sync_manifests(node).await,
-            (Method::Install, Phase::Patching | Phase::MovingFollowers | Phase::SyncingManifests)
+            (Method::Reboot, Phase::Installing | Phase::Installed)
+            | (Method::Install | Method::Reboot, Phase::Patching | Phase::MovingFollowers | Phase::SyncingManifests)
             | (Method::Patch(_), Phase::Installing | Phase::Installed | Phase::Rebooting) => Err(self.damaged()),
         };
         if let Err(Interrupt::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = tick {
@@ -148,6 +152,10 @@ impl StepRunner<'_> {
         if let Outcome::Withdrawn(_) = outcome {
             // A successor must not count on the drain.
             self.progress = Progress::default();
+        }
+        // The controller hands the marks on to the next step, or lifts them.
+        if matches!(outcome, Outcome::Done) && self.step.then.is_some() {
+            return Ok(());
         }
         if !matches!(outcome, Outcome::Done) {
             self.save().await?;

@@ -136,6 +136,9 @@ pub trait Talos: Send + Sync {
     /// The machine config that runs.
     async fn config(&self, node: &str) -> Result<(MachineConfig, Pending), Error>;
 
+    /// The schematic that runs, or `""`.
+    async fn schematic(&self, node: &str) -> Result<String, Error>;
+
     /// The version that a reboot would start. `None` if the bootloader does not show it.
     async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error>;
 

@@ -2,9 +2,10 @@
 
 use chrono::TimeDelta;
 
+use super::goal::Shortfall;
 use super::interrupt::{Interrupt, Tick};
 use super::step::StepRunner;
-use super::{Machine, NodeState, goal};
+use super::{Machine, NodeState};
 use crate::api::{Call, FailureReason, Phase};
 use crate::permitted::PermittedNode;
 use crate::talos::Error;
@@ -20,8 +21,8 @@ impl StepRunner<'_> {
         }
         // A staged install runs early in a boot of the old version, so no version counts before this.
         machine.require_running()?;
-        if !goal::is_reached(self.step, &machine) {
-            return self.came_back_unchanged(node, &machine).await;
+        if let Some(shortfall) = self.shortfall(node, &machine).await? {
+            return self.came_back_unchanged(node, &machine, shortfall).await;
         }
         require_ready(node, &machine)?;
         if node.control_plane {
@@ -53,19 +54,33 @@ impl StepRunner<'_> {
             return Err(Interrupt::wait(format!("the node to reboot (it is {})", machine.stage)));
         }
         self.after(DROPPED_AFTER, "the node to act on the request that it acknowledged")?;
-        self.enter(if self.uses_lifecycle_api() { Phase::Installed } else { Phase::Installing });
+        self.enter(match self.step.goal.installs() {
+            true if self.uses_lifecycle_api() => Phase::Installed,
+            true => Phase::Installing,
+            false => Phase::Checking,
+        });
         Ok(())
     }
 
     /// An install that never began and one that fell back look the same, so neither is repeated unasked.
-    async fn came_back_unchanged(&mut self, node: &NodeState, machine: &Machine) -> Tick {
-        let what = format!("came back on Talos {}, not {}", machine.version, self.step.to);
+    async fn came_back_unchanged(&mut self, node: &NodeState, machine: &Machine, shortfall: Shortfall) -> Tick {
+        let what = match &shortfall {
+            Shortfall::Version => format!("came back on Talos {}, not {}", machine.version, self.step.to),
+            Shortfall::Schematic(running) => {
+                let running = if running.is_empty() { "none" } else { running };
+                format!(
+                    "came back with the schematic {running}, not {}",
+                    self.step.schematic.as_deref().unwrap_or_default()
+                )
+            }
+            Shortfall::Reboot => return Err(self.call_off("The node has not been rebooted yet.")),
+        };
         let reason = match self.progress.call {
             Call::NotMade => return Err(self.call_off(&format!("Somebody rebooted the node, and it {what}."))),
             Call::Intended => FailureReason::InstallUnconfirmed,
             Call::Confirmed => FailureReason::RolledBack,
         };
-        if machine.version != self.step.from {
+        if matches!(shortfall, Shortfall::Version) && machine.version != self.step.from {
             return Err(self.unexpected(machine));
         }
         self.default_entry(node.talos()?).await?;

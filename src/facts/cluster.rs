@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::api::time::Time;
 use crate::api::{Fact, Node, PerKind, Role, StepKind, Version};
 
 /// A node's place in `Cluster::nodes`.
@@ -154,6 +155,16 @@ impl Cluster {
             StepKind::Kubelet => node.kubelet = Fact::Known(version),
         });
         self.count_version(id, kind, true);
+    }
+
+    /// The node has booted, at this time or soon after. `schematic` is a new one that it now runs.
+    pub fn set_booted(&mut self, id: NodeId, at: Time, schematic: Option<&str>) {
+        self.change(id, |node| {
+            node.booted_at = Fact::Known(at);
+            if let Some(id) = schematic {
+                node.schematic = Fact::Known(id.to_owned());
+            }
+        });
     }
 
     fn change(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {

@@ -12,8 +12,42 @@ const CONTAINER: &str = "container";
 const FIRST_WITH_PLATFORM_IN_IMAGE: Minor = Minor { major: 1, minor: 10 };
 const FIRST_WITHOUT_STOCK_INSTALLER: Minor = Minor { major: 1, minor: 14 };
 
-pub fn installer(node: &Node, to: &Version) -> Fact<String> {
-    installer_repository(node, to).map(|repository| format!("{repository}:{to}"))
+/// `schematic` is one that `talos.schematic` asks for, or keeps until a later step.
+pub fn installer(node: &Node, to: &Version, schematic: Option<&str>) -> Fact<String> {
+    let repository = match schematic {
+        Some(id) => with_schematic(node, to, id),
+        None => installer_repository(node, to),
+    };
+    repository.map(|repository| format!("{repository}:{to}"))
+}
+
+/// The installer of a step on the way to the target, when a new schematic is to come with the last.
+pub fn installer_as_running(node: &Node, to: &Version) -> Fact<String> {
+    node.schematic.and_then(|running| {
+        installer(node, to, None).and_then(|usual| match is_same_schematic(schematic_in(usual), running) {
+            true => Fact::Known(usual.clone()),
+            false => installer(node, to, Some(if running.is_empty() { EMPTY_SCHEMATIC } else { running })),
+        })
+    })
+}
+
+pub fn is_schematic_id(text: &str) -> bool {
+    text.len() == EMPTY_SCHEMATIC.len() && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// The schematic in an image's name, or `""`.
+pub fn schematic_in(image: &str) -> &str {
+    repository(image).rsplit_once('/').map(|(_, last)| last).filter(|last| is_schematic_id(last)).unwrap_or_default()
+}
+
+/// The stock image has no schematic, and holds the same as the empty one.
+pub fn is_same_schematic(one: &str, other: &str) -> bool {
+    one == other || [one, other].iter().all(|id| ["", EMPTY_SCHEMATIC].contains(id))
+}
+
+/// As much of an id as people read.
+pub fn short_schematic(id: &str) -> &str {
+    &id[..id.floor_char_boundary(12)]
 }
 
 /// Whether something other than the machine config decides the image, so that the config must be told afterwards.
@@ -25,6 +59,17 @@ pub fn is_chosen(node: &Node) -> bool {
 pub fn repository(image: &str) -> &str {
     let image = image.split_once('@').map_or(image, |(name, _)| name);
     image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(image, |(name, _)| name)
+}
+
+/// From where the node's images come now, so that a mirror or a private factory stays.
+fn with_schematic(node: &Node, to: &Version, id: &str) -> Fact<String> {
+    if let Some(url) = node.annotation("factory-url") {
+        return Fact::Known(format!("{}/{id}", url.trim_end_matches('/')));
+    }
+    node.install_image.and_then(|image| match repository(image).rsplit_once('/') {
+        Some((source, old)) if is_schematic_id(old) => for_platform(&format!("{source}/{id}"), node, to),
+        _ => from_factory(node, id),
+    })
 }
 
 fn installer_repository(node: &Node, to: &Version) -> Fact<String> {

@@ -12,7 +12,7 @@ mod step;
 
 pub use catalog::*;
 pub use cluster::*;
-pub use goal::Desired;
+pub use goal::*;
 pub use marks::remove_marks;
 pub use minimal::minimal;
 pub use outside::*;

@@ -15,9 +15,13 @@ pub struct Step {
     pub to: Fact<Version>,
     /// The version that the node is to end at.
     pub target: Fact<Version>,
-    /// The installer image of a Talos step, and `""` for any other.
+    /// The installer image of a step that installs, and `""` for any other.
     pub image: Fact<String>,
+    /// The schematic that it installs because `talos.schematic` asks for it.
+    pub schematic: Option<String>,
     pub approved: bool,
+    /// The value of the annotation `approved` that covers it.
+    pub approval: String,
     pub duration: TimeDelta,
     /// The upgrade's name.
     pub upgrade: Arc<str>,
@@ -26,6 +30,10 @@ pub struct Step {
 impl Step {
     pub fn reboots(&self) -> bool {
         self.kind.reboots()
+    }
+
+    pub fn installs(&self) -> bool {
+        self.reboots() && self.goal.installs()
     }
 
     pub fn is_rollback(&self) -> bool {

@@ -92,7 +92,7 @@ impl BudgetTracker {
 
     pub fn count_in_flight(&mut self, state: &State, running_step: &RunningStep, starts: bool) {
         let change = |count: &mut usize| *count = if starts { *count + 1 } else { *count - 1 };
-        if let Some(upgrade) = running_step.upgrade {
+        for upgrade in running_step.upgrades() {
             change(&mut self.in_flight_by_upgrade[upgrade]);
         }
         if state.cluster.node(running_step.node).is_control_plane() {
@@ -150,9 +150,12 @@ impl BudgetTracker {
         state: &State,
         step: &PendingStep,
     ) -> impl Iterator<Item = Full> + 's {
-        let parallelism = cx.program.upgrades[step.upgrade].parallelism;
-        let by_budget = self.over_budget(cx, step.node, Some(step.upgrade));
-        let capped = parallelism.filter(|&most| self.in_flight_by_upgrade[step.upgrade] >= most).map(Full::Parallelism);
+        let limit = |upgrade: usize| cx.program.upgrades[upgrade].parallelism;
+        let upgrades = || step.chain().map(|it| it.upgrade);
+        let by_budget = self.over_budget(cx, step.node, upgrades().min_by_key(|&it| limit(it).unwrap_or(1)));
+        let capped = upgrades()
+            .find_map(|it| limit(it).filter(|&most| self.in_flight_by_upgrade[it] >= most))
+            .map(Full::Parallelism);
         let second = self.control_planes_in_flight > 0 && state.cluster.node(step.node).is_control_plane();
         by_budget.chain(capped).chain(second.then_some(Full::ControlPlane))
     }

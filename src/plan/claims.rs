@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::note::Note;
 use super::{Effect, UpgradeSummary};
 use crate::api::{Fact, RunFacts, StepKind};
-use crate::facts::{Cluster, Desired, NodeId};
+use crate::facts::{Cluster, Desired, NodeId, approval};
 use crate::policy::{Moves, Program, Upgrade};
 
 pub(super) struct Claim {
@@ -94,11 +94,26 @@ impl Claims {
                     .iter()
                     .filter(|&&id| upgrade.target_of(cluster.node(id)).known() != Some(&upgrade.target))
                     .count(),
+                approval: whole_approval(upgrade, selected, cluster),
                 source: upgrade.target_location.position(),
             }
         };
         program.upgrades.iter().zip(&self.selected).map(summary).collect()
     }
+}
+
+/// Control planes come first, since they are what needs an approval unless a policy says more.
+fn whole_approval(upgrade: &Upgrade, selected: &[NodeId], cluster: &Cluster) -> Option<String> {
+    const MOST_PARTS: usize = 16;
+    if upgrade.schematic.is_none() && upgrade.reboot_after.is_none() {
+        return None;
+    }
+    let control_planes = cluster.control_planes().iter().filter(|id| selected.binary_search(id).is_ok());
+    let mut seen = BTreeSet::new();
+    let parts = control_planes
+        .chain(selected)
+        .flat_map(|&id| Vec::from_iter(upgrade.desired(cluster.node(id)).approval_parts()));
+    Some(approval(&upgrade.target, parts.filter(|part| seen.insert(part.clone())).take(MOST_PARTS)))
 }
 
 fn why_none(upgrade: &Upgrade, cluster: &Cluster) -> String {

@@ -123,11 +123,11 @@ impl<'a> Context<'a> {
     }
 
     /// For how long windows must stay open, and freezes stay away, for this step.
-    pub fn time_needed(&self, node: NodeId, step: &Step) -> TimeDelta {
+    pub fn time_needed(&self, node: NodeId, duration: TimeDelta) -> TimeDelta {
         if self.purpose.recheck().is_some_and(|recheck| recheck.drained && recheck.node == node) {
             TimeDelta::zero()
         } else {
-            step.duration
+            duration
         }
     }
 

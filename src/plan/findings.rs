@@ -114,6 +114,14 @@ impl Findings {
     }
 }
 
+/// The note with its final text, for one that is reported where its step is not at hand.
+pub(super) fn worded(note: Note, eval: &EvalContext<'_>) -> Note {
+    let NoteText::FailedRule(index) = note.text else { return note };
+    let rule = &eval.cx.program.parts.rules[index];
+    let seen = if rule.built_in { Vec::new() } else { rule.require.seen(&eval.bindings(rule.clause)) };
+    Note { text: NoteText::Plain(message(rule, eval) + &ended_waiver(rule, eval)), ..note }.saw(seen)
+}
+
 /// A message that cannot be evaluated never changes what the rule decided.
 fn message(rule: &Rule, eval: &EvalContext<'_>) -> String {
     let fixed = || match &rule.message {

@@ -6,7 +6,7 @@ use super::passes::Passes;
 use super::stage::{stage_id, stage_of};
 use super::state::State;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Goal, StepRecord, Version};
+use crate::api::{ClusterFacts, Fact, StepRecord, Version};
 use crate::facts::{Cluster, Step};
 use crate::policy::Program;
 
@@ -32,7 +32,9 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
         state.cluster.set_version(node, step.kind, step.from.clone());
         let planned = match cx.claims.get(node, step.kind) {
             Some(claim) => {
-                Passes { cx: &cx, state: &state }.step(step.kind, node, claim, Fact::Known(step.to.clone())).step
+                Passes { cx: &cx, state: &state }
+                    .step_for(step.goal, step.kind, node, claim, Fact::Known(step.to.clone()))
+                    .step
             }
             None => without_upgrade(program, step),
         };
@@ -52,7 +54,9 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
 fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
     Step {
         kind: step.kind,
-        goal: Goal::Version,
+        goal: step.goal,
+        schematic: None,
+        approval: String::new(),
         from: Fact::Known(step.from.clone()),
         to: Fact::Known(step.to.clone()),
         target: Fact::Known(step.to.clone()),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::EvalContext;
+use super::findings::worded;
 use super::note::{Note, NoteText, cannot_tell};
 use super::passes::PendingStep;
 use super::{Effect, room};
@@ -17,11 +18,19 @@ pub(super) struct Judgement {
     pub cleared: Vec<Note>,
     /// The first rule that holds the step and reads other nodes, so that it may change its mind when they do.
     pub volatile_rule: Option<usize>,
-    /// `builtin/room-to-drain` holds it, which other nodes can change too.
-    pub lacks_room: bool,
+    /// Something else holds it that other nodes can change, such as `builtin/room-to-drain`.
+    pub depends_on_others: bool,
 }
 
 impl Judgement {
+    /// Adds what the rules say of the step that follows under the same cordon. The timetable has its rules on the clock.
+    pub fn add_next(&mut self, next: Self, eval: &EvalContext<'_>) {
+        let notes = next.notes.into_iter().filter(|note| !note.waits_for_the_clock(eval.cx.program));
+        self.notes.extend(notes.map(|note| worded(note, eval)));
+        self.cleared.extend(next.cleared.into_iter().map(|note| worded(note, eval)));
+        self.depends_on_others |= next.depends_on_others || next.volatile_rule.is_some();
+    }
+
     pub fn has(&self, effect: Effect) -> bool {
         self.with(effect).next().is_some()
     }
@@ -106,7 +115,7 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
         }
     }
     if let Some(note) = room::ask(step, eval).map(|note| unless_waived(note, cx.program.planner.room_to_drain, eval)) {
-        judgement.lacks_room = note.effect == Effect::Wait && !cleared.contains(&note.clause);
+        judgement.depends_on_others = note.effect == Effect::Wait && !cleared.contains(&note.clause);
         judgement.notes.push(note);
     }
     // A waiver that kept a node from being skipped may have run out since the pass began.

@@ -9,6 +9,7 @@ pub mod caveats;
 mod claims;
 pub mod compare;
 mod context;
+mod drain_once;
 mod finding;
 mod findings;
 mod finished;
@@ -38,6 +39,7 @@ mod timetable;
 mod trace;
 mod tracer;
 mod warnings;
+mod whole;
 
 pub use calendar::*;
 pub use finding::*;
@@ -58,12 +60,12 @@ use crate::policy::Program;
 
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {
-    route::run(program, facts, options, state::cluster(facts), Purpose::DryRun).0
+    whole::run(program, facts, options, state::cluster(facts, options.now), Purpose::DryRun).0
 }
 
 /// The whole remaining way, checked strictly, and a permit for each step that may start at `now`.
 pub fn next(program: &Program, facts: &ClusterFacts, now: Time) -> (Plan, Vec<Permit>) {
-    route::run(program, facts, &Options::strict(now), state::cluster(facts), Purpose::Permits)
+    whole::run(program, facts, &Options::strict(now), state::cluster(facts, now), Purpose::Permits)
 }
 
 /// The plan for a cluster whose nodes could not be listed.

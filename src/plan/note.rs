@@ -65,6 +65,11 @@ impl Note {
         Self { seen: (!values.is_empty()).then(|| Arc::new(values.into_iter().collect())), ..self }
     }
 
+    pub fn waits_for_the_clock(&self, program: &Program) -> bool {
+        self.effect == Effect::Wait
+            && matches!(self.text, NoteText::FailedRule(rule) if program.parts.rules[rule].reads.now)
+    }
+
     pub fn until(self, until: Option<Time>) -> Self {
         Self { until, ..self }
     }

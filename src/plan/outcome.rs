@@ -29,6 +29,9 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// For a denied plan, how far the selected nodes could get.
     pub reach: Vec<Reach>,
+    /// At most how many drains `drainOnce` would save, where no policy sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_once_saves: Option<usize>,
     /// The node that goes last for being etcd's leader.
     #[serde(skip)]
     pub etcd_leader: Option<String>,
@@ -58,6 +61,9 @@ pub struct UpgradeSummary {
     pub at_target: usize,
     /// How many of them have another target, from their own annotation.
     pub overridden: usize,
+    /// The approval that covers its schematic and reboot too, if it asks for either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
     pub source: Position,
 }
 
@@ -101,13 +107,15 @@ pub struct Wave {
 #[serde(rename_all = "camelCase")]
 pub struct PlannedStep {
     pub kind: StepKind,
-    #[serde(skip)]
     pub goal: Goal,
     pub node: String,
     pub from: Version,
     pub to: Version,
     /// The installer image, if the facts say.
     pub image: Option<String>,
+    /// The schematic that it installs because `talos.schematic` asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schematic: Option<String>,
     pub upgrade: Arc<str>,
     pub reboots: bool,
     pub drains: bool,

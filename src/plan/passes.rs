@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
+
 use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
 use super::note::Note;
 use super::state::State;
-use crate::api::{Fact, Minor, OpenPass, StepKind, Version};
-use crate::facts::{MissingRelease, NodeId, Step, image, version_of};
+use crate::api::{Fact, Goal, Minor, Node, OpenPass, StepKind, Version};
+use crate::facts::{Desired, MissingRelease, NodeId, Step, image, version_of};
 
 /// A step that is yet to be scheduled.
 #[derive(Clone)]
@@ -24,6 +26,24 @@ pub(super) struct PendingStep {
     pub unproven_stages: Vec<Note>,
     /// For each rule, whether `precheck` has found that it need not be asked again. Empty before that.
     pub passed: Vec<bool>,
+    /// The Kubelet step that follows this Talos step under the same cordon.
+    pub then: Option<Box<PendingStep>>,
+}
+
+impl PendingStep {
+    /// This step, and any that follows under the same cordon.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.then.as_deref())
+    }
+
+    /// The one that is of the pass's own kind.
+    pub fn last(&self) -> &Self {
+        self.then.as_deref().unwrap_or(self)
+    }
+
+    pub fn duration(&self) -> TimeDelta {
+        self.chain().map(|it| it.step.duration).sum()
+    }
 }
 
 pub(super) struct CandidatePass {
@@ -41,6 +61,7 @@ pub(super) struct UnknownVersion {
 struct BehindTarget<'a> {
     node: NodeId,
     claim: &'a Claim,
+    goal: Goal,
     from: &'a Version,
     target: &'a Version,
     /// The patch of its present minor that it must pass through first.
@@ -92,7 +113,12 @@ impl<'a> Passes<'a> {
                 format!("A control plane leaves {lowest} only from {to} on, as the catalog says.")
             }
             Some(target) => format!("One minor at a time on the way to {target}; this is the latest {lowest}."),
-            None => "This is the target.".to_owned(),
+            None => match members().map(|pending| pending.goal).min().unwrap_or_default() {
+                Goal::Version => "This is the target.",
+                Goal::Image => "These nodes run another schematic than `talos.schematic` asks for.",
+                Goal::Reboot => "These nodes booted before `talos.rebootAfter`.",
+            }
+            .to_owned(),
         };
         Ok(vec![self.candidate(kind, to.clone(), reason)])
     }
@@ -114,7 +140,12 @@ impl<'a> Passes<'a> {
                     self.hop(kind, &pending).ok().filter(|&hop| hop.line() == pass.to.line() && *hop <= pass.to)?
                 }
             };
-            Some(self.step(kind, pending.node, pending.claim, Fact::Known(to.clone())))
+            let step = self.step(kind, pending.node, pending.claim, Fact::Known(to.clone()));
+            let is_last = kind == StepKind::Kubelet && to.line() == pending.target.line();
+            Some(match is_last.then(|| self.kept_talos_step(pending.node)).flatten() {
+                Some(first) => PendingStep { then: Some(Box::new(step)), ..first },
+                None => step,
+            })
         });
         moves.collect()
     }
@@ -123,8 +154,12 @@ impl<'a> Passes<'a> {
     pub fn unknown_versions(&self, kind: StepKind) -> Vec<UnknownVersion> {
         let unknown = |(node, claim): (NodeId, &Claim)| {
             let followers = (kind == StepKind::ControlPlane).then_some(&self.state.followers);
-            let message = not_known(component(kind), version_of(self.state.cluster.node(node), kind))
+            let facts = self.state.cluster.node(node);
+            let message = not_known(component(kind), version_of(facts, kind))
                 .or_else(|| not_known("target", &claim.desired.version))
+                .or_else(|| {
+                    goal_not_known(&claim.desired, facts, kind).filter(|_| self.cx.silent.binary_search(&node).is_err())
+                })
                 .or_else(|| not_known("followers'", followers.filter(|followers| !followers.is_absent())?))?;
             let step = self.step(kind, node, claim, Fact::unknown("the step's versions are not known"));
             Some(UnknownVersion {
@@ -199,21 +234,50 @@ impl<'a> Passes<'a> {
         self.cx.claims.of_kind(kind).filter(move |(node, _)| !state.is_skipped(*node, kind))
     }
 
+    /// Without the last Talos steps that wait for a kubelet's.
     fn pending(&self, kind: StepKind) -> impl Iterator<Item = BehindTarget<'a>> {
-        let (cluster, catalog) = (&self.state.cluster, &self.cx.program.catalog);
-        self.unskipped(kind).filter_map(move |(node, claim)| {
-            let (from, target) = (version_of(cluster.node(node), kind).known()?, claim.desired.version.known()?);
-            let leaves =
-                kind == StepKind::Talos && cluster.node(node).is_control_plane() && target.line() > from.line();
-            let leave_from = leaves.then(|| catalog.talos.get(&from.line())?.leave_from.as_ref()).flatten();
-            claim.desired.unmet(cluster.node(node), kind).known()?.map(|_| BehindTarget {
-                node,
-                claim,
-                from,
-                target,
-                leave_from: leave_from.filter(|it| *it > from),
-            })
-        })
+        let behind = self.unskipped(kind).filter_map(move |(node, claim)| self.behind(kind, node, claim));
+        behind.filter(move |behind| kind != StepKind::Talos || !self.is_kept(behind))
+    }
+
+    fn behind(&self, kind: StepKind, node: NodeId, claim: &'a Claim) -> Option<BehindTarget<'a>> {
+        let (state, catalog) = (self.state, &self.cx.program.catalog);
+        let facts = state.cluster.node(node);
+        let (from, target) = (version_of(facts, kind).known()?, claim.desired.version.known()?);
+        let goal = claim.desired.unmet(facts, kind).known().copied()??;
+        // A reboot that is not due yet must not hold up other passes.
+        if goal == Goal::Reboot && !state.plans_later_reboots && claim.desired.reboot_after > Some(state.clock) {
+            return None;
+        }
+        let leaves = kind == StepKind::Talos && facts.is_control_plane() && target.line() > from.line();
+        let leave_from = leaves.then(|| catalog.talos.get(&from.line())?.leave_from.as_ref()).flatten();
+        Some(BehindTarget { node, claim, goal, from, target, leave_from: leave_from.filter(|it| *it > from) })
+    }
+
+    /// Whether the node has a Talos step to take.
+    pub fn needs_talos(&self, node: NodeId) -> bool {
+        let claim = self.cx.claims.get(node, StepKind::Talos).filter(|_| !self.state.is_skipped(node, StepKind::Talos));
+        claim.is_some_and(|claim| self.behind(StepKind::Talos, node, claim).is_some())
+    }
+
+    /// Whether the node's kubelet has yet to reach its target's minor.
+    pub fn needs_kubelet_minor(&self, node: NodeId) -> bool {
+        let kind = StepKind::Kubelet;
+        let claim = self.cx.claims.get(node, kind).filter(|_| !self.state.is_skipped(node, kind));
+        claim.and_then(|claim| self.behind(kind, node, claim)).is_some_and(|it| it.from.line() < it.target.line())
+    }
+
+    fn is_kept(&self, talos: &BehindTarget<'_>) -> bool {
+        self.state.drained_once.contains(&talos.node)
+            && talos.hop_line() == talos.target.line()
+            && self.needs_kubelet_minor(talos.node)
+    }
+
+    fn kept_talos_step(&self, node: NodeId) -> Option<PendingStep> {
+        let kind = StepKind::Talos;
+        let claim = self.cx.claims.get(node, kind).filter(|_| !self.state.is_skipped(node, kind))?;
+        let kept = self.behind(kind, node, claim).filter(|behind| self.is_kept(behind))?;
+        Some(self.step(kind, node, claim, Fact::Known(kept.target.clone())))
     }
 
     fn hop(&self, kind: StepKind, pending: &BehindTarget<'a>) -> Result<&'a Version, MissingRelease> {
@@ -232,19 +296,32 @@ impl<'a> Passes<'a> {
     }
 
     pub fn step(&self, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> PendingStep {
-        let (program, node) = (self.cx.program, self.state.cluster.node(id));
+        let goal = claim.desired.unmet(self.state.cluster.node(id), kind).known().copied().flatten();
+        self.step_for(goal.unwrap_or_default(), kind, id, claim, to)
+    }
+
+    pub fn step_for(&self, goal: Goal, kind: StepKind, id: NodeId, claim: &Claim, to: Fact<Version>) -> PendingStep {
+        let (program, node, desired) = (self.cx.program, self.state.cluster.node(id), &claim.desired);
         let upgrade = &program.upgrades[claim.upgrade];
+        let installs = kind.reboots() && goal.installs();
+        // A new schematic comes with the last step.
+        let is_last = to == desired.version;
+        let installer = |to: &Version| {
+            desired.schematic.and_then(|wanted| match wanted {
+                Some(_) if !is_last => image::installer_as_running(node, to),
+                wanted => image::installer(node, to, wanted.as_deref()),
+            })
+        };
         let step = Step {
             kind,
-            goal: claim.desired.unmet(node, kind).known().copied().flatten().unwrap_or_default(),
+            goal,
             from: version_of(node, kind).clone(),
-            image: match kind {
-                StepKind::Talos => to.and_then(|to| image::installer(node, to)),
-                StepKind::ControlPlane | StepKind::Kubelet => Fact::Known(String::new()),
-            },
+            image: if installs { to.and_then(installer) } else { Fact::Known(String::new()) },
+            schematic: desired.known_schematic().filter(|_| installs && is_last).map(str::to_owned),
             to,
-            target: claim.desired.version.clone(),
-            approved: claim.desired.version.known().is_some_and(|target| upgrade.approves(target)),
+            target: desired.version.clone(),
+            approved: upgrade.approves(desired, goal),
+            approval: desired.approval(goal),
             duration: program.estimate(kind),
             upgrade: upgrade.name.clone(),
         };
@@ -256,6 +333,7 @@ impl<'a> Passes<'a> {
             skip_notes: Vec::new(),
             unproven_stages: Vec::new(),
             passed: Vec::new(),
+            then: None,
         }
     }
 }
@@ -297,4 +375,25 @@ fn not_known(what: &str, version: &Fact<Version>) -> Option<String> {
         }
         Fact::Absent => Some(format!("These facts do not have the {what} version. Add it to them.")),
     }
+}
+
+/// Why it cannot be told which image the node needs, or whether it needs a step at its version.
+fn goal_not_known(desired: &Desired, node: &Node, kind: StepKind) -> Option<String> {
+    let (what, fact) = match desired.unmet(node, kind) {
+        _ if desired.schematic.known().is_none() => {
+            ("`installImage`, which `schematic: Configured`", desired.schematic.map(drop))
+        }
+        Fact::Known(_) => return None,
+        unmet if desired.is_met(Goal::Image, node, kind).known().is_none() => {
+            ("the running `schematic`, which `talos.schematic`", unmet.map(drop))
+        }
+        unmet => ("`bootedAt`, which `talos.rebootAfter`", unmet.map(drop)),
+    };
+    Some(match fact {
+        Fact::Unknown(cause) => format!(
+            "Cannot read {what} needs: {}. Mend that, or leave the node out with a nodeSelector or a Skip rule.",
+            cause.trim_end_matches('.')
+        ),
+        _ => format!("These facts do not have {what} needs. Take new ones with `talgate snapshot`."),
+    })
 }

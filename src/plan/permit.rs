@@ -50,6 +50,11 @@ impl Permit {
         self.grant.plan_images = Some(images);
     }
 
+    pub(super) fn already_drained(mut self) -> Self {
+        self.grant.step.already_drained = true;
+        self
+    }
+
     /// The permit of a step that the journal holds, to carry it on after a restart.
     pub fn resume(run: &crate::api::RunFacts, grant: Grant) -> Option<Self> {
         run.in_flight.contains(&grant.step).then_some(Self { grant })

@@ -9,16 +9,16 @@ use crate::policy::cel::{BatchCondition, Expression, Meter, test_all};
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
-/// For each step and each rule, whether the rule lets the step go whenever it is due in a pass of this kind.
-pub(super) fn passed(program: &Program, evals: &[EvalContext<'_>], kind: StepKind) -> Vec<Vec<bool>> {
+/// For each step and each rule, whether the rule lets the step go whenever it is due in a pass with steps of these kinds.
+pub(super) fn passed(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind]) -> Vec<Vec<bool>> {
     let Some(&EvalContext { meter, .. }) = evals.first() else { return Vec::new() };
     let forks = [meter.fork(), meter.fork()];
     let passed = if evals.len() * program.parts.rules.len() < WORTH_A_THREAD {
-        on_one_core(program, evals, kind, &forks[0])
+        on_one_core(program, evals, kinds, &forks[0])
     } else {
         let (first, second) = evals.split_at(evals.len() / 2);
         let (mut passed, rest) =
-            join(|| on_one_core(program, first, kind, &forks[0]), || on_one_core(program, second, kind, &forks[1]));
+            join(|| on_one_core(program, first, kinds, &forks[0]), || on_one_core(program, second, kinds, &forks[1]));
         passed.extend(rest);
         passed
     };
@@ -26,11 +26,12 @@ pub(super) fn passed(program: &Program, evals: &[EvalContext<'_>], kind: StepKin
     passed
 }
 
-fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kind: StepKind, meter: &Meter) -> Vec<Vec<bool>> {
+fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind], meter: &Meter) -> Vec<Vec<bool>> {
     let (rules, size) = (&program.parts.rules, evals.len());
     let bindings = |rule: usize, eval: usize| EvalContext { meter, ..evals[eval] }.bindings(rules[rule].clause);
-    let is_asked =
-        |rule: usize, condition: &Expression| rules[rule].otherwise != Otherwise::Skip && condition.outlasts(kind);
+    let is_asked = |rule: usize, condition: &Expression| {
+        rules[rule].otherwise != Otherwise::Skip && kinds.iter().all(|&kind| condition.outlasts(kind))
+    };
 
     let matchers = (0..rules.len()).filter_map(|rule| Some((rule, program[rules[rule].clause].matcher.as_ref()?)));
     let (with_matcher, questions): (Vec<_>, Vec<_>) = matchers

@@ -8,7 +8,7 @@ use super::note::{Note, add_a_waiver, some_of};
 use super::ordering::Queued;
 use super::passes::Passes;
 use super::state::State;
-use crate::api::{Fact, OpenPass, Version};
+use crate::api::{Fact, Goal, OpenPass, Version};
 use crate::facts::{NodeId, Step, version_of};
 
 /// The selected nodes of each stage that has a soak, whether or not they take the pass.
@@ -70,7 +70,17 @@ impl StageMembers {
                 let problem = format!("No node of this stage has tried {} first: {nodes}", pass.to);
                 Note::new(clause, Effect::Wait, format!("{problem}. Let one of them take the step, or {waiver}."))
             };
-            Proof { reached: nodes.iter().filter_map(|&node| version(node)).max().cloned(), note }
+            let is_met = |goal: &Goal| {
+                let met = |&node: &NodeId| {
+                    Some(cx.claims.get(node, pass.kind)?.desired.is_met(*goal, state.cluster.node(node), pass.kind))
+                };
+                nodes.iter().any(|node| met(node) == Some(Fact::Known(true)))
+            };
+            Proof {
+                met: Goal::ALL.into_iter().filter(is_met).collect(),
+                reached: nodes.iter().filter_map(|&node| version(node)).max().cloned(),
+                note,
+            }
         };
         self.0.range(..stage).map(proof).collect()
     }
@@ -78,12 +88,18 @@ impl StageMembers {
 
 pub(super) struct Proof {
     reached: Option<Version>,
+    /// The goals that some node of the stage has met.
+    met: Vec<Goal>,
     note: Note,
 }
 
 impl Proof {
-    /// None if the stage has proven the step's version.
+    /// None if the stage has proven the step's version, or else its goal.
     pub fn ask(&self, step: &Step) -> Option<Note> {
-        (!step.is_rollback() && self.reached.as_ref() < step.to.known()).then(|| self.note.clone())
+        let is_proven = match step.goal {
+            Goal::Version => step.is_rollback() || self.reached.as_ref() >= step.to.known(),
+            Goal::Image | Goal::Reboot => self.met.contains(&step.goal),
+        };
+        (!is_proven).then(|| self.note.clone())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Plan, PlannedStep};
-use crate::api::{ClusterFacts, Fact, Node, Position, StepKind, Version};
+use crate::api::{ClusterFacts, Fact, Goal, Node, Position, StepKind, Version};
 use crate::facts::{Cluster, Step, version_of};
 use crate::policy::cel::{Bindings, Meter};
 use crate::policy::{Clause, Program, Upgrade};
@@ -43,7 +43,9 @@ pub fn relations(program: &Program, node: &Node) -> Vec<Ownership> {
 pub fn is_seen_behind(upgrade: &Upgrade, node: &Node) -> bool {
     let desired = upgrade.desired(node);
     let mut kinds = upgrade.kinds_moved(node).filter(|&kind| kind != StepKind::ControlPlane);
-    kinds.any(|kind| version_of(node, kind).known().is_some() && desired.unmet(node, kind) != Fact::Known(None))
+    kinds.any(|kind| {
+        version_of(node, kind).known().is_some() && desired.is_met(Goal::Version, node, kind) != Fact::Known(true)
+    })
 }
 
 /// A node that the clause failed for, or else one that it matches, or else any that has a step.
@@ -73,15 +75,17 @@ pub fn node_for(
 
 fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step> {
     let upgrade = &program.upgrades[program.find_upgrade(&planned.upgrade, planned.kind)?];
-    let target = upgrade.target_of(node);
+    let desired = upgrade.desired(node);
     Some(Step {
         kind: planned.kind,
         goal: planned.goal,
         from: Fact::Known(planned.from.clone()),
         to: Fact::Known(planned.to.clone()),
         image: planned.image.clone().map_or(Fact::Absent, Fact::Known),
-        approved: target.known().is_some_and(|target| upgrade.approves(target)),
-        target,
+        schematic: planned.schematic.clone(),
+        approved: upgrade.approves(&desired, planned.goal),
+        approval: desired.approval(planned.goal),
+        target: desired.version,
         duration: program.estimate(planned.kind),
         upgrade: planned.upgrade.clone(),
     })

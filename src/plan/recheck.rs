@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::budgets::BudgetTracker;
 use super::context::{Context, Purpose, Recheck};
 use super::findings::Findings;
-use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state};
+use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state, whole};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Node, OpenPass};
+use crate::api::{ClusterFacts, Fact, Node, OpenPass, StepKind};
 use crate::facts::{Step, remove_marks};
 use crate::policy::{ClauseId, ETCD_QUORUM, Program};
 
@@ -32,17 +32,17 @@ impl Permit {
     pub fn recheck(&self, checkpoint: Checkpoint, program: &Program, facts: &ClusterFacts, now: Time) -> Vec<Finding> {
         let drained = match checkpoint {
             Checkpoint::BeforeReboot => return self.check_reboot(program, facts, now),
-            Checkpoint::BeforeCordon => false,
+            Checkpoint::BeforeCordon => self.grant().step.already_drained,
             Checkpoint::DuringDrain | Checkpoint::BeforeInstall | Checkpoint::BeforeFollowers => true,
         };
         if let Some(finding) = self.unwanted(program, facts) {
             return vec![finding];
         }
         let facts = self.unstarted(checkpoint, program, facts);
-        let cluster = state::cluster(&facts);
+        let cluster = state::cluster(&facts, now);
         let Some(node) = cluster.find(&self.grant().step.node) else { return vec![self.gone(program)] };
         let recheck = Purpose::Recheck(Recheck { node, drained });
-        let (plan, permits) = route::run(program, &facts, &Options::strict(now), cluster, recheck);
+        let (plan, permits) = whole::run(program, &facts, &Options::strict(now), cluster, recheck);
         let change = match permits.iter().find(|permit| permit.grant().step.node == self.grant().step.node) {
             Some(permit) => self.grant().change_in(permit.grant()),
             None => match self.objections(plan) {
@@ -53,6 +53,21 @@ impl Permit {
         let changed =
             |what| self.finding(program, program.planner.same_step, Effect::Wait, format!("The plan now {what}."));
         change.map(changed).into_iter().collect()
+    }
+
+    /// The permit of the Kubelet step that follows this one, which is done, under the same cordon. It is asked as a
+    /// drained step is: it keeps the slot, and the windows need only be open. `facts` no longer have this step.
+    pub fn next_under_cordon(&self, program: &Program, facts: &ClusterFacts, now: Time) -> Result<Self, Vec<Finding>> {
+        let (name, mut facts) = (&self.grant().step.node, facts.clone());
+        facts.run.pass = Some(OpenPass { inputs: program.route_hash.clone(), ..self.grant().pass.clone() });
+        facts.nodes.iter_mut().filter(|node| node.name == *name).for_each(|node| *node = unmarked(node).into());
+        let cluster = state::cluster(&facts, now);
+        let node = cluster.find(name).ok_or_else(|| vec![self.gone(program)])?;
+        let purpose = Purpose::Recheck(Recheck { node, drained: true });
+        let (plan, permits) = whole::run(program, &facts, &Options::strict(now), cluster, purpose);
+        let is_next =
+            |permit: &Self| permit.grant().step.node == *name && permit.grant().step.kind == StepKind::Kubelet;
+        permits.into_iter().find(is_next).map(Self::already_drained).ok_or_else(|| self.objections(plan))
     }
 
     /// Whether the step's upgrade is gone, suspended, or has another target. This evaluates no rule, so it is quick.
@@ -122,7 +137,7 @@ impl Permit {
             .iter_mut()
             .filter(|node| node.name == running_step.node)
             .for_each(|node| *node = unmarked(node).into());
-        let (cluster, options) = (state::cluster(&facts), Options::strict(now));
+        let (cluster, options) = (state::cluster(&facts, now), Options::strict(now));
         let Some(node) = cluster.find(&running_step.node) else { return vec![self.gone(program)] };
         let cx = Context::new(program, &facts, &options, &cluster, Purpose::Recheck(Recheck { node, drained: true }));
         let state = route::in_mid_pass(&cx, cluster, running_step.kind);
@@ -147,6 +162,8 @@ impl Permit {
         Step {
             kind: step.kind,
             goal: step.goal,
+            schematic: step.schematic.clone(),
+            approval: String::new(),
             from: Fact::Known(step.from.clone()),
             to: Fact::Known(step.to.clone()),
             target: Fact::Known(target.clone()),
@@ -175,6 +192,8 @@ impl Grant {
             |it: &Self| (it.step.kind, it.step.goal, it.step.to.clone(), it.step.followers_only, it.moves_followers);
         if course(self) != course(new) {
             Some(format!("has another step for this node: {} {}", new.step.kind, new.step.to))
+        } else if self.step.then != new.step.then {
+            Some("has another Kubelet step under this drain, or none".to_owned())
         } else if self.image != new.image {
             Some(format!("installs {}", new.image.as_deref().unwrap_or("an image that is not known")))
         } else if self.passes_kernel_args != new.passes_kernel_args {

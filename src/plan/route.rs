@@ -3,25 +3,23 @@
 use std::cmp::Ordering;
 
 use chrono::TimeDelta;
-use chrono_tz::Tz;
 
-use super::context::{Context, Purpose};
+use super::context::Context;
 use super::note::Note;
 use super::passes::{CandidatePass, Passes, PendingStep, UnknownVersion};
 use super::record::PlanParts;
 use super::schedule::{self, Blocked};
 use super::state::State;
-use super::{Effect, Moment, Options, Pass, Permit, Plan, Reach, Refusal, Verdict, judge, ordering, tracer, warnings};
+use super::{Effect, Moment, Pass, Reach, Refusal, Verdict, judge, tracer, warnings};
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{ClusterFacts, OpenPass, Otherwise, StepKind, Version};
 use crate::facts::{Cluster, version_of};
-use crate::policy::{Program, hash};
 
-struct Route<'a> {
+pub(super) struct Route<'a> {
     cx: &'a Context<'a>,
-    state: State,
-    record: PlanParts,
-    passes: Vec<Pass>,
+    pub state: State,
+    pub record: PlanParts,
+    pub passes: Vec<Pass>,
     /// The passes that were refused since the last one was taken.
     refused: Vec<(Refusal, PlanParts)>,
 }
@@ -32,52 +30,6 @@ enum Tried {
     Changed,
     /// It has no steps, or it was refused.
     Passed,
-}
-
-/// `cluster` is that of the facts.
-pub(super) fn run(
-    program: &Program,
-    facts: &ClusterFacts,
-    options: &Options,
-    cluster: Cluster,
-    purpose: Purpose,
-) -> (Plan, Vec<Permit>) {
-    let cx = Context::new(program, facts, options, &cluster, purpose);
-    let run = &facts.run;
-    let upgrades = cx.claims.summaries(program, &cluster, run);
-    let mut route = Route::new(&cx, cluster);
-    let verdict = match route.find() {
-        Ok(()) => route.verdict(),
-        Err(Blocked::Refused) => Verdict::Denied,
-        Err(Blocked::Unknown) => Verdict::Unknown,
-    };
-    let reach = if verdict == Verdict::Denied { route.reach() } else { Vec::new() };
-
-    let Route { state, record: PlanParts { mut waves, findings, mut permits, traces, zone }, mut passes, .. } = route;
-    if matches!(verdict, Verdict::Denied | Verdict::Unknown) {
-        (waves, passes) = (Vec::new(), Vec::new());
-    }
-    permits.retain(|_| verdict == Verdict::Allowed);
-    let steps = waves.iter().flat_map(|wave| &wave.steps);
-    let plan = Plan {
-        verdict,
-        id: hash(&steps.map(|step| (step.kind, &step.node, &step.from, &step.to, &step.image)).collect::<Vec<_>>()),
-        now: options.now,
-        timezone: zone.unwrap_or(Tz::UTC),
-        upgrades,
-        in_flight: run.in_flight.clone(),
-        passes,
-        waves,
-        findings: findings.list(program, &state.cluster),
-        reach,
-        etcd_leader: facts.nodes.iter().find(|node| ordering::leads(facts, node)).map(|node| node.name.clone()),
-        traces,
-    };
-    if !permits.is_empty() {
-        let images = super::plan_images(program, facts, &plan);
-        permits.iter_mut().for_each(|permit| permit.set_plan_images(images.clone()));
-    }
-    (plan, permits)
 }
 
 /// Why facts cannot be taken to be at most `limit` old. A date far ahead would pass for ever, so it fails too.
@@ -94,20 +46,24 @@ fn staleness(facts: &ClusterFacts, now: Time, limit: TimeDelta) -> Option<String
 
 /// The state in which a pass of this kind goes on.
 pub(super) fn in_mid_pass(cx: &Context<'_>, cluster: Cluster, kind: StepKind) -> State {
-    let mut route = Route::new(cx, cluster);
+    let mut route = Route::new(cx, State::new(cx, cluster));
     route.skip_as_before(kind);
     route.state
 }
 
 impl<'a> Route<'a> {
-    fn new(cx: &'a Context<'a>, cluster: Cluster) -> Self {
-        Self {
-            cx,
-            state: State::new(cx, cluster),
-            record: PlanParts::default(),
-            passes: Vec::new(),
-            refused: Vec::new(),
-        }
+    fn new(cx: &'a Context<'a>, state: State) -> Self {
+        Self { cx, state, record: PlanParts::default(), passes: Vec::new(), refused: Vec::new() }
+    }
+
+    pub fn find_from(cx: &'a Context<'a>, state: State) -> (Self, Verdict) {
+        let mut route = Self::new(cx, state);
+        let verdict = match route.find() {
+            Ok(()) => route.verdict(),
+            Err(Blocked::Refused) => Verdict::Denied,
+            Err(Blocked::Unknown) => Verdict::Unknown,
+        };
+        (route, verdict)
     }
 
     fn find(&mut self) -> Result<(), Blocked> {
@@ -115,6 +71,10 @@ impl<'a> Route<'a> {
         self.finish_open_pass()?;
         self.state.finish_all(self.cx);
         while let Tried::Changed = self.take_next_pass()? {}
+        if self.refused.is_empty() && self.cx.program.upgrades.iter().any(|upgrade| upgrade.reboot_after.is_some()) {
+            self.state.plans_later_reboots = true;
+            while let Tried::Changed = self.take_next_pass()? {}
+        }
         if self.refused.is_empty() {
             return Ok(());
         }
@@ -205,7 +165,9 @@ impl<'a> Route<'a> {
     }
 
     fn skip_any(&mut self, moves: &mut [PendingStep]) -> bool {
-        moves.iter_mut().fold(false, |skipped, step| self.ask_skip_rules(step) | skipped)
+        moves.iter_mut().fold(false, |skipped, step| {
+            self.ask_skip_rules(step) | step.then.as_deref_mut().is_some_and(|next| self.ask_skip_rules(next)) | skipped
+        })
     }
 
     fn take_next_pass(&mut self) -> Result<Tried, Blocked> {
@@ -234,14 +196,19 @@ impl<'a> Route<'a> {
     }
 
     fn attempt(&mut self, candidate: &CandidatePass, mut moves: Vec<PendingStep>) -> Result<Tried, Blocked> {
-        let Some(to) = moves.iter().filter_map(|step| step.step.to.known()).max().cloned() else {
+        let Some(to) = moves.iter().filter_map(|step| step.last().step.to.known()).max().cloned() else {
             return Ok(Tried::Passed);
         };
         if self.skip_any(&mut moves) {
             return Ok(Tried::Changed);
         }
-        if moves.iter().flat_map(|step| &step.skip_notes).any(|note| note.effect == Effect::Unknown) {
-            moves.iter().for_each(|step| self.report_unknown(step));
+        if moves
+            .iter()
+            .flat_map(PendingStep::chain)
+            .flat_map(|step| &step.skip_notes)
+            .any(|note| note.effect == Effect::Unknown)
+        {
+            moves.iter().flat_map(PendingStep::chain).for_each(|step| self.report_unknown(step));
             return Err(self.end_unknown());
         }
 
@@ -249,7 +216,8 @@ impl<'a> Route<'a> {
         match schedule::run(self.cx, &mut state, &mut record, &candidate.pass, moves) {
             Ok(()) => {
                 record.waves.iter_mut().for_each(|wave| wave.pass = self.passes.len());
-                let node_count = record.waves.iter().map(|wave| wave.steps.len()).sum();
+                let node_count =
+                    record.waves.iter().flat_map(|wave| &wave.steps).filter(|step| step.kind == kind).count();
                 let instead_of = self.refused.drain(..).map(|(refusal, _)| refusal).collect();
                 self.passes.extend((node_count > 0).then(|| Pass {
                     kind,
@@ -363,7 +331,7 @@ impl<'a> Route<'a> {
         }
     }
 
-    fn reach(&self) -> Vec<Reach> {
+    pub fn reach(&self) -> Vec<Reach> {
         let furthest = |kind: StepKind| {
             let claims = self.cx.claims.of_kind(kind).filter(|&(node, _)| !self.state.is_skipped(node, kind));
             let known = |node| version_of(self.state.cluster.node(node), kind).known();

@@ -1,6 +1,6 @@
 //! Which steps a soak holds.
 
-use crate::api::{Fact, OpenPass, SoakedVersion, Version};
+use crate::api::{Fact, OpenPass, SoakedVersion, StepKind, Version};
 use crate::facts::Step;
 
 /// A stage's place in the program, and what is soaking there.
@@ -22,8 +22,13 @@ impl Soaking {
     }
 
     /// Whether this stage's steps of this pass began it.
-    pub fn is_from(&self, stage: usize, pass: &OpenPass) -> bool {
+    pub fn is_from(&self, stage: usize, pass: &OpenPass, drains_once: bool) -> bool {
+        let is_first_half =
+            |of: &SoakedVersion| drains_once && pass.kind == StepKind::Kubelet && of.kind == StepKind::Talos;
         self.stage == stage
-            && self.of.as_ref().is_none_or(|of| of.kind == pass.kind && of.version.line() == pass.to.line())
+            && self
+                .of
+                .as_ref()
+                .is_none_or(|of| is_first_half(of) || (of.kind == pass.kind && of.version.line() == pass.to.line()))
     }
 }

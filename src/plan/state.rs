@@ -10,7 +10,7 @@ use super::soak::Soaking;
 use super::stage::built_in_stage;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Etcd, Fact, Goal, Node, SoakedVersion, StepInFlight, StepKind, Version};
-use crate::facts::{Cluster, NodeId};
+use crate::facts::{Cluster, NodeId, corrected_boot};
 use crate::policy::ClauseId;
 
 /// A step that has outlasted its estimate is assumed to need this much longer.
@@ -25,6 +25,10 @@ pub(super) struct State {
     pub followers: Fact<Version>,
     /// By when they end.
     pub running: BTreeMap<(Time, NodeId), RunningStep>,
+    /// The workers that keep their last Talos step until their kubelet's is due.
+    pub drained_once: Arc<BTreeSet<NodeId>>,
+    /// Nothing else is left, so reboots whose time has not come are planned too.
+    pub plans_later_reboots: bool,
     /// Rules that are assumed to have stopped waiting.
     pub cleared: Vec<ClauseId>,
     /// When each soak ends.
@@ -43,6 +47,10 @@ pub(super) struct RunningStep {
     pub kind: StepKind,
     pub goal: Goal,
     pub to: Version,
+    pub schematic: Option<String>,
+    pub started_at: Time,
+    /// The version and the upgrade of the Kubelet step that follows under the same cordon.
+    pub then: Option<(Version, Option<usize>)>,
     /// None if the upgrade has been deleted.
     pub upgrade: Option<usize>,
     /// Its place among the stages; see `Queued::stage`.
@@ -51,12 +59,34 @@ pub(super) struct RunningStep {
     pub real: bool,
 }
 
+impl RunningStep {
+    fn moves(&self) -> impl Iterator<Item = (StepKind, &Version)> {
+        [(self.kind, &self.to)].into_iter().chain(self.then.iter().map(|(to, _)| (StepKind::Kubelet, to)))
+    }
+
+    /// That of the pass which it belongs to.
+    pub fn pass_kind(&self) -> StepKind {
+        if self.then.is_some() { StepKind::Kubelet } else { self.kind }
+    }
+
+    /// Those whose parallelism it counts against.
+    pub fn upgrades(&self) -> impl Iterator<Item = usize> {
+        self.upgrade.into_iter().chain(self.then.iter().filter_map(|(_, upgrade)| *upgrade))
+    }
+}
+
 /// The nodes, with those in flight as the journal says they were before their step.
-pub(super) fn cluster(facts: &ClusterFacts) -> Cluster {
+pub(super) fn cluster(facts: &ClusterFacts, now: Time) -> Cluster {
     let in_flight: BTreeMap<_, _> = facts.run.in_flight.iter().map(|step| (step.node.as_str(), step)).collect();
-    let rewound =
-        |node: &Arc<Node>| in_flight.get(node.name.as_str()).map_or(node.clone(), |step| rewind(node, step).into());
-    Cluster::new(facts.nodes.iter().map(rewound).collect())
+    let now = now.max(facts.observed_at.unwrap_or(now));
+    let planned_from = |node: &Arc<Node>| {
+        let mut node = in_flight.get(node.name.as_str()).map_or(node.clone(), |step| rewind(node, step).into());
+        if let Some(at) = corrected_boot(&node, facts.run.reboots.get(&node.name).copied(), now) {
+            Arc::make_mut(&mut node).booted_at = Fact::Known(at);
+        }
+        node
+    };
+    Cluster::new(facts.nodes.iter().map(planned_from).collect())
 }
 
 /// Silence is expected of a node in flight, so what is unknown of it is only absent.
@@ -83,6 +113,11 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
     node.removals.take_if(|removals| removals.known().is_none());
     if let Fact::Unknown(_) = node.etcd {
         node.etcd = Fact::Known(Etcd { healthy: Fact::Known(false), ..Etcd::default() });
+    }
+    // A node that is down shows neither, and its step will see to both.
+    if step.kind.reboots() {
+        node.booted_at = Fact::Known(step.started_at);
+        node.schematic = step.schematic.clone().map_or(node.schematic, Fact::Known);
     }
     node.ready = Fact::Known(true);
     rewind_version(&mut node, step);
@@ -111,6 +146,8 @@ impl State {
             timed: true,
             followers: cx.facts.followers.clone(),
             running: BTreeMap::new(),
+            drained_once: Arc::default(),
+            plans_later_reboots: false,
             cleared: Vec::new(),
             soaks: BTreeMap::new(),
             cooldowns: BTreeMap::new(),
@@ -143,6 +180,12 @@ impl State {
                 kind: step.kind,
                 goal: step.goal,
                 to: step.to.clone(),
+                schematic: step.schematic.clone(),
+                started_at: step.started_at,
+                then: step
+                    .then
+                    .as_ref()
+                    .map(|next| (next.to.clone(), program.find_upgrade(&next.upgrade, StepKind::Kubelet))),
                 upgrade: program.find_upgrade(&step.upgrade, step.kind),
                 stage: stage.unwrap_or_else(|| built_in_stage(program, state.cluster.node(node))),
                 real: true,
@@ -151,7 +194,8 @@ impl State {
             if state.cluster.node(node).is_control_plane() && state.followers.known().is_none() {
                 state.followers = Fact::Absent;
             }
-            state.start(running_step, (step.started_at + program.estimate(step.kind)).max(now + OVERDUE));
+            let next = step.then.as_ref().map(|_| program.estimate(StepKind::Kubelet)).unwrap_or_default();
+            state.start(running_step, (step.started_at + program.estimate(step.kind)).max(now + OVERDUE) + next);
         }
         state
     }
@@ -184,8 +228,11 @@ impl State {
         if running_step.real {
             self.cluster.recover(node);
         }
-        match running_step.goal {
-            Goal::Version => self.cluster.set_version(node, running_step.kind, running_step.to.clone()),
+        for (kind, to) in running_step.moves() {
+            self.cluster.set_version(node, kind, to.clone());
+        }
+        if running_step.kind.reboots() {
+            self.cluster.set_booted(node, running_step.started_at, running_step.schematic.as_deref());
         }
         self.cluster.set_ready(node, true);
         if running_step.kind == StepKind::ControlPlane && self.moves_followers(node, &running_step.to) {
@@ -193,9 +240,11 @@ impl State {
         }
         let parts = &cx.program.parts;
         if let Some(soak) = parts.stages.get(running_step.stage).and_then(|stage| stage.soak) {
-            let target = cx.claims.get(node, running_step.kind).and_then(|claim| claim.desired.version.known());
-            let of = SoakedVersion::on_the_way(running_step.kind, &running_step.to, target);
-            self.soak(Soaking { stage: running_step.stage, of: Some(of) }, end + soak);
+            for (kind, to) in running_step.moves() {
+                let target = cx.claims.get(node, kind).and_then(|claim| claim.desired.version.known());
+                let of = SoakedVersion::on_the_way(kind, to, target);
+                self.soak(Soaking { stage: running_step.stage, of: Some(of) }, end + soak);
+            }
         }
         for (index, cooldown) in self.cooldowns_after(cx, node) {
             self.cool(node, index, end + cooldown);

@@ -8,6 +8,7 @@ use super::state::{RunningStep, State};
 use super::{Effect, judge};
 use crate::api::{Fact, Otherwise, StepKind};
 use crate::facts::Cluster;
+use crate::facts::image::{is_same_schematic, schematic_in, short_schematic};
 use crate::policy::cel::Expression;
 use crate::policy::{ClauseId, MatchIndex};
 
@@ -27,6 +28,32 @@ pub(super) fn add(cx: &Context<'_>, state: &State, findings: &mut Findings) {
         findings.add(&Note::new(clause, Effect::Warn, message), []);
     }
     of_steps_in_flight(cx, state, findings);
+    schematic_drift(cx, cluster, findings);
+}
+
+/// Without `talos.schematic` nothing reboots for an image, which people who have changed one do not expect.
+fn schematic_drift(cx: &Context<'_>, cluster: &Cluster, findings: &mut Findings) {
+    for (id, claim) in cx.claims.of_kind(StepKind::Talos) {
+        let (node, upgrade) = (cluster.node(id), &cx.program.upgrades[claim.upgrade]);
+        let is_settled = upgrade.schematic.is_none() && node.talos == claim.desired.version;
+        let Some(running) = node.schematic.known().filter(|_| is_settled) else { continue };
+        let configured = node.install_image.known().map(|image| schematic_in(image));
+        let named = [("schematic annotation", node.annotation("schematic")), ("machine config", configured)];
+        let differs =
+            |(_, id): &(_, Option<&str>)| id.is_some_and(|id| !id.is_empty() && !is_same_schematic(id, running));
+        if let Some((place, Some(named))) = named.into_iter().find(differs) {
+            let runs = if running.is_empty() { "none" } else { short_schematic(running) };
+            let message = format!(
+                "The node's {place} names the schematic {}, and it runs {runs}. To install that, set \
+                 `talos.schematic: Configured`.",
+                short_schematic(named)
+            );
+            findings.add(
+                &Note::new(cx.program.planner.schematic_drift, Effect::Warn, message).at(&upgrade.target_location),
+                [id],
+            );
+        }
+    }
 }
 
 fn reads_only_node(matcher: &Expression) -> bool {
@@ -69,9 +96,9 @@ fn of_steps_in_flight(cx: &Context<'_>, state: &State, findings: &mut Findings) 
         return;
     }
     let mut cluster = state.cluster.clone();
-    for RunningStep { node, kind, to, .. } in state.running.values() {
+    for RunningStep { node, kind, goal, to, .. } in state.running.values() {
         let Some(claim) = cx.claims.get(*node, *kind) else { continue };
-        let step = Passes { cx, state }.step(*kind, *node, claim, Fact::Known(to.clone())).step;
+        let step = Passes { cx, state }.step_for(*goal, *kind, *node, claim, Fact::Known(to.clone())).step;
         // As at its permit.
         cluster.recover(*node);
         cluster.set_ready(*node, true);

@@ -51,4 +51,6 @@ pub struct PlannerClauses {
     pub stale_facts: ClauseId,
     pub not_enforced: ClauseId,
     pub machine_config_drift: ClauseId,
+    pub schematic_drift: ClauseId,
+    pub drain_once: ClauseId,
 }

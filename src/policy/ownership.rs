@@ -1,7 +1,8 @@
 //! Which upgrade moves what on a node, and to where.
 
-use super::{Moves, Program, Upgrade};
+use super::{Moves, Program, Upgrade, WantedSchematic};
 use crate::api::{Fact, Node, Role, StepKind, Version};
+use crate::facts::image::schematic_in;
 use crate::facts::{Desired, applies_to};
 
 impl Upgrade {
@@ -31,7 +32,16 @@ impl Upgrade {
     }
 
     pub fn desired(&self, node: &Node) -> Desired {
-        Desired { version: self.target_of(node) }
+        let schematic = match (&self.schematic, node.annotation("schematic").filter(|id| !id.is_empty())) {
+            (None, _) => Fact::Known(None),
+            (Some(_), Some(id)) => Fact::Known(Some(id.to_owned())),
+            (Some(WantedSchematic::Id(id)), None) => Fact::Known(Some(id.clone())),
+            // A config that names no schematic asks for none, so the node keeps what it runs.
+            (Some(WantedSchematic::Configured), None) => {
+                node.install_image.map(|image| Some(schematic_in(image).to_owned()).filter(|id| !id.is_empty()))
+            }
+        };
+        Desired { version: self.target_of(node), schematic, reboot_after: self.reboot_after.map(|(time, _)| time) }
     }
 
     pub fn target_of(&self, node: &Node) -> Fact<Version> {

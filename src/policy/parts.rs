@@ -22,6 +22,7 @@ pub struct Parts {
     pub stages: Vec<Stage>,
     pub order: Vec<OrderKey>,
     pub budgets: Vec<Budget>,
+    pub drain_once: bool,
     pub(super) estimates: PerKind<Option<TimeDelta>>,
 }
 

@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use super::cel::Expression;
 use super::{ClauseId, Window};
-use crate::api::{LabelSelector, Location, Minor, Procedure, Selection, Version};
+use crate::api::time::Time;
+use crate::api::{Goal, LabelSelector, Location, Minor, Procedure, Selection, Version};
+use crate::facts::Desired;
 
 #[derive(Debug)]
 pub struct Upgrade {
@@ -15,9 +17,14 @@ pub struct Upgrade {
     pub moves: Moves,
     pub target: Version,
     pub target_location: Location,
+    pub schematic: Option<WantedSchematic>,
+    /// With the clause under which it holds reboots until then.
+    pub reboot_after: Option<(Time, ClauseId)>,
     pub selector: LabelSelector,
     pub selector_location: Location,
     pub approval: Option<Approval>,
+    /// What the approval has after its version, for other goals.
+    pub approved_parts: Vec<String>,
     /// The most steps in flight, if it is stated.
     pub parallelism: Option<usize>,
     pub parallelism_clause: ClauseId,
@@ -36,6 +43,13 @@ pub struct Upgrade {
 pub enum Moves {
     Talos,
     Kubernetes { control_plane_only: bool, kubelets: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WantedSchematic {
+    Id(String),
+    /// The one in each node's machine config.
+    Configured,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,11 +78,13 @@ impl Upgrade {
         if self.is_talos() { "TalosUpgrade" } else { "KubernetesUpgrade" }
     }
 
-    pub fn approves(&self, target: &Version) -> bool {
-        match &self.approval {
+    /// An approval of a version covers no later image or reboot.
+    pub fn approves(&self, desired: &Desired, goal: Goal) -> bool {
+        let version = desired.version.known().is_some_and(|target| match &self.approval {
             Some(Approval::Version(version)) => version == target,
             Some(Approval::Minor(line)) => *line == target.line(),
             None => false,
-        }
+        });
+        version && desired.approval_part(goal).is_none_or(|part| self.approved_parts.contains(&part))
     }
 }

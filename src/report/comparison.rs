@@ -75,11 +75,18 @@ pub fn steps(difference: &Difference, plan: &Plan, most_nodes: usize) -> Vec<Str
     let lines = |sign: char, steps: &[PlannedStep]| -> Vec<String> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for step in steps {
-            groups.entry((step.kind, &step.to)).or_default().push(&step.node);
+            groups.entry((step.kind, &step.to, step.goal, step.schematic.as_deref())).or_default().push(&step.node);
         }
         let groups = groups.into_iter();
         groups
-            .map(|((kind, to), on)| format!("{sign} {} {to} on {}", words::component(kind), fold(on, most_nodes)))
+            .map(|((kind, to, goal, schematic), on)| {
+                format!(
+                    "{sign} {} {} on {}",
+                    words::component(kind),
+                    words::arrival(goal, to, schematic),
+                    fold(on, most_nodes)
+                )
+            })
             .collect()
     };
     [lines('-', &difference.steps_removed), lines('+', &difference.steps_added)].concat()

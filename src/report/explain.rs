@@ -7,7 +7,7 @@ use anstyle::Style;
 use super::FactsSummary;
 use super::style::{BOLD, CYAN, DIM, PLAIN};
 use super::words::{self, fold, printable};
-use crate::api::{Fact, Node, Position};
+use crate::api::{Fact, Goal, Node, Position};
 use crate::plan::{Effect, Evaluated, Finding, Moment, NodeTarget, Ownership, Placement, Plan, PlannedStep, Trace};
 
 const NODES_NAMED: usize = 8;
@@ -100,10 +100,17 @@ impl Explanation<'_> {
         if plan.traces.is_empty() {
             self.without_steps(node);
         }
-        for traces in plan.traces.chunk_by(|a, b| a.step.kind == b.step.kind && a.step.to == b.step.to) {
+        for traces in plan
+            .traces
+            .chunk_by(|a, b| (a.step.kind, a.step.goal, &a.step.to) == (b.step.kind, b.step.goal, &b.step.to))
+        {
             let step = &traces[0].step;
             let (component, from, to) = (words::component(step.kind), shown(&step.from), shown(&step.to));
-            self.heading(&format!("{component} {from} → {to}, for the upgrade {}", step.upgrade));
+            let change = match step.goal {
+                Goal::Version => format!("{from} → {to}"),
+                goal => format!("{to} ({})", words::purpose(goal)),
+            };
+            self.heading(&format!("{component} {change}, for the upgrade {}", step.upgrade));
             traces.iter().for_each(|trace| self.moment(trace));
         }
     }

@@ -7,7 +7,8 @@ use chrono_tz::Tz;
 
 use super::FactsSummary;
 use crate::api::time::Time;
-use crate::api::{StepKind, Version};
+use crate::api::{Goal, StepKind, Version};
+use crate::facts::image::short_schematic;
 use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, UpgradeSummary, Verdict, Wave};
 
 /// Continues a count of the nodes at the target.
@@ -69,6 +70,41 @@ pub fn component(kind: StepKind) -> &'static str {
     }
 }
 
+/// Where a step takes its node: `v1.12.6`, `v1.12.6 with schematic 613e1592b2da`, or `v1.12.6 (reboot)`.
+pub fn arrival(goal: Goal, to: &Version, schematic: Option<&str>) -> String {
+    match (goal, schematic) {
+        (Goal::Version | Goal::Image, Some(id)) => format!("{to} with schematic {}", short_schematic(id)),
+        (Goal::Version, None) => to.to_string(),
+        (Goal::Image, None) => format!("{to} (image)"),
+        (Goal::Reboot, _) => format!("{to} (reboot)"),
+    }
+}
+
+/// `v1.12.2 → v1.12.6` for some steps of one kind, or the version alone if it stays. Then why they reboot, unless
+/// all do for the version alone.
+pub fn change<'a>(steps: impl Iterator<Item = &'a PlannedStep> + Clone) -> String {
+    let (from, to) = (span(steps.clone().map(|step| &step.from)), span(steps.clone().map(|step| &step.to)));
+    let versions = if steps.clone().all(|step| step.from == step.to) { to } else { format!("{from} → {to}") };
+    let schematics: BTreeSet<_> =
+        steps.clone().filter_map(|step| step.schematic.as_deref().map(short_schematic)).collect();
+    let schematics = (!schematics.is_empty()).then(|| format!(" with schematic {}", fold(schematics, 2)));
+    let goals = Goal::ALL.map(|goal| (goal, steps.clone().filter(|step| step.goal == goal).count()));
+    let why = match Vec::from_iter(goals.into_iter().filter(|(_, steps)| *steps > 0)).as_slice() {
+        [] | [(Goal::Version, _)] => String::new(),
+        [(goal, _)] => format!(" ({})", purpose(*goal)),
+        goals => format!(" ({})", fold(goals.iter().map(|(goal, steps)| format!("{steps} {}", purpose(*goal))), 3)),
+    };
+    format!("{versions}{}{why}", schematics.unwrap_or_default())
+}
+
+pub fn purpose(goal: Goal) -> &'static str {
+    match goal {
+        Goal::Version => "for the version",
+        Goal::Image => "for the image",
+        Goal::Reboot => "for rebootAfter",
+    }
+}
+
 /// `v1.12.2`, or `v1.12.0..v1.12.4` for several.
 pub fn span<'a>(versions: impl Iterator<Item = &'a Version>) -> String {
     let versions: BTreeSet<_> = versions.collect();
@@ -113,11 +149,16 @@ pub fn totals(plan: &Plan) -> Option<String> {
         None => "the end depends on what it waits for".to_owned(),
     };
     let nodes: BTreeSet<_> = plan.steps().map(|step| &step.node).collect();
-    let reboots = match plan.steps().filter(|step| step.reboots).count() {
-        0 => "no reboot".to_owned(),
-        reboots => count(reboots, "reboot"),
+    let amount = |noun: &str, test: fn(&PlannedStep) -> bool| match plan.steps().filter(|step| test(step)).count() {
+        0 => format!("no {noun}"),
+        steps => count(steps, noun),
     };
-    Some(format!("{} on {}, {reboots}; {end}.", count(plan.steps().count(), "step"), count(nodes.len(), "node")))
+    let (reboots, drains) = (amount("reboot", |step| step.reboots), amount("drain", |step| step.drains));
+    let saving = plan
+        .drain_once_saves
+        .map(|saved| format!(" `drainOnce: true` in a policy would save up to {}.", count(saved, "drain")));
+    let (steps, nodes) = (count(plan.steps().count(), "step"), count(nodes.len(), "node"));
+    Some(format!("{steps} on {nodes}, {reboots}, {drains}; {end}.{}", saving.unwrap_or_default()))
 }
 
 /// How far a denied plan could get, if anything is selected.
@@ -144,8 +185,10 @@ pub fn waves_of(plan: &Plan, pass: usize) -> &[Wave] {
 pub fn pass_title(kind: StepKind, waves: &[Wave]) -> (String, String) {
     let steps = || waves.iter().flat_map(|wave| &wave.steps);
     let those = |test: fn(&PlannedStep) -> bool| steps().filter(|step| test(step)).count();
-    let (all, drained) = (steps().count(), those(|step| step.drains));
-    let impact = match (those(|step| step.reboots) > 0, drained) {
+    let (all, drained) = (steps().filter(|step| step.kind == kind).count(), those(|step| step.drains));
+    let rebooted = those(|step| step.reboots);
+    let impact = match (rebooted > 0, drained) {
+        (true, _) if !kind.reboots() => format!("{drained} drained, {rebooted} rebooted under the same drain"),
         (true, 0) => "rebooted without a drain".to_owned(),
         (true, _) if drained == all => "drained and rebooted".to_owned(),
         (true, _) => format!("rebooted, {drained} drained"),
@@ -153,8 +196,9 @@ pub fn pass_title(kind: StepKind, waves: &[Wave]) -> (String, String) {
         (false, _) if drained == all => "drained, no reboot".to_owned(),
         (false, _) => format!("{drained} drained, no reboot"),
     };
-    let (from, to) = (span(steps().map(|step| &step.from)), span(steps().map(|step| &step.to)));
-    (format!("{} {from} → {to}", component(kind)), format!("{}, {impact}", count(all, "node")))
+    let kinds = StepKind::ALL.into_iter().filter(|&kind| steps().any(|step| step.kind == kind));
+    let titles = kinds.map(|kind| format!("{} {}", component(kind), change(steps().filter(|step| step.kind == kind))));
+    (titles.collect::<Vec<_>>().join(" and "), format!("{}, {impact}", count(all, "node")))
 }
 
 /// Why a pass goes to its version, and which rules keep other passes from coming first.

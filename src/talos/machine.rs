@@ -6,6 +6,7 @@ use super::client::only;
 use super::proto::common::Empty;
 use super::proto::machine::ReadRequest;
 use super::{Client, Error};
+use crate::api::time::Time;
 
 const BOOT_ID_FILE: &str = "/proc/sys/kernel/random/boot_id";
 
@@ -24,6 +25,13 @@ impl Client {
         let reply = self.read(node, |to| async move { to.machine().version(to.request(Empty {})).await }).await?;
         let version = only(reply.into_inner().messages)?.version.ok_or_else(|| Error::missing("version"))?;
         Ok(VersionInfo { tag: version.tag, arch: version.arch })
+    }
+
+    /// By the node's own clock.
+    pub async fn booted_at(&self, node: &str) -> Result<Time, Error> {
+        let reply = self.read(node, |to| async move { to.machine().system_stat(to.request(Empty {})).await }).await?;
+        let seconds = i64::try_from(only(reply.into_inner().messages)?.boot_time).ok();
+        seconds.and_then(|seconds| Time::from_timestamp(seconds, 0)).ok_or_else(|| Error::missing("boot time"))
     }
 
     /// The same id that the kubelet reports. Needs `os:admin`.

@@ -195,6 +195,7 @@ impl Control {
                 "stage": machine.stage,
                 "ready": machine.node_is_ready(),
                 "bootId": machine.boot_id,
+            "bootedAt": machine.boot_time(),
                 "boots": machine.boots,
                 "installs": machine.installs,
                 "applies": machine.applies,

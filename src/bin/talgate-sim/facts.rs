@@ -63,6 +63,7 @@ pub struct NodeFacts {
     extensions: Fact<Vec<String>>,
     platform: Fact<String>,
     secure_boot: Fact<bool>,
+    booted_at: Fact<chrono::DateTime<chrono::Utc>>,
     arch: Fact<String>,
     etcd: Fact<Etcd>,
     unpinned_images: Fact<Vec<String>>,
@@ -185,6 +186,7 @@ impl NodeFacts {
             kube_proxy: defaults.kube_proxy,
         });
         let mut machine = Machine::new(booted, bootloader, Config::parse(text, hardware.control_plane, &talos)?);
+        machine.booted_at = self.booted_at.known().copied().unwrap_or(machine.booted_at);
         self.faults().for_each(|fault| machine.inject(fault));
         Ok((hardware, machine))
     }

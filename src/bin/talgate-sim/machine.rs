@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,10 @@ use crate::proto::talosctl::{MachineStatusEvent, machine_status_event};
 use crate::proto::{common, machine::Event};
 use crate::registry::Store;
 use crate::version;
+
+/// Unless the facts have `bootedAt`.
+const UPTIME_AT_START: TimeDelta = TimeDelta::days(1);
+const WRONG_CLOCK: TimeDelta = TimeDelta::days(3650);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -51,6 +56,8 @@ pub enum Fault {
     StuckBoot,
     /// A newly installed version fails to boot, and the old one comes back.
     Rollback,
+    /// Its clock is ten years behind.
+    WrongClock,
     /// The Node is not Ready.
     NotReady,
     /// The Node is not Ready after its next boot.
@@ -111,6 +118,7 @@ pub struct Process {
 pub struct Machine {
     pub stage: Stage,
     pub boot_id: String,
+    pub booted_at: DateTime<Utc>,
     pub boots: u32,
     pub installs: u32,
     pub booted: Entry,
@@ -143,6 +151,7 @@ impl Machine {
         let mut machine = Self {
             stage: Stage::Running,
             boot_id: random_id(),
+            booted_at: Utc::now() - UPTIME_AT_START,
             boots: 0,
             installs: 0,
             disk: Disk { bootloader, default: booted.clone(), other: None },
@@ -166,6 +175,11 @@ impl Machine {
         machine
     }
 
+    /// As `SystemStat` gives it.
+    pub fn boot_time(&self) -> DateTime<Utc> {
+        if self.has(Fault::WrongClock) { self.booted_at - WRONG_CLOCK } else { self.booted_at }
+    }
+
     /// Starts the default entry with the saved config.
     pub fn boot(&mut self) {
         if self.unbooted().is_some() && self.has(Fault::Rollback) {
@@ -179,6 +193,7 @@ impl Machine {
             self.inject(Fault::EtcdDown);
         }
         (self.stage, self.boot_id, self.boots) = (Stage::Booting, random_id(), self.boots + 1);
+        self.booted_at = Utc::now();
         self.events.clear();
         self.images.remove(&Store::System);
         self.saved = Arc::new(self.saved.under(&self.booted.version));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::api::time::{TimeError, parse_duration};
 use crate::api::{Minor, Version};
+use crate::facts::split_approval;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FlagError {
@@ -29,6 +30,7 @@ pub fn secret_name(text: &str) -> Result<String, FlagError> {
 }
 
 pub fn approval(text: &str) -> Result<String, FlagError> {
-    let valid = text.parse::<Version>().is_ok() || text.parse::<Minor>().is_ok();
+    let valid = split_approval(text)
+        .is_some_and(|(version, _)| version.parse::<Version>().is_ok() || version.parse::<Minor>().is_ok());
     valid.then(|| text.to_owned()).ok_or(FlagError::Approval)
 }

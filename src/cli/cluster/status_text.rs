@@ -35,9 +35,15 @@ pub fn describe(document: &Stored, colour: bool) -> String {
         lines.push(format!("[{bar}] {} nodes at the target{}", progress.nodes, left.unwrap_or_default()));
     }
     lines.push(ready.message.clone());
-    lines.extend(
-        status.in_flight.iter().map(|step| format!("{}  {} {}  {}", step.node, step.kind, step.to, step.doing)),
-    );
+    lines.extend(status.in_flight.iter().map(|step| {
+        format!(
+            "{}  {} {}  {}",
+            step.node,
+            step.kind,
+            crate::report::words::arrival(step.goal, &step.to, None),
+            step.doing
+        )
+    }));
     // The message may have quoted the first.
     let quoted = status
         .holds

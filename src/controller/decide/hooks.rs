@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::retries::{RunFailure, a_step_lacks_a_retry, is_retried, note_resets};
 use crate::api::time::Time;
 use crate::api::{
-    FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, JournalEntry, OfUpgrade, RunPhase, document_id,
+    FailedHook, HookJob, HookRecord, HookRound, HookStage, Hooks, JournalEntry, OfUpgrade, RunPhase, StepKind,
+    document_id,
 };
 use crate::controller::decide::Decision;
 use crate::controller::model::external::JobState;
@@ -14,7 +15,7 @@ use crate::controller::model::subject::upgrade_by_id;
 use crate::controller::model::upgrades::{find_upgrade, id_of, is_suspended, next_wave};
 use crate::controller::model::view::View;
 use crate::plan::{Permit, Plan, Verdict};
-use crate::policy::{Program, hash};
+use crate::policy::{Program, Upgrade, hash};
 
 const KEPT_RECORDS: usize = 50;
 const LONGEST_CAUSE: usize = 600;
@@ -104,25 +105,30 @@ pub fn admit(
     if is_held(decision, view) {
         return Vec::new();
     }
-    let stated = |permit: &Permit| {
+    // Both upgrades' pre hooks run before two steps that share a drain.
+    let stated = |permit: &Permit| -> Option<Vec<&Upgrade>> {
         let step = &permit.grant().step;
-        Some(&program.upgrades[program.find_upgrade(&step.upgrade, step.kind)?])
+        let next = step.then.iter().map(|next| (&next.upgrade, StepKind::Kubelet));
+        let names = [(&step.upgrade, step.kind)].into_iter().chain(next);
+        names.map(|(name, kind)| Some(&program.upgrades[program.find_upgrade(name, kind)?])).collect()
     };
     // A round is opened only for a step that is then taken, so those with a pre hook to run are tried first.
     let needs_pre_hook = permits.iter().position(|permit| {
-        stated(permit)
-            .is_some_and(|it| !it.procedure.hooks.pre.is_empty() && decision.run.hooks.round(&id_of(it)).is_none())
+        let mut upgrades = stated(permit).into_iter().flatten();
+        upgrades.any(|it| !it.procedure.hooks.pre.is_empty() && decision.run.hooks.round(&id_of(it)).is_none())
     });
     if let Some(index) = needs_pre_hook {
         permits = vec![permits.swap_remove(index)];
     }
     permits.retain(|permit| {
-        let Some(upgrade) = stated(permit) else { return false };
+        let Some(upgrades) = stated(permit) else { return false };
         if !decision.run.is_open() {
             decision.begin_run(plan);
         }
-        decision.run.targets.insert(id_of(upgrade), upgrade.target.to_string());
-        open_round(decision, &id_of(upgrade), &upgrade.procedure.hooks, &permit.grant().step.node)
+        upgrades.into_iter().all(|upgrade| {
+            decision.run.targets.insert(id_of(upgrade), upgrade.target.to_string());
+            open_round(decision, &id_of(upgrade), &upgrade.procedure.hooks, &permit.grant().step.node)
+        })
     });
     permits
 }
@@ -138,7 +144,7 @@ pub fn admit_again(decision: &mut Decision, view: &View, entry: &JournalEntry) -
     !stopped && !is_held(decision, view) && open_round(decision, &upgrade, &hooks, &entry.step.node)
 }
 
-fn is_held(decision: &Decision, view: &View) -> bool {
+pub fn is_held(decision: &Decision, view: &View) -> bool {
     let hooks = &decision.run.hooks;
     let owed = hooks.rounds.iter().any(|round| round.stage == HookStage::Post);
     view.external.tuppr.is_some() || hooks.job.is_some() || hooks.failed.is_some() || owed

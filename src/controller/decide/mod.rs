@@ -2,24 +2,24 @@
 
 mod backoff;
 mod decision;
+mod failed;
 pub mod hooks;
 pub mod recheck;
 pub mod retries;
+mod second_half;
 pub mod silences;
 pub mod timers;
 pub mod transitions;
 
 pub use decision::Decision;
 
+use self::failed::{after_retry, is_superseded};
 use self::retries::is_retried;
 use super::model::notice::Notice;
 use super::model::view::View;
 use crate::api::time::Time;
-use crate::api::{
-    ClusterFacts, Fact, FailureReason, JournalEntry, Node, OfUpgrade, Progress, Run, RunPhase, StepInFlight, StepKind,
-};
+use crate::api::{ClusterFacts, Run, RunPhase, StepInFlight};
 use crate::execute::Outcome;
-use crate::facts::version_of;
 use crate::plan::{self, Permit, Plan, Verdict};
 use crate::policy::Program;
 
@@ -28,10 +28,14 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     let mut decision = Decision::new(run.clone());
     decision.needs_fresh.extend(ended.iter().map(|(step, _)| step.node.clone()));
     let resets = view.subjects.iter().flat_map(|subject| subject.resets.iter().cloned()).collect();
+    let first_halves: Vec<_> =
+        ended.iter().filter_map(|(step, outcome)| second_half::awaited(run, step, outcome)).collect();
     for (step, outcome) in ended {
         decision.notices.extend(transitions::end(&mut decision.run, step, outcome, &resets, now));
     }
     timers::update(&mut decision.run, view, now);
+    transitions::forget_reboots(&mut decision.run, &view.facts, now);
+    first_halves.iter().for_each(|first| second_half::start(&mut decision, view, first, now));
     hooks::follow_job(&mut decision, view, &resets, now);
     let Some(program) = view.usable_program() else {
         hooks::start_due(&mut decision, view, None);
@@ -48,42 +52,6 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     silences::update(&mut decision, view, Some(&plan), now);
     end_run(&mut decision, program, &plan);
     Decision { plan: Some(plan), ..decision }
-}
-
-/// `None`: the node is planned anew.
-pub fn after_retry(entry: &JournalEntry, node: &Node, program: &Program) -> Option<Progress> {
-    let target = program.target(node, entry.step.kind);
-    let is_wanted = target.is_some_and(|target| target == entry.target || target == entry.step.to);
-    match !is_wanted && may_hide_an_install(entry, node) {
-        true => entry.progress.retried_unwanted(),
-        false => entry.progress.retried(may_have_arrived(entry, node, program)),
-    }
-}
-
-/// Whether the node's next boot may start a version that the facts do not show.
-fn may_hide_an_install(entry: &JournalEntry, node: &Node) -> bool {
-    let JournalEntry { step, progress, .. } = entry;
-    step.kind == StepKind::Talos && progress.may_boot_another() && node.talos.known() != Some(&step.to)
-}
-
-/// A node that is silent may come back on the new version, and would then count as up to date unseen.
-fn may_have_arrived(entry: &JournalEntry, node: &Node, program: &Program) -> bool {
-    let arrived = version_of(node, entry.step.kind).known().map_or(!came_back(entry), |now| *now == entry.step.to);
-    arrived && program.target(node, entry.step.kind).as_ref() == Some(&entry.target)
-}
-
-/// Whether the step failed because the node booted its old version.
-fn came_back(entry: &JournalEntry) -> bool {
-    let reason = entry.progress.failure.as_ref().map(|failure| failure.reason);
-    matches!(reason, Some(FailureReason::RolledBack | FailureReason::InstallUnconfirmed))
-}
-
-/// Whether the node has a new target, and the failure has left nothing that a person must look at.
-pub fn is_superseded(entry: &JournalEntry, node: &Node, program: &Program) -> bool {
-    let target = program.target(node, entry.step.kind);
-    let booted = entry.progress.failure.as_ref().is_some_and(|failure| !failure.unbooted);
-    let harmless = booted && !came_back(entry) && !may_hide_an_install(entry, node);
-    harmless && node.ready == Fact::Known(true) && target.is_some_and(|target| target != entry.target)
 }
 
 /// What observe mode does in place of a decision. It asks for the dry run, so no permit is ever made.
@@ -126,12 +94,7 @@ fn start(decision: &mut Decision, program: &Program, plan: &Plan, permits: Vec<P
         if !decision.run.is_open() {
             decision.begin_run(plan);
         }
-        let upgrade = &program.upgrades[upgrade];
-        decision.run.targets.insert(step.upgrade_id(), upgrade.target.to_string());
-        transitions::start(&mut decision.run, permit.grant(), &upgrade.procedure, (&plan.id, &program.policy_hash));
-        decision.needs_fresh.insert(step.node.clone());
-        decision.notices.push(Notice::StepStarted(step.clone()));
-        decision.permits.push(permit);
+        decision.start_step(permit, &program.upgrades[upgrade], (&plan.id, &program.policy_hash));
     }
 }
 

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::{backoff, timers};
 use crate::api::time::Time;
 use crate::api::{
-    FailedJournalEntry, FailedStep, Failure, JournalEntry, OfUpgrade, PassRecord, Procedure, Progress, Run, RunFacts,
-    RunPhase, Span, StepInFlight, StepRecord, StepResult,
+    ClusterFacts, FailedJournalEntry, FailedStep, Failure, JournalEntry, OfUpgrade, PassRecord, Procedure, Progress,
+    Run, RunFacts, RunPhase, Span, StepInFlight, StepRecord, StepResult,
 };
 use crate::controller::model::notice::{Notice, clip, sentences};
 use crate::execute::Outcome;
+use crate::facts::corrected_boot;
 use crate::plan::{Grant, Permit};
 use crate::policy::hash;
 
@@ -33,6 +34,7 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
         etcd_leader: run.etcd_leader.clone().filter(|_| run.is_open()),
         in_flight: run.in_flight.iter().map(|entry| entry.step.clone()).collect(),
         failed: failed.collect(),
+        reboots: run.reboots.clone(),
         soaks,
         cooldowns,
         backoffs: run.backoffs.iter().filter(|backoff| backoff.until > now).cloned().collect(),
@@ -45,14 +47,25 @@ pub fn explain(failed: &FailedJournalEntry) -> String {
     format!("The {kind} step of {node} to {to} has failed{}", cause.unwrap_or(". Run `talgate retry`.".into()))
 }
 
+/// A reboot is remembered for as long as the node's own clock does not show it.
+pub fn forget_reboots(run: &mut Run, facts: &ClusterFacts, now: Time) {
+    if run.reboots.is_empty() {
+        return;
+    }
+    let nodes = facts.nodes.iter().filter(|node| !node.booted_at.is_absent());
+    let remembered = nodes.filter_map(|node| Some((node, *run.reboots.get(&node.name)?)));
+    let needed = remembered.filter(|(node, at)| corrected_boot(node, Some(*at), now).is_some());
+    run.reboots = needed.map(|(node, at)| (node.name.clone(), at)).collect();
+}
+
 pub fn has_room(run: &Run) -> bool {
     run.in_flight.len() + run.rests.iter().filter(|timer| timer.node.is_some()).count() < MOST_ENTRIES
 }
 
-/// Soaks and cooldowns outlast their run.
+/// Soaks, cooldowns and reboots outlast their run.
 pub fn begin(run: &mut Run, plan: &str, now: Time) {
-    let rests = std::mem::take(&mut run.rests);
-    *run = Run { number: run.number + 1, started_at: now, plan: plan.to_owned(), rests, ..Run::default() };
+    let (rests, reboots) = (std::mem::take(&mut run.rests), std::mem::take(&mut run.reboots));
+    *run = Run { number: run.number + 1, started_at: now, plan: plan.to_owned(), rests, reboots, ..Run::default() };
 }
 
 pub fn close(run: &mut Run, phase: RunPhase, now: Time) {
@@ -130,6 +143,7 @@ pub fn end(
     let failure = match outcome {
         Outcome::Done => {
             timers::begin(&mut run.rests, &entry, now);
+            run.reboots.extend(step.kind.reboots().then(|| (step.node.clone(), step.started_at)));
             run.done += 1;
             run.passes
                 .iter_mut()
@@ -185,10 +199,10 @@ pub fn adopt_settings(run: &mut Run, step: &StepInFlight, present: &Procedure) {
 }
 
 fn keep(run: &mut Run, step: &StepInFlight, result: StepResult, message: &str, now: Time) {
-    let StepInFlight { node, kind, from, to, started_at, .. } = step.clone();
+    let StepInFlight { node, kind, goal, from, to, started_at, .. } = step.clone();
     let message = clip(message, LONGEST_RECORDED_MESSAGE);
     run.steps_dropped += run.steps.drain(..run.steps.len().saturating_sub(KEPT_STEPS - 1)).count() as u32;
-    run.steps.push(StepRecord { node, kind, from, to, started_at, ended_at: now, result, message });
+    run.steps.push(StepRecord { node, kind, goal, from, to, started_at, ended_at: now, result, message });
 }
 
 /// What is needed to carry on a step that the journal holds. None if someone has cut the journal's other parts away.

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use super::subject::Subject;
-use crate::api::{Failure, Run, RunPhase, StepInFlight};
-use crate::report::words::count;
+use crate::api::{Failure, Goal, Run, RunPhase, StepInFlight};
+use crate::report::words::{arrival, count};
 
 #[derive(Clone, Debug)]
 pub enum Notice {
@@ -106,7 +106,10 @@ impl Notice {
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |step: &StepInFlight| format!("{}: {} {} to {}", step.node, step.kind, step.from, step.to);
+        let name = |step: &StepInFlight| match step.goal {
+            Goal::Version => format!("{}: {} {} to {}", step.node, step.kind, step.from, step.to),
+            goal => format!("{}: {} {}", step.node, step.kind, arrival(goal, &step.to, step.schematic.as_deref())),
+        };
         match self {
             Self::RunStarted { run, plan, steps, .. } => {
                 write!(f, "{run} has started: plan {plan}, {}.", count(*steps, "step"))

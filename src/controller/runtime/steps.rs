@@ -100,6 +100,7 @@ fn log(run: &Run, permit: &Permit, resumed: bool) {
         upgrade = step.upgrade,
         node = step.node,
         kind = %step.kind,
+        goal = step.goal.name(),
         from = %step.from,
         to = %step.to,
         image = grant.image,

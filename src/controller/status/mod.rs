@@ -60,7 +60,14 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
     };
     let in_flight = run.in_flight.iter().filter(|entry| subject.owns(&entry.step)).take(LISTED).map(|entry| {
         let (step, doing) = (&entry.step, entry.progress.doing());
-        ActiveStep { node: step.node.clone(), kind: step.kind, to: step.to.clone(), doing, started_at: step.started_at }
+        ActiveStep {
+            node: step.node.clone(),
+            kind: step.kind,
+            goal: step.goal,
+            to: step.to.clone(),
+            doing,
+            started_at: step.started_at,
+        }
     });
     let conditions = reason.conditions();
     let of_others = before.conditions.iter().filter(|it| conditions.iter().all(|(kind, _)| it.kind != *kind));
@@ -76,6 +83,7 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
             // Without a plan, nothing shows that they have passed.
             None => before.warnings.clone(),
         },
+        approval: planned.as_ref().and_then(|planned| planned.summary()?.approval.clone()),
         run: (run.is_open() && run.targets.contains_key(&subject.id())).then(|| run.name()),
     };
     let cause =

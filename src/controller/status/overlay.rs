@@ -9,6 +9,7 @@ use crate::controller::model::external::{JobState, NO_ALERTMANAGER, Tuppr};
 use crate::controller::model::upgrades::next_wave;
 use crate::controller::model::view::View;
 use crate::plan::{Effect, Verdict};
+use crate::report::words::arrival;
 
 const OBSERVING: &str = "talgate only observes, and changes nothing.";
 
@@ -39,7 +40,14 @@ fn observed(mut state: UpgradeState, planned: &Planned<'_>) -> UpgradeState {
             format!("UpgradeRun {} has steps that nothing carries on.", run.name()),
         );
     } else if would_start(&state, planned) {
-        let first = own.map(|step| format!("{} {} would start on {} now.", step.kind, step.to, step.node));
+        let first = own.map(|step| {
+            format!(
+                "{} {} would start on {} now.",
+                step.kind,
+                arrival(step.goal, &step.to, step.schematic.as_deref()),
+                step.node
+            )
+        });
         state =
             UpgradeState::new(Reason::Observing, first.unwrap_or_else(|| "Another upgrade would go first.".to_owned()));
     }

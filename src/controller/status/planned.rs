@@ -24,7 +24,12 @@ impl Planned<'_> {
 
     pub fn progress(&self) -> Option<UpgradeProgress> {
         let summary = self.summary()?;
-        let in_flight = self.plan.in_flight.iter().filter(|step| self.subject.owns(*step)).count();
+        let in_flight = self
+            .plan
+            .in_flight
+            .iter()
+            .filter(|step| self.subject.owns(*step) || step.then.as_ref().is_some_and(|next| self.subject.owns(next)))
+            .count();
         let steps = in_flight + self.plan.steps().filter(|step| self.subject.owns(*step)).count();
         Some(UpgradeProgress {
             selected: summary.selected as u32,

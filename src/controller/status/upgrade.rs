@@ -8,7 +8,7 @@ use crate::api::{Hold, OfUpgrade, Reason};
 use crate::controller::decide::transitions::explain;
 use crate::controller::model::notice::UPDATE_GIT;
 use crate::plan::{Effect, Verdict};
-use crate::report::words::{count, overridden};
+use crate::report::words::{arrival, count, overridden};
 
 pub fn state(planned: &Planned<'_>) -> UpgradeState {
     let Planned { subject, run, plan, upgrade, .. } = planned;
@@ -42,7 +42,12 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
     if let Some(step) = own.first() {
         let others = if own.len() > 1 { format!(" and {}", count(own.len() - 1, "other node")) } else { String::new() };
         let then = if upgrade.suspension.is_some() { " It is suspended, so nothing else starts." } else { "" };
-        let message = format!("{} {} on {}{others}.{then}", step.kind, step.to, step.node);
+        let message = format!(
+            "{} {} on {}{others}.{then}",
+            step.kind,
+            arrival(step.goal, &step.to, step.schematic.as_deref()),
+            step.node
+        );
         return UpgradeState { holds: stopped(Effect::Unknown), ..UpgradeState::new(Reason::Running, message) };
     }
     if let Some(how) = upgrade.suspension {

@@ -81,6 +81,11 @@ impl Talos for LiveTalos {
         self.client.machine_config_and_pending(node).await
     }
 
+    async fn schematic(&self, node: &str) -> Result<String, Error> {
+        let extensions = self.client.extensions(node).await?;
+        Ok(extensions.into_iter().find(|it| it.name == "schematic").map(|it| it.version).unwrap_or_default())
+    }
+
     async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error> {
         let tag = self.client.default_boot_entry(node).await?;
         tag.map(|tag| without_build(&tag).parse::<Version>().map_err(|error| Error::Malformed(error.to_string())))

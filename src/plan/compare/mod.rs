@@ -107,7 +107,7 @@ impl Comparison {
 
 fn only_in(plan: &Plan, other: &Plan) -> Vec<PlannedStep> {
     fn key(step: &PlannedStep) -> impl std::hash::Hash + Eq {
-        (step.kind, &step.node, &step.to, &step.image)
+        (step.kind, step.goal, &step.node, &step.to, &step.image)
     }
     let others: HashSet<_> = other.steps().map(key).collect();
     plan.steps().filter(|step| !others.contains(&key(step))).cloned().collect()

@@ -1,25 +1,25 @@
 //! What the schedule of a pass keeps, and what it can ask about one step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::held::Held;
 use super::lines::{Lines, StepAttributes};
-use crate::api::OpenPass;
 use crate::api::time::Time;
+use crate::api::{OpenPass, StepKind};
 use crate::plan::budgets::BudgetTracker;
 use crate::plan::context::{Context, EvalContext};
 use crate::plan::judge::{Judgement, judge};
 use crate::plan::note::Note;
 use crate::plan::ordering::{NodeFailure, Queued};
-use crate::plan::passes::PendingStep;
+use crate::plan::passes::{PendingStep, versions};
 use crate::plan::proof::StageMembers;
 use crate::plan::record::PlanParts;
 use crate::plan::soak::Soaking;
 use crate::plan::stage::stage_id;
 use crate::plan::state::State;
 use crate::plan::timetable::{Opening, Timetable};
-use crate::plan::{Moment, Placement, precheck, tracer};
+use crate::plan::{Moment, Placement, PlannedStep, precheck, tracer};
 use crate::policy::ClauseId;
 
 pub struct Schedule<'a> {
@@ -44,6 +44,8 @@ pub struct Schedule<'a> {
     pub reads_other_nodes: bool,
     /// What the next wave will have waited for.
     pub awaited: BTreeSet<ClauseId>,
+    /// The steps that follow others under the same cordon, by when they start, until their wave is written.
+    pub following: BTreeMap<Time, Vec<PlannedStep>>,
 }
 
 pub fn eval<'a>(cx: &'a Context<'a>, state: &'a State, step: &'a PendingStep) -> EvalContext<'a> {
@@ -54,7 +56,9 @@ impl Schedule<'_> {
     /// Evaluates ahead the rules whose answer stands until a waiting node changes.
     pub fn precheck(&mut self) {
         let evals = self.waiting.iter().map(|&index| eval(self.cx, self.state, &self.steps_in_order[index].step));
-        let passed = precheck::passed(self.cx.program, &evals.collect::<Vec<_>>(), self.pass.kind);
+        let has_talos = !self.state.drained_once.is_empty();
+        let kinds: Vec<_> = [self.pass.kind].into_iter().chain(has_talos.then_some(StepKind::Talos)).collect();
+        let passed = precheck::passed(self.cx.program, &evals.collect::<Vec<_>>(), &kinds);
         for (&index, passed) in self.waiting.iter().zip(passed) {
             self.steps_in_order[index].step.passed = passed;
         }
@@ -64,10 +68,11 @@ impl Schedule<'_> {
         (self.lines, self.held) = Default::default();
         for index in self.waiting.clone() {
             let gates = self.gates(index);
-            let PendingStep { node, upgrade, .. } = self.steps_in_order[index].step;
+            let step = &self.steps_in_order[index].step;
+            let (node, upgrades) = (step.node, [step.upgrade, step.last().upgrade]);
             let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
             let attributes = StepAttributes {
-                upgrade,
+                upgrades,
                 control_plane: self.state.cluster.node(node).is_control_plane(),
                 cooling: cooldowns.any(|(_, &end)| end > self.state.clock),
                 memberships: self.budgets.memberships(node),
@@ -83,14 +88,22 @@ impl Schedule<'_> {
 
     /// A step whose gates are not known is judged at once, which makes it unknown or denied.
     pub fn opening(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Opening {
-        let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
-        gates.as_ref().map_or(Opening::Now, |&gates| self.timetable.opening(gates, &eval, self.state.next_end()))
+        let step = &self.steps_in_order[index].step;
+        let eval = eval(self.cx, self.state, step);
+        gates.as_ref().map_or(Opening::Now, |&gates| self.timetable.opening(gates, step, &eval, self.state.next_end()))
     }
 
-    pub fn judge(&self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {
+    pub fn judge(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {
         let step = &self.steps_in_order[index].step;
         let mut judgement = judge(step, &eval(self.cx, self.state, step), &self.state.cleared);
         judgement.notes.extend(gates.as_ref().err().map(|note| (**note).clone()));
+        if let Some((next, (from, to))) = step.then.as_deref().zip(versions(step)) {
+            // It is judged on the node as the first step leaves it.
+            self.state.cluster.set_version(step.node, step.step.kind, to);
+            let eval = eval(self.cx, self.state, next);
+            judgement.add_next(judge(next, &eval, &self.state.cleared), &eval);
+            self.state.cluster.set_version(step.node, step.step.kind, from);
+        }
         judgement
     }
 

@@ -36,7 +36,8 @@ pub struct Line {
 
 /// What decides whether a step has a slot.
 pub struct StepAttributes {
-    pub upgrade: usize,
+    /// Of the step, and of the last under the same cordon.
+    pub upgrades: [usize; 2],
     pub control_plane: bool,
     /// The end of its own cooldown will set the node apart from those that it is like.
     pub cooling: bool,
@@ -46,7 +47,7 @@ pub struct StepAttributes {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Attribute {
-    Upgrade(usize),
+    Upgrade([usize; 2]),
     ControlPlane(bool),
     Alone(usize),
     Budget(usize),
@@ -57,8 +58,8 @@ enum Attribute {
 impl Lines {
     /// Steps are added in their order.
     pub fn add(&mut self, step: usize, attributes: StepAttributes, gates: Result<usize, Box<Note>>) {
-        let StepAttributes { upgrade, control_plane, cooling, memberships } = attributes;
-        let path = [Attribute::Upgrade(upgrade), Attribute::ControlPlane(control_plane)].into_iter();
+        let StepAttributes { upgrades, control_plane, cooling, memberships } = attributes;
+        let path = [Attribute::Upgrade(upgrades), Attribute::ControlPlane(control_plane)].into_iter();
         let path =
             path.chain((cooling || gates.is_err()).then_some(Attribute::Alone(step)))
                 .chain(memberships.into_iter().flat_map(|membership| {

@@ -13,7 +13,7 @@ mod stop;
 
 pub use stop::Blocked;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::base::{Schedule, eval};
 use self::held::{Cause, Held};
@@ -26,7 +26,7 @@ use super::proof::StageMembers;
 use super::record::PlanParts;
 use super::state::State;
 use super::timetable::{Gate, Opening, Timetable};
-use super::{Effect, Moment};
+use super::{Effect, Moment, PlannedStep};
 use crate::api::OpenPass;
 use crate::api::time::Time;
 
@@ -44,7 +44,7 @@ pub fn run(
     if state
         .running
         .values()
-        .any(|running_step| running_step.kind != pass.kind || Some(running_step.stage) != first_stage)
+        .any(|running_step| running_step.pass_kind() != pass.kind || Some(running_step.stage) != first_stage)
     {
         state.finish_all(cx);
     }
@@ -66,6 +66,7 @@ pub fn run(
         held: Held::default(),
         reads_other_nodes: cx.program.schedules_by_other_nodes(),
         awaited: BTreeSet::new(),
+        following: BTreeMap::new(),
     };
     schedule.check(failures)?;
     while schedule.enter_next_stage() {
@@ -76,6 +77,7 @@ pub fn run(
                 None => schedule.suppose_cleared()?,
             }
         }
+        schedule.close_waves(Vec::new());
     }
     Ok(())
 }
@@ -118,7 +120,7 @@ impl Schedule<'_> {
         if started.is_empty() && lacks_slot && self.is_present() {
             self.report_missing_slots(self.waiting.clone());
         }
-        self.close_wave(started);
+        self.close_waves(started);
         let next = [opens, self.lines.next_wake(), self.state.next_end()].into_iter().flatten().min();
         // A cooldown is waited out, so that it is not reported among what only new facts can clear.
         let is_full =
@@ -129,13 +131,13 @@ impl Schedule<'_> {
     }
 
     /// Asks the rules about the first step of a line, which then starts or steps aside.
-    fn consider(&mut self, index: usize, started: &mut Vec<start::Started>) -> Result<(), Blocked> {
-        let judgement = self.judge(index, &self.lines.of(index).gates);
+    fn consider(&mut self, index: usize, started: &mut Vec<PlannedStep>) -> Result<(), Blocked> {
+        let judgement = self.judge(index, &self.lines.of(index).gates.clone());
         self.lines.leave(index);
         let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
         let (line, rules) = (self.lines.id(index), &self.cx.program.parts.rules);
         let by_rule = judgement.volatile_rule.map(|rule| (line, Cause::Rule(rule, eval.inputs(&rules[rule]))));
-        let holds = by_rule.or(judgement.lacks_room.then_some((line, Cause::Room(index))));
+        let holds = by_rule.or(judgement.depends_on_others.then_some((line, Cause::Room(index))));
         let holds = holds.filter(|_| !judgement.has(Effect::Skip));
         self.held.asked(index, holds, &mut self.lines);
         if judgement.has(Effect::Skip) {
@@ -189,11 +191,12 @@ impl Schedule<'_> {
         let shape = |pass: &OpenPass| OpenPass { inputs: String::new(), ..pass.clone() };
         let begun = self.cx.facts.run.pass.as_ref().is_some_and(|open| shape(open) == shape(self.pass));
         self.soaks = self.state.soaks.clone().into_iter().collect();
-        self.soaks
-            .retain(|(soaking, until)| *until > self.state.clock && !(begun && soaking.is_from(stage, self.pass)));
+        self.soaks.retain(|(soaking, until)| {
+            *until > self.state.clock && !(begun && soaking.is_from(stage, self.pass, self.cx.program.parts.drain_once))
+        });
         let proofs = self.members.before(stage, self.cx, self.state, self.pass);
         for Queued { step, .. } in &mut self.steps_in_order[self.stage.clone()] {
-            step.unproven_stages = proofs.iter().filter_map(|proof| proof.ask(&step.step)).collect();
+            step.unproven_stages = proofs.iter().filter_map(|proof| proof.ask(&step.last().step)).collect();
         }
         self.precheck();
         self.form_lines();
@@ -216,7 +219,7 @@ impl Schedule<'_> {
             }
             let steps: BTreeSet<_> =
                 self.lines.steps_in_line(step).chain(self.held.out_of(self.lines.id(step))).collect();
-            for note in gate.notes(program, Effect::Wait, program.estimate(self.pass.kind)) {
+            for note in gate.notes(program, Effect::Wait, self.steps_in_order[step].step.duration()) {
                 let mut note = note.until(self.state.timed.then_some(until));
                 note.said_at = matches!(gate, Gate::Rule { .. }).then_some(closed_at);
                 for &index in &steps {

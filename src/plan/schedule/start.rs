@@ -5,23 +5,18 @@ use std::sync::Arc;
 use super::Schedule;
 use super::base::eval;
 use crate::api::time::Time;
-use crate::api::{StepInFlight, StepKind};
+use crate::api::{NextStep, StepInFlight, StepKind};
 use crate::plan::judge::Judgement;
 use crate::plan::note::{Note, NoteText};
-use crate::plan::passes::versions;
+use crate::plan::passes::{PendingStep, versions};
 use crate::plan::stage::stage_id;
 use crate::plan::state::RunningStep;
 use crate::plan::{Effect, Grant, Moment, Permit, PlannedStep, Wave, room};
 
-pub struct Started {
-    step: PlannedStep,
-    end: Time,
-}
-
 impl Schedule<'_> {
-    pub(super) fn start(&mut self, index: usize, judgement: &Judgement) -> Option<Started> {
+    pub(super) fn start(&mut self, index: usize, judgement: &Judgement) -> Option<PlannedStep> {
         self.waiting.remove(&index);
-        let planned = self.planned(index)?;
+        let planned = self.planned(&self.steps_in_order[index].step)?;
         let mut notes = judgement.notes.clone();
         if let Ok(&gates) = self.lines.of(index).gates.as_ref() {
             notes.extend(self.timetable.waived(gates, &eval(self.cx, self.state, &self.steps_in_order[index].step)));
@@ -44,49 +39,71 @@ impl Schedule<'_> {
         let queued = &self.steps_in_order[index];
         let (node, end) = (queued.step.node, self.state.clock + queued.step.step.duration);
         let upgrade = Some(queued.step.upgrade);
+        let next = queued.step.then.as_ref().and_then(|next| self.planned(next));
+        let slot_end = self.state.clock + queued.step.duration();
         let running_step = RunningStep {
             node,
             kind: planned.kind,
             goal: planned.goal,
             to: planned.to.clone(),
+            schematic: planned.schematic.clone(),
+            started_at: self.state.clock,
+            then: next.as_ref().map(|next| (next.to.clone(), Some(queued.step.last().upgrade))),
             upgrade,
             stage: queued.stage,
             real: false,
         };
         self.budgets.count_in_flight(self.state, &running_step, true);
-        self.state.start(running_step, end);
+        self.state.start(running_step, slot_end);
+        if let Some(next) = next {
+            self.following.entry(end).or_default().push(PlannedStep { drains: false, ..next });
+        }
         self.budgets.refresh(self.state, node);
-        Some(Started { step: planned, end })
+        Some(planned)
     }
 
     pub(super) fn skip(&mut self, index: usize, judgement: &Judgement) {
         self.waiting.remove(&index);
         self.report(index, judgement.with(Effect::Skip));
         self.trace(index, Moment::Skipped, judgement.with(Effect::Skip));
-        self.state.skip(self.steps_in_order[index].step.node, self.pass.kind);
+        let step = &self.steps_in_order[index].step;
+        let is_own = step.skip_notes.iter().any(|note| note.effect == Effect::Skip);
+        self.state.skip(step.node, if is_own { step.step.kind } else { self.pass.kind });
     }
 
-    pub(super) fn close_wave(&mut self, started: Vec<Started>) {
-        let Some(end) = started.iter().map(|started| started.end).max() else { return };
+    /// Writes the waves that have started by now. Each has steps of one kind.
+    pub(super) fn close_waves(&mut self, started: Vec<PlannedStep>) {
+        while let Some(due) = self.following.first_entry().filter(|first| *first.key() <= self.state.clock) {
+            let (start, steps) = due.remove_entry();
+            self.write_wave(start, steps, Vec::new());
+        }
+        let (own, first_halves): (Vec<_>, Vec<_>) = started.into_iter().partition(|step| step.kind == self.pass.kind);
+        for steps in [first_halves, own].into_iter().filter(|steps| !steps.is_empty()) {
+            let after = std::mem::take(&mut self.awaited).into_iter().map(|clause| self.cx.program[clause].id.clone());
+            self.write_wave(self.state.clock, steps, after.collect());
+        }
+    }
+
+    fn write_wave(&mut self, start: Time, steps: Vec<PlannedStep>, after: Vec<String>) {
         let program = self.cx.program;
         self.record.waves.push(Wave {
-            start: self.state.timed.then_some(self.state.clock),
-            end: self.state.timed.then_some(end),
+            start: self.state.timed.then_some(start),
+            end: self.state.timed.then_some(start + program.estimate(steps[0].kind)),
             pass: 0,
             stage: stage_id(program, self.steps_in_order[self.stage.start].stage),
-            after: std::mem::take(&mut self.awaited).into_iter().map(|clause| program[clause].id.clone()).collect(),
-            steps: started.into_iter().map(|started| started.step).collect(),
+            after,
+            steps,
         });
     }
 
-    fn planned(&self, index: usize) -> Option<PlannedStep> {
-        let step = &self.steps_in_order[index].step;
+    fn planned(&self, step: &PendingStep) -> Option<PlannedStep> {
         let (kind, (from, to)) = (step.step.kind, versions(step)?);
         Some(PlannedStep {
             kind,
             goal: step.step.goal,
             node: self.state.cluster.node(step.node).name.clone(),
-            image: step.step.image.known().filter(|_| step.step.reboots()).cloned(),
+            image: step.step.image.known().filter(|_| step.step.installs()).cloned(),
+            schematic: step.step.schematic.clone(),
             upgrade: step.step.upgrade.clone(),
             reboots: step.step.reboots(),
             drains: room::drains(self.cx, step),
@@ -132,6 +149,11 @@ impl Schedule<'_> {
             goal: planned.goal,
             from: planned.from.clone(),
             to: planned.to.clone(),
+            schematic: planned.schematic.clone(),
+            then: step.then.as_ref().and_then(|next| {
+                Some(NextStep { to: next.step.to.known()?.clone(), upgrade: next.step.upgrade.to_string() })
+            }),
+            already_drained: false,
             followers_only: step.followers_only,
             api_server: node.api_server.known().filter(|_| stays).cloned(),
             upgrade: planned.upgrade.to_string(),
@@ -142,8 +164,12 @@ impl Schedule<'_> {
             step: in_flight,
             target: step.step.target.known()?.clone(),
             image: planned.image.clone(),
-            passes_kernel_args: planned.reboots && node.uses_kernel_args.known() == Some(&true),
-            records_image: planned.reboots && crate::facts::image::is_chosen(node),
+            passes_kernel_args: step.step.installs() && node.uses_kernel_args.known() == Some(&true),
+            // Before its last step, the machine config may be all that names the schematic to come.
+            records_image: match self.cx.claims.get(step.node, planned.kind)?.desired.known_schematic() {
+                Some(_) => planned.schematic.is_some(),
+                None => step.step.installs() && crate::facts::image::is_chosen(node),
+            },
             drains: planned.drains,
             moves_followers: planned.moves_followers,
             approved: step.step.approved,
@@ -162,7 +188,7 @@ impl Schedule<'_> {
         let program = self.cx.program;
         let pulled = self.steps_in_order.iter().map(|queued| &queued.step).filter(|step| {
             let upgrade = &program.upgrades[step.upgrade];
-            step.step.reboots() && upgrade.procedure.pre_pull && upgrade.suspension.is_none()
+            step.step.installs() && upgrade.procedure.pre_pull && upgrade.suspension.is_none()
         });
         pulled
             .filter_map(|step| {

@@ -7,7 +7,7 @@ use crate::api::Fact;
 use crate::facts::NodeId;
 use crate::plan::findings::Findings;
 use crate::plan::judge::Judgement;
-use crate::plan::note::{Note, NoteText};
+use crate::plan::note::Note;
 use crate::plan::ordering::NodeFailure;
 use crate::plan::timetable::Opening;
 use crate::plan::{Effect, Moment};
@@ -126,9 +126,7 @@ impl Schedule<'_> {
         let program = self.cx.program;
         let gates = self.gates(index);
         let mut judgement = self.judge(index, &gates);
-        let on_the_clock =
-            |note: &Note| matches!(note.text, NoteText::FailedRule(rule) if program.parts.rules[rule].reads.now);
-        judgement.notes.retain(|note| note.effect != Effect::Wait || !on_the_clock(note));
+        judgement.notes.retain(|note| !note.waits_for_the_clock(program));
         let (effect, closed) = match self.opening(index, &gates) {
             Opening::NoWindow(closed) => (Effect::Deny, closed),
             Opening::NoTime(closed) => (Effect::Wait, closed),
@@ -138,7 +136,7 @@ impl Schedule<'_> {
             }
             Opening::Now | Opening::At(..) | Opening::Later => return judgement,
         };
-        let length = program.estimate(self.pass.kind);
+        let length = self.steps_in_order[index].step.duration();
         judgement.notes.extend(closed.iter().flat_map(|gate| gate.notes(program, effect, length)));
         judgement
     }

@@ -24,6 +24,10 @@ pub enum Gate {
         stage: usize,
         until: Time,
     },
+    RebootAfter {
+        clause: ClauseId,
+        until: Time,
+    },
     Backoff {
         withdrawals: u32,
         rule: String,
@@ -45,7 +49,7 @@ impl Gate {
             }
             Self::Maintenance { upgrade } => Some(Restriction::Maintenance(&program.upgrades[*upgrade].maintenance)),
             Self::Freeze(index) => Some(Restriction::Freeze(&program.parts.freezes[*index])),
-            Self::Soak { .. } | Self::Backoff { .. } | Self::Rule { .. } => None,
+            Self::Soak { .. } | Self::RebootAfter { .. } | Self::Backoff { .. } | Self::Rule { .. } => None,
         }
     }
 
@@ -60,6 +64,7 @@ impl Gate {
                 self.restriction(program).iter().flat_map(Restriction::clauses).collect()
             }
             Self::Soak { stage, .. } => vec![parts.stages[stage].clause],
+            Self::RebootAfter { clause, .. } => vec![clause],
             Self::Backoff { .. } => vec![program.planner.back_off],
             Self::Rule { index, .. } => vec![parts.rules[index].clause],
         }
@@ -93,6 +98,10 @@ impl Gate {
             Self::Soak { .. } => {
                 vec![NoteText::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
             }
+            Self::RebootAfter { until, .. } => vec![NoteText::Plain(format!(
+                "The reboots begin at {}. To go sooner, set an earlier `talos.rebootAfter`.",
+                format_time(until)
+            ))],
             Self::Backoff { withdrawals, ref rule, .. } => vec![NoteText::Plain(format!(
                 "The step was withdrawn {withdrawals} times in a row, last by {rule}, so it waits before the next try. \
                  If the drain itself turns that rule false, change the rule."
@@ -109,6 +118,8 @@ pub struct Gates {
     pub gates: Vec<Gate>,
     pub target: Fact<Version>,
     pub length: TimeDelta,
+    /// Those of the step that follows under the same cordon. Both must be open for the length of both.
+    pub then: Option<Box<Gates>>,
 }
 
 #[derive(Clone)]

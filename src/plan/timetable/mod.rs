@@ -7,16 +7,17 @@ pub use gate::Opening;
 
 use std::collections::HashMap;
 
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 
 use self::gate::Gates;
-use self::search::{Effort, Search};
+use self::search::{Effort, Search, both_open};
 use super::context::{Context, EvalContext};
 use super::note::Note;
 use super::passes::PendingStep;
 use super::soak::Soaking;
-use crate::api::Otherwise;
 use crate::api::time::Time;
+use crate::api::{Goal, Otherwise};
 use crate::policy::{ClauseId, Program};
 
 pub(super) use self::gate::Gate;
@@ -49,6 +50,28 @@ impl Timetable {
         soaks: &[(Soaking, Time)],
         cleared: &[ClauseId],
     ) -> Result<usize, Box<Note>> {
+        let length = eval.cx.time_needed(step.node, step.duration());
+        let gates_of = |step: &PendingStep| {
+            Self::gates_of(step, &EvalContext { step: Some(&step.step), ..*eval }, soaks, cleared, length)
+        };
+        let then = step.then.as_deref().map(gates_of).transpose()?.map(Box::new);
+        let gates = Gates { then, ..gates_of(step)? };
+        Ok(*self.ids.entry(gates).or_insert_with_key(|gates| {
+            let rules = &eval.cx.program.parts.rules;
+            let mut all = gates.gates.iter().chain(gates.then.iter().flat_map(|then| &then.gates));
+            let volatile = all.any(|gate| matches!(gate, Gate::Rule { index, .. } if rules[*index].reads.other_nodes));
+            self.entries.push(CachedOpening { gates: gates.clone(), volatile, searched: None });
+            self.entries.len() - 1
+        }))
+    }
+
+    fn gates_of(
+        step: &PendingStep,
+        eval: &EvalContext<'_>,
+        soaks: &[(Soaking, Time)],
+        cleared: &[ClauseId],
+        length: TimeDelta,
+    ) -> Result<Gates, Box<Note>> {
         let Context { program, shortlists, .. } = eval.cx;
         let parts = &program.parts;
         let soaks = soaks.iter().filter(|(soaking, _)| soaking.holds(&step.step));
@@ -61,6 +84,8 @@ impl Timetable {
             rule: it.rule.clone(),
             until: it.until,
         }));
+        let reboot_after = program.upgrades[step.upgrade].reboot_after.filter(|_| step.step.goal == Goal::Reboot);
+        gates.extend(reboot_after.map(|(until, clause)| Gate::RebootAfter { clause, until }));
         for (list, windows) in parts.windows.iter().enumerate() {
             let mut matching = Vec::new();
             for index in eval.candidates(&shortlists.windows[list]) {
@@ -75,23 +100,22 @@ impl Timetable {
             let clause = parts.freezes[index].clause;
             gates.extend((eval.matches(clause)? && !cleared.contains(&clause)).then_some(Gate::Freeze(index)));
         }
-        let mut volatile = false;
         for (index, rule) in parts.rules.iter().enumerate() {
             if rule.otherwise == Otherwise::Wait && rule.reads.now && !cleared.contains(&rule.clause) {
                 gates.push(Gate::Rule { index, inputs: eval.inputs(rule) });
-                volatile |= rule.reads.other_nodes;
             }
         }
-        let gates =
-            Gates { gates, target: step.step.target.clone(), length: eval.cx.time_needed(step.node, &step.step) };
-        Ok(*self.ids.entry(gates).or_insert_with_key(|gates| {
-            self.entries.push(CachedOpening { gates: gates.clone(), volatile, searched: None });
-            self.entries.len() - 1
-        }))
+        Ok(Gates { gates, target: step.step.target.clone(), length, then: None })
     }
 
     /// `next_change` is when a step in flight ends.
-    pub fn opening(&mut self, id: usize, eval: &EvalContext<'_>, next_change: Option<Time>) -> Opening {
+    pub fn opening(
+        &mut self,
+        id: usize,
+        step: &PendingStep,
+        eval: &EvalContext<'_>,
+        next_change: Option<Time>,
+    ) -> Opening {
         let CachedOpening { gates, volatile, searched } = &mut self.entries[id];
         let revision = if *volatile { eval.cluster.revision() } else { 0 };
         let known = searched.as_ref().filter(|(.., searched_in)| *searched_in == revision);
@@ -101,10 +125,16 @@ impl Timetable {
             _ => {}
         }
         let search = Search { gates, eval };
+        let last = &EvalContext { step: Some(&step.last().step), ..*eval };
+        let then = gates.then.as_deref().map(|gates| Search { gates, eval: last });
+        let give_up_at = next_change.filter(|_| *volatile);
         let opening = match known {
-            _ if search.closed_now().next().is_none() => Opening::Now,
+            _ if then.iter().chain([&search]).all(|it| it.closed_now().next().is_none()) => Opening::Now,
             Some((opening @ Opening::At(time, _), ..)) if *time > eval.now => opening.clone(),
-            _ => search.run(next_change.filter(|_| *volatile), &mut self.effort),
+            _ => match then {
+                Some(then) => both_open([search, then], give_up_at, &mut self.effort),
+                None => search.run(give_up_at, &mut self.effort),
+            },
         };
         searched.insert((opening, eval.now, revision)).0.clone()
     }

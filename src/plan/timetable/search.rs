@@ -126,7 +126,9 @@ impl Search<'_> {
             Gate::Windows { .. } | Gate::Maintenance { .. } | Gate::Freeze(_) => {
                 gate.restriction(program)?.closed(time, self.gates.length)
             }
-            Gate::Soak { until, .. } | Gate::Backoff { until, .. } => (time < until).then(|| Closed::until(until)),
+            Gate::Soak { until, .. } | Gate::RebootAfter { until, .. } | Gate::Backoff { until, .. } => {
+                (time < until).then(|| Closed::until(until))
+            }
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
                 let (rule, eval) = (&program.parts.rules[index], self.eval.at(Some(time)));
@@ -140,4 +142,31 @@ impl Search<'_> {
             }
         }
     }
+}
+
+/// The first time at which the gates of both steps under one cordon are open.
+pub fn both_open(searches: [Search<'_>; 2], give_up_at: Option<Time>, effort: &mut Effort) -> Opening {
+    let now = searches[0].eval.now;
+    let (mut time, mut passed) = (now, Vec::<(Gate, Time)>::new());
+    while time - now < TimeDelta::days(366) {
+        let before = time;
+        for Search { gates, eval } in &searches {
+            let search = Search { gates, eval: &eval.at(Some(time)) };
+            if search.closed_now().next().is_none() {
+                continue;
+            }
+            match search.run(give_up_at, effort) {
+                Opening::At(opens, mut closed) => {
+                    closed.retain(|(gate, _)| passed.iter().all(|(known, _)| known != gate));
+                    passed.extend(closed);
+                    time = opens;
+                }
+                never => return never,
+            }
+        }
+        if time == before {
+            return if time == now { Opening::Now } else { Opening::At(time, passed) };
+        }
+    }
+    Opening::NoWindow(passed.into_iter().map(|(gate, _)| gate).collect())
 }

@@ -4,7 +4,8 @@ use cel::common::types::Type as RuntimeType;
 
 use super::types::{RecordField, RecordType, Type};
 use super::value::{NoValue, ReadResult, ValueRef};
-use crate::api::{Fact, Node, StepKind};
+use crate::api::{Fact, Goal, Node, StepKind};
+use crate::facts::image::schematic_in;
 
 macro_rules! record {
     ($record:ident, $name:literal, $owner:pat, { $($field:literal: $ty:expr => $read:expr,)* }) => {
@@ -28,6 +29,8 @@ const ROLES: &[&str] = &["Worker", "ControlPlane"];
 const STEP_KINDS: &[&str; StepKind::ALL.len()] =
     &[kind_name(StepKind::Talos), kind_name(StepKind::ControlPlane), kind_name(StepKind::Kubelet)];
 
+const GOALS: &[&str; Goal::ALL.len()] = &[Goal::Version.name(), Goal::Image.name(), Goal::Reboot.name()];
+
 const fn kind_name(kind: StepKind) -> &'static str {
     match kind {
         StepKind::Talos => "Talos",
@@ -50,6 +53,8 @@ record!(NODE, "node", ValueRef::Node(node), {
     "cordoned": Type::Bool => flag(&node.cordoned),
     "installImage": Type::Text => text(&node.install_image),
     "schematic": Type::Text => text(&node.schematic),
+    "configuredSchematic": Type::Text => known(&node.install_image).map(|image| ValueRef::Text(schematic_in(image))),
+    "bootedAt": Type::Time => known(&node.booted_at).map(|&time| ValueRef::Time(time)),
     "factory": Type::Text => text(&node.factory),
     "extensions": Type::list(Type::Text) => known(&node.extensions).map(|names| ValueRef::Texts(names)),
     "platform": Type::Text => text(&node.platform),
@@ -81,13 +86,16 @@ record!(REMOVAL, "removal", ValueRef::Removal(removal), {
 
 record!(STEP, "step", ValueRef::Step(step), {
     "kind": Type::Enum(STEP_KINDS) => Ok(ValueRef::Text(kind_name(step.kind))),
+    "goal": Type::Enum(GOALS) => Ok(ValueRef::Text(step.goal.name())),
     "from": Type::Version => known(&step.from).map(ValueRef::Version),
     "to": Type::Version => known(&step.to).map(ValueRef::Version),
     "target": Type::Version => known(&step.target).map(ValueRef::Version),
     "image": Type::Text => text(&step.image),
+    "schematic": Type::Text => Ok(ValueRef::Text(step.schematic.as_deref().unwrap_or_default())),
     "reboots": Type::Bool => Ok(ValueRef::Bool(step.reboots())),
     "disruptive": Type::Bool => known(&step.from).and(known(&step.to)).map(|_| ValueRef::Bool(step.is_disruptive())),
     "approved": Type::Bool => Ok(ValueRef::Bool(step.approved)),
+    "approval": Type::Text => Ok(ValueRef::Text(&step.approval)),
     "duration": Type::Duration => Ok(ValueRef::Duration(step.duration)),
     "upgrade": Type::Text => Ok(ValueRef::Text(&step.upgrade)),
 });

@@ -73,6 +73,8 @@ pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClau
         stale_facts: own("stale-facts"),
         not_enforced: own("not-enforced"),
         machine_config_drift: own("machine-config-drift"),
+        schematic_drift: own("schematic-drift"),
+        drain_once: own("drain-once"),
     }
 }
 

@@ -45,6 +45,7 @@ impl Parts {
         // An Audit policy's other parts are checked all the same, so that enforcing it later brings no surprise.
         let mut unused = Self::default();
         let parts = if spec.mode == Mode::Audit { &mut unused } else { &mut *self };
+        parts.drain_once |= spec.drain_once;
         let windows = root.each("windows", &spec.windows);
         let windows: Vec<_> = windows.iter().filter_map(|(window, field)| builder.window(window, field)).collect();
         parts.windows.extend((!windows.is_empty()).then_some(windows));

@@ -8,8 +8,10 @@ use crate::api::{
     self, Diagnostic, Document, GROUP, KubernetesUpgradeSpec, LabelSelector, Procedure, SilenceTerms, Span,
     TalosUpgradeSpec, annotation,
 };
+use crate::facts::image::{is_schematic_id, schematic_in};
+use crate::facts::split_approval;
 use crate::policy::cel::{Expect, ExprSite};
-use crate::policy::{Approval, HealthCheck, Moves, Upgrade, Window};
+use crate::policy::{Approval, HealthCheck, Moves, Upgrade, WantedSchematic, Window};
 
 const LONGEST_WINDOW: TimeDelta = TimeDelta::hours(168);
 const LONGEST_TIMEOUT: TimeDelta = TimeDelta::hours(168);
@@ -45,10 +47,32 @@ macro_rules! common_spec {
 
 pub(super) fn talos(compiler: &mut Compiler, document: &Document<TalosUpgradeSpec>) -> Option<Upgrade> {
     let spec = &*document.meaning();
+    let root = FieldPath::new(&document.origin, "spec.talos");
+    let schematic = spec.talos.schematic.as_ref().and_then(|text| schematic(compiler, &root.child("schematic"), text));
+    let reboot_after = spec.talos.reboot_after.as_ref().and_then(|text| {
+        let field = root.child("rebootAfter");
+        let clause = compiler.setting(format!("{}/rebootAfter", document.name), field.location(), false);
+        Some((compiler.time(&field, text)?, clause))
+    });
     let mut upgrade =
         compile(compiler, document, &common_spec!(spec), Moves::Talos, ("talos.version", &spec.talos.version))?;
     upgrade.procedure.pre_pull = spec.talos.pre_pull.unwrap_or(true);
-    Some(upgrade)
+    Some(Upgrade { schematic, reboot_after, ..upgrade })
+}
+
+fn schematic(compiler: &mut Compiler, field: &FieldPath<'_>, text: &str) -> Option<WantedSchematic> {
+    if text == "Configured" {
+        return Some(WantedSchematic::Configured);
+    }
+    if !is_schematic_id(text) {
+        let help = match schematic_in(text) {
+            "" => "write the Image Factory's id of 64 lower-case hex digits, or `Configured`".to_owned(),
+            id => format!("write the id alone: {id}"),
+        };
+        compiler.error(field, format!("`{text}` is not the id of a schematic"), help);
+        return None;
+    }
+    Some(WantedSchematic::Id(text.to_owned()))
 }
 
 pub(super) fn kubernetes(compiler: &mut Compiler, document: &Document<KubernetesUpgradeSpec>) -> Option<Upgrade> {
@@ -90,6 +114,9 @@ fn compile<Spec>(
     };
     let force_clause = (spec.policy.force && matches!(moves, Moves::Talos))
         .then(|| compiler.setting(format!("{name}/force"), root.child("policy.force").location(), false));
+    let (approval, approved_parts) = annotation(&document.annotations, "approved")
+        .and_then(|text| approval(compiler, &annotations.child(&format!("{GROUP}/approved")), text))
+        .unzip();
     Some(Upgrade {
         name: name.as_str().into(),
         force_clause,
@@ -97,8 +124,10 @@ fn compile<Spec>(
         target_location: root.child(version_path).location(),
         selector: spec.node_selector.clone(),
         selector_location: root.child("nodeSelector").location(),
-        approval: annotation(&document.annotations, "approved")
-            .and_then(|text| approval(compiler, &annotations.child(&format!("{GROUP}/approved")), text)),
+        schematic: None,
+        reboot_after: None,
+        approval,
+        approved_parts: approved_parts.unwrap_or_default(),
         parallelism: spec.parallelism.map(|count| count as usize),
         parallelism_clause: compiler.setting(
             format!("{name}/parallelism"),
@@ -128,8 +157,10 @@ fn check_annotations(compiler: &mut Compiler, field: &FieldPath<'_>, annotations
 }
 
 /// A malformed approval approves nothing. It is no error, so that a slip in `kubectl annotate` holds nothing else.
-fn approval(compiler: &mut Compiler, field: &FieldPath<'_>, text: &str) -> Option<Approval> {
-    let approval = text.parse().map(Approval::Version).or_else(|_| text.parse().map(Approval::Minor)).ok();
+fn approval(compiler: &mut Compiler, field: &FieldPath<'_>, text: &str) -> Option<(Approval, Vec<String>)> {
+    let approval = split_approval(text).and_then(|(version, parts)| {
+        Some((version.parse().map(Approval::Version).or_else(|_| version.parse().map(Approval::Minor)).ok()?, parts))
+    });
     if approval.is_none() && !text.is_empty() {
         let warning = Diagnostic::warning(format!("`{text}` approves nothing")).at(field.location());
         compiler

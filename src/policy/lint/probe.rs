@@ -37,6 +37,8 @@ impl<'a> Probe<'a> {
         let step = Step {
             kind,
             goal: Goal::Version,
+            schematic: None,
+            approval: String::new(),
             from,
             to,
             target,

@@ -215,7 +215,8 @@ impl Timeline<'_> {
         let mut steps: Vec<_> = wave.steps.iter().map(|step| (self.rows[step.node.as_str()], step)).collect();
         steps.sort_by_key(|(row, _)| *row);
         let when = wave.start.map(|start| words::instant(start, self.plan.timezone));
-        let blocks = steps.chunk_by(|a, b| !self.has_tall_rows() && a.0 + 1 == b.0 && a.1.to == b.1.to);
+        let blocks = steps
+            .chunk_by(|a, b| !self.has_tall_rows() && a.0 + 1 == b.0 && (&a.1.to, a.1.goal) == (&b.1.to, b.1.goal));
         html! { @for block in blocks { (self.block(block, x, when.as_deref())) } }
     }
 
@@ -226,8 +227,8 @@ impl Timeline<'_> {
         let (y, height) = (self.y(row) + inset, (self.row_height * block.len() as f64 - 2.0 * inset).max(3.0));
         let (x, width) = (x.start, (x.end - x.start - 1.0).max(2.0));
         let nodes = fold(block.iter().map(|(_, step)| clip(&step.node, 64)), 4);
-        let (name, from) = (words::component(step.kind), words::span(block.iter().map(|(_, step)| &step.from)));
-        let title = format!("{nodes}: {name} {from} → {}, {}", step.to, when.unwrap_or("time not known"));
+        let (name, change) = (words::component(step.kind), words::change(block.iter().map(|(_, step)| *step)));
+        let title = format!("{nodes}: {name} {change}, {}", when.unwrap_or("time not known"));
         // Colour alone must not tell the kinds apart.
         let labels = [format!("{name} {}", step.to), name.to_owned(), name[..1].to_owned()];
         let label = labels.iter().find(|it| height >= 14.0 && it.len() as f64 * 6.0 + 4.0 <= width);

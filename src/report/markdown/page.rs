@@ -2,11 +2,12 @@
 //!
 //! Every piece of users' text is cut to a length and every list to a number of bytes, so the whole has a bound.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::escape::{block, cell, code, prose};
 use super::gantt;
-use crate::api::{Diagnostic, Position};
+use crate::api::{Diagnostic, Goal, Position};
 use crate::plan::compare::{Change, Comparison, Direction};
 use crate::plan::{Effect, Finding, Plan, Verdict, Wave};
 use crate::report::fleet::FleetVerdict;
@@ -212,7 +213,10 @@ impl MarkdownPage {
             page.text += "| | Starts | Step | Nodes | Waits for |\n|--:|---|---|---|---|\n";
             let rows = plan.waves.iter().enumerate().map(|(index, wave)| {
                 let to = words::span(wave.steps.iter().map(|step| &step.to));
-                let step = prose(&format!("{} {to}", words::component(plan.passes[wave.pass].kind)));
+                let goals: BTreeSet<_> = wave.steps.iter().map(|step| step.goal).collect();
+                let why = (goals != [Goal::Version].into())
+                    .then(|| format!(" ({})", fold(goals.into_iter().map(words::purpose), 3)));
+                let step = prose(&format!("{} {to}{}", words::component(wave.steps[0].kind), why.unwrap_or_default()));
                 let nodes = cell(&fold(wave.steps.iter().map(|step| code(&step.node)), 6));
                 let after = cell(&fold(wave.after.iter().map(|id| code(id)), 3));
                 format!("| {} | {} | {step} | {nodes} | {after} |\n", index + 1, start(plan, Some(wave)))

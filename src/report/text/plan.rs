@@ -136,7 +136,11 @@ impl<W: Write> Printer<'_, W> {
         };
         let stage = wave.stage.as_ref().filter(|_| previous.is_none_or(|previous| previous.stage != wave.stage));
         let after = (!wave.after.is_empty()).then(|| format!("after {}", fold(&wave.after, 2)));
-        let details: Vec<_> = stage.map(|stage| format!("stage {stage}")).into_iter().chain(after).collect();
+        let (first, kind) = (&wave.steps[0], self.plan.passes[wave.pass].kind);
+        let is_second = previous.is_some_and(|previous| previous.steps[0].kind != kind);
+        let half = (first.kind != kind || is_second).then(|| words::component(first.kind).to_owned());
+        let details: Vec<_> =
+            half.into_iter().chain(stage.map(|stage| format!("stage {stage}"))).chain(after).collect();
         let details = if details.is_empty() {
             String::new()
         } else {
@@ -152,7 +156,7 @@ impl<W: Write> Printer<'_, W> {
                 .image
                 .as_deref()
                 .or(step.moves_followers.then_some("then the controller managers, schedulers and kube-proxy"));
-            let line = format!("{}  {} → {}  {}", step.node, step.from, step.to, detail.unwrap_or_default());
+            let line = format!("{}  {}  {}", step.node, words::change([step].into_iter()), detail.unwrap_or_default());
             writeln!(self.out, "     {}", printable(line.trim_end()))?;
         }
         Ok(())

@@ -10,6 +10,7 @@ use super::{Cluster, SECRET};
 use crate::api::Version;
 use crate::execute::component::version_of;
 use crate::execute::{Component, NodeState, Pod};
+use crate::facts::image::schematic_in;
 use crate::talos::Pending;
 
 pub const STATIC_PODS: [Component; 3] = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
@@ -39,6 +40,9 @@ pub struct Node {
     pub talos: Version,
     /// What the next boot starts.
     pub slot: Version,
+    /// The one that runs, and the one that the next boot starts.
+    pub schematic: String,
+    pub slot_schematic: String,
     /// The installer that it was last given.
     pub image: String,
     pub boot: u32,
@@ -110,6 +114,8 @@ impl Node {
             pods: Self::workload(""),
             talos: talos.clone(),
             slot: talos.clone(),
+            schematic: String::new(),
+            slot_schematic: String::new(),
             image: String::new(),
             boot: 0,
             stage: "running",
@@ -246,11 +252,9 @@ impl Cluster {
         match &event {
             Event::Installed(version) => {
                 (node.installing, node.exit_code) = (false, Some(self.installers_fail.into()));
-                node.slot = if self.installers_fail && !self.installers_fail_late {
-                    node.slot.clone()
-                } else {
-                    version.clone()
-                };
+                if !self.installers_fail || self.installers_fail_late {
+                    (node.slot, node.slot_schematic) = (version.clone(), schematic_in(&node.image).to_owned());
+                }
                 if node.stage == "installing" {
                     node.after(0, Event::On(None));
                 } else if node.stage == "upgrading" {
@@ -264,7 +268,10 @@ impl Cluster {
                 }
             }
             Event::On(staged) => {
-                node.slot = if self.rolls_back { node.talos.clone() } else { node.slot.clone() };
+                if self.rolls_back {
+                    (node.slot, node.slot_schematic) = (node.talos.clone(), node.schematic.clone());
+                }
+                node.schematic.clone_from(&node.slot_schematic);
                 (node.talos, node.boot, node.exit_code) = (node.slot.clone(), node.boot + 1, None);
                 node.stage = if staged.is_some() { "installing" } else { "booting" };
                 match staged {

@@ -95,6 +95,10 @@ impl<W: Wire> Talos for W {
         read(self, node, move |_, node| (MachineConfig::new(node.config.clone()), pending(node))).await
     }
 
+    async fn schematic(&self, node: &str) -> Result<String, Error> {
+        read(self, node, |_, node| node.schematic.clone()).await
+    }
+
     async fn default_boot_entry(&self, node: &str) -> Result<Option<Version>, Error> {
         read(self, node, |cluster, node| cluster.sd_boot.then(|| node.slot.clone())).await
     }

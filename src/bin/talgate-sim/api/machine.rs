@@ -52,6 +52,13 @@ impl MachineService for Api {
         })
     }
 
+    async fn system_stat(&self, request: Request<Empty>) -> Reply<SystemStatResponse> {
+        respond!(self, request, Reader, SystemStatResponse, system_stat_response::Reply, |node: Arc<Node>| {
+            let boot_time = node.read(|machine| machine.boot_time().timestamp().max(0).unsigned_abs());
+            Ok(system_stat_response::Reply { metadata: None, boot_time })
+        })
+    }
+
     async fn read(&self, mut request: Request<ReadRequest>) -> Reply<Stream<Data>> {
         narrow(&mut request);
         let node = self.target(&request, Admin).await?;

@@ -67,6 +67,8 @@ fn evaluate(expression: &Expression) {
     let step = Step {
         kind: StepKind::Talos,
         goal: Goal::Version,
+        schematic: None,
+        approval: String::new(),
         from: Fact::Known(Version::new(1, 12, 2)),
         to: Fact::Known(Version::new(1, 13, 0)),
         target: Fact::unknown("no target"),

@@ -60,6 +60,8 @@ impl Fixture {
         let step = Step {
             kind: StepKind::Talos,
             goal: Goal::Version,
+            schematic: None,
+            approval: String::new(),
             from: version("v1.12.2"),
             to: version("v1.12.6"),
             target: version("v1.13.1"),
