@@ -413,6 +413,16 @@ spec:
                   prePull:
                     description: "Pull the installer image before the node is cordoned. Default: true."
                     type: boolean
+                  rebootAfter:
+                    description: >-
+                      Each node that booted before this time reboots once, from this time on. Such as
+                      2027-01-11T00:00:00Z.
+                    type: string
+                  schematic:
+                    description: |-
+                      The Image Factory schematic that the nodes run: its id, or Configured for the one in each node's machine config.
+                      A node that runs another is installed anew. A Node's schematic annotation outranks this.
+                    type: string
                   version:
                     description: A full version, such as v1.12.6.
                     type: string
@@ -433,6 +443,11 @@ spec:
               What the controller last saw. Policies and catalogs have only
               `observedGeneration` and `conditions`.
             properties:
+              approval:
+                description: >-
+                  The value of the annotation talgate.dev/approved that covers its schematic and
+                  reboot too.
+                type: string
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
                 items:
@@ -530,6 +545,13 @@ spec:
                   properties:
                     doing:
                       description: What it is doing, or waiting for.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moves.

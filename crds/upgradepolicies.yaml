@@ -66,6 +66,11 @@ spec:
                   - maxUnavailable
                   type: object
                 type: array
+              drainOnce:
+                description: >-
+                  A worker takes its last Talos step and its kubelet's new minor under one drain.
+                  Any enforced policy turns it on.
+                type: boolean
               estimates:
                 description: How long steps take. The longest that any policy states is used.
                 properties:

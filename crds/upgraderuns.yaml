@@ -207,6 +207,9 @@ spec:
                         step:
                           description: The step.
                           properties:
+                            alreadyDrained:
+                              description: It follows a Talos step under the same cordon.
+                              type: boolean
                             apiServer:
                               description: >-
                                 The version of a control plane's API server, which is silent while this step
@@ -222,6 +225,8 @@ spec:
                               description: "Why. Default: for the version."
                               enum:
                               - Version
+                              - Image
+                              - Reboot
                               type: string
                             kind:
                               description: What moves.
@@ -233,6 +238,11 @@ spec:
                             node:
                               description: The node's name.
                               type: string
+                            schematic:
+                              description: >-
+                                The schematic that the node must come back with, if `talos.schematic` asks for
+                                one.
+                              type: string
                             stage:
                               description: The id of the node's stage, unless that is one of the two built-in ones.
                               type: string
@@ -240,6 +250,19 @@ spec:
                               description: When the step got its permit.
                               format: date-time
                               type: string
+                            then:
+                              description: The Kubelet step that is to follow under the same cordon.
+                              properties:
+                                to:
+                                  description: The kubelet's version after it.
+                                  type: string
+                                upgrade:
+                                  description: The KubernetesUpgrade's name.
+                                  type: string
+                              required:
+                              - to
+                              - upgrade
+                              type: object
                             to:
                               description: The version after it.
                               type: string
@@ -714,6 +737,9 @@ spec:
                     step:
                       description: The step.
                       properties:
+                        alreadyDrained:
+                          description: It follows a Talos step under the same cordon.
+                          type: boolean
                         apiServer:
                           description: >-
                             The version of a control plane's API server, which is silent while this step
@@ -729,6 +755,8 @@ spec:
                           description: "Why. Default: for the version."
                           enum:
                           - Version
+                          - Image
+                          - Reboot
                           type: string
                         kind:
                           description: What moves.
@@ -740,6 +768,11 @@ spec:
                         node:
                           description: The node's name.
                           type: string
+                        schematic:
+                          description: >-
+                            The schematic that the node must come back with, if `talos.schematic` asks for
+                            one.
+                          type: string
                         stage:
                           description: The id of the node's stage, unless that is one of the two built-in ones.
                           type: string
@@ -747,6 +780,19 @@ spec:
                           description: When the step got its permit.
                           format: date-time
                           type: string
+                        then:
+                          description: The Kubelet step that is to follow under the same cordon.
+                          properties:
+                            to:
+                              description: The kubelet's version after it.
+                              type: string
+                            upgrade:
+                              description: The KubernetesUpgrade's name.
+                              type: string
+                          required:
+                          - to
+                          - upgrade
+                          type: object
                         to:
                           description: The version after it.
                           type: string
@@ -1090,6 +1136,13 @@ spec:
                   How steps are carried out, by hash. They are kept here so that a step can
                   outlive its upgrade.
                 type: object
+              reboots:
+                additionalProperties:
+                  type: string
+                description: >-
+                  When talgate rebooted the nodes whose own clock says otherwise. These outlast
+                  their run.
+                type: object
               rests:
                 description: Stages whose nodes have taken a step, and nodes that are cooling down.
                 items:
@@ -1220,6 +1273,13 @@ spec:
                       type: string
                     from:
                       description: The version before the step.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moved.

@@ -447,6 +447,11 @@ spec:
               What the controller last saw. Policies and catalogs have only
               `observedGeneration` and `conditions`.
             properties:
+              approval:
+                description: >-
+                  The value of the annotation talgate.dev/approved that covers its schematic and
+                  reboot too.
+                type: string
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
                 items:
@@ -544,6 +549,13 @@ spec:
                   properties:
                     doing:
                       description: What it is doing, or waiting for.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moves.
@@ -1215,6 +1227,16 @@ spec:
                   prePull:
                     description: "Pull the installer image before the node is cordoned. Default: true."
                     type: boolean
+                  rebootAfter:
+                    description: >-
+                      Each node that booted before this time reboots once, from this time on. Such as
+                      2027-01-11T00:00:00Z.
+                    type: string
+                  schematic:
+                    description: |-
+                      The Image Factory schematic that the nodes run: its id, or Configured for the one in each node's machine config.
+                      A node that runs another is installed anew. A Node's schematic annotation outranks this.
+                    type: string
                   version:
                     description: A full version, such as v1.12.6.
                     type: string
@@ -1235,6 +1257,11 @@ spec:
               What the controller last saw. Policies and catalogs have only
               `observedGeneration` and `conditions`.
             properties:
+              approval:
+                description: >-
+                  The value of the annotation talgate.dev/approved that covers its schematic and
+                  reboot too.
+                type: string
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
                 items:
@@ -1332,6 +1359,13 @@ spec:
                   properties:
                     doing:
                       description: What it is doing, or waiting for.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moves.
@@ -1516,6 +1550,11 @@ spec:
                   - maxUnavailable
                   type: object
                 type: array
+              drainOnce:
+                description: >-
+                  A worker takes its last Talos step and its kubelet's new minor under one drain.
+                  Any enforced policy turns it on.
+                type: boolean
               estimates:
                 description: How long steps take. The longest that any policy states is used.
                 properties:
@@ -2012,6 +2051,9 @@ spec:
                         step:
                           description: The step.
                           properties:
+                            alreadyDrained:
+                              description: It follows a Talos step under the same cordon.
+                              type: boolean
                             apiServer:
                               description: >-
                                 The version of a control plane's API server, which is silent while this step
@@ -2027,6 +2069,8 @@ spec:
                               description: "Why. Default: for the version."
                               enum:
                               - Version
+                              - Image
+                              - Reboot
                               type: string
                             kind:
                               description: What moves.
@@ -2038,6 +2082,11 @@ spec:
                             node:
                               description: The node's name.
                               type: string
+                            schematic:
+                              description: >-
+                                The schematic that the node must come back with, if `talos.schematic` asks for
+                                one.
+                              type: string
                             stage:
                               description: The id of the node's stage, unless that is one of the two built-in ones.
                               type: string
@@ -2045,6 +2094,19 @@ spec:
                               description: When the step got its permit.
                               format: date-time
                               type: string
+                            then:
+                              description: The Kubelet step that is to follow under the same cordon.
+                              properties:
+                                to:
+                                  description: The kubelet's version after it.
+                                  type: string
+                                upgrade:
+                                  description: The KubernetesUpgrade's name.
+                                  type: string
+                              required:
+                              - to
+                              - upgrade
+                              type: object
                             to:
                               description: The version after it.
                               type: string
@@ -2519,6 +2581,9 @@ spec:
                     step:
                       description: The step.
                       properties:
+                        alreadyDrained:
+                          description: It follows a Talos step under the same cordon.
+                          type: boolean
                         apiServer:
                           description: >-
                             The version of a control plane's API server, which is silent while this step
@@ -2534,6 +2599,8 @@ spec:
                           description: "Why. Default: for the version."
                           enum:
                           - Version
+                          - Image
+                          - Reboot
                           type: string
                         kind:
                           description: What moves.
@@ -2545,6 +2612,11 @@ spec:
                         node:
                           description: The node's name.
                           type: string
+                        schematic:
+                          description: >-
+                            The schematic that the node must come back with, if `talos.schematic` asks for
+                            one.
+                          type: string
                         stage:
                           description: The id of the node's stage, unless that is one of the two built-in ones.
                           type: string
@@ -2552,6 +2624,19 @@ spec:
                           description: When the step got its permit.
                           format: date-time
                           type: string
+                        then:
+                          description: The Kubelet step that is to follow under the same cordon.
+                          properties:
+                            to:
+                              description: The kubelet's version after it.
+                              type: string
+                            upgrade:
+                              description: The KubernetesUpgrade's name.
+                              type: string
+                          required:
+                          - to
+                          - upgrade
+                          type: object
                         to:
                           description: The version after it.
                           type: string
@@ -2895,6 +2980,13 @@ spec:
                   How steps are carried out, by hash. They are kept here so that a step can
                   outlive its upgrade.
                 type: object
+              reboots:
+                additionalProperties:
+                  type: string
+                description: >-
+                  When talgate rebooted the nodes whose own clock says otherwise. These outlast
+                  their run.
+                type: object
               rests:
                 description: Stages whose nodes have taken a step, and nodes that are cooling down.
                 items:
@@ -3025,6 +3117,13 @@ spec:
                       type: string
                     from:
                       description: The version before the step.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moved.

@@ -442,6 +442,11 @@ spec:
               What the controller last saw. Policies and catalogs have only
               `observedGeneration` and `conditions`.
             properties:
+              approval:
+                description: >-
+                  The value of the annotation talgate.dev/approved that covers its schematic and
+                  reboot too.
+                type: string
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
                 items:
@@ -539,6 +544,13 @@ spec:
                   properties:
                     doing:
                       description: What it is doing, or waiting for.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
                       type: string
                     kind:
                       description: What moves.
