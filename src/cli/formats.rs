@@ -111,14 +111,22 @@ impl FormatArgs {
     }
 }
 
-fn parse_report(text: &str) -> Result<(Format, PathBuf), String> {
+#[derive(Debug, thiserror::Error)]
+enum ReportFlagError {
+    #[error("this takes a file; -o FORMAT writes to standard output")]
+    StandardOutput,
+    #[error("write FORMAT=FILE, where FORMAT is one of {formats}")]
+    Malformed { formats: String },
+}
+
+fn parse_report(text: &str) -> Result<(Format, PathBuf), ReportFlagError> {
     if text.ends_with("=-") {
-        return Err("this takes a file; -o FORMAT writes to standard output".to_owned());
+        return Err(ReportFlagError::StandardOutput);
     }
     let parsed = text.split_once('=').filter(|(_, path)| !path.is_empty());
     parsed.and_then(|(format, path)| Some((Format::from_str(format, false).ok()?, path.into()))).ok_or_else(|| {
         let names =
             Format::value_variants().iter().filter_map(|it| Some(it.to_possible_value()?.get_name().to_owned()));
-        format!("write FORMAT=FILE, where FORMAT is one of {}", names.collect::<Vec<_>>().join(", "))
+        ReportFlagError::Malformed { formats: names.collect::<Vec<_>>().join(", ") }
     })
 }

@@ -4,11 +4,10 @@
 
 use super::interrupt::{Interrupt, Tick};
 use super::step::StepRunner;
-use super::{Machine, NodeState, finding};
-use crate::api::{Call, FailureReason, Minor, OfUpgrade, Phase, Version};
+use super::{Machine, NodeState};
+use crate::api::{Call, FailureReason, Minor, Phase, Version};
 use crate::facts::image::short_schematic;
 use crate::permitted::PermittedNode;
-use crate::plan::{Effect, Finding};
 use crate::talos::Error;
 
 /// From this version, these exit codes mean bad input and a failed check, which come before any write.
@@ -91,11 +90,5 @@ impl StepRunner<'_> {
             Some(id) => format!("the schematic {}", short_schematic(id)),
             None => self.step.to.to_string(),
         }
-    }
-
-    /// Leaves the node to the next plan.
-    pub fn call_off(&self, message: &str) -> Interrupt {
-        let finding = finding(&self.step.upgrade_id(), self.step, message);
-        Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }])
     }
 }

@@ -6,10 +6,10 @@ use chrono::TimeDelta;
 
 use super::cache::StepCache;
 use super::interrupt::{Interrupt, Tick};
-use super::{Check, HostError, Ports};
+use super::{Check, HostError, Ports, finding};
 use crate::api::time::Time;
-use crate::api::{Phase, Procedure, Progress, StepInFlight};
-use crate::plan::{Checkpoint, Permit};
+use crate::api::{OfUpgrade, Phase, Procedure, Progress, StepInFlight};
+use crate::plan::{Checkpoint, Effect, Finding, Permit};
 use crate::talos;
 
 /// How long a request that was on its way when we lost sight of it is given to arrive.
@@ -138,6 +138,12 @@ impl<'a> StepRunner<'a> {
     pub async fn pass(&self, checkpoint: Checkpoint) -> Tick<Time> {
         let Check { findings, at } = self.check(checkpoint).await?;
         if findings.is_empty() { Ok(at) } else { Err(Interrupt::Withdrawn(findings)) }
+    }
+
+    /// Leaves the node to the next plan.
+    pub fn call_off(&self, message: &str) -> Interrupt {
+        let finding = finding(&self.step.upgrade_id(), self.step, message);
+        Interrupt::Withdrawn(vec![Finding { effect: Effect::Wait, ..finding }])
     }
 
     /// A long wait before the call must not keep a suspension or a new target waiting too.

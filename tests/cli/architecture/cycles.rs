@@ -6,8 +6,8 @@ use proc_macro2::TokenTree;
 
 use super::source::{Module, ends_item, inside, is, lex, listed, modules, paths, read};
 
-/// The methods of each are one recursive walk over an expression, so they call each other.
-const RECURSIVE_WALKS: [&str; 2] = ["policy::cel::check", "policy::cel::fast"];
+/// The methods of each are one recursive walk over a tree, so they call each other.
+const RECURSIVE_WALKS: [&str; 3] = ["load::convert", "policy::cel::check", "policy::cel::fast"];
 
 type Path = Vec<String>;
 
