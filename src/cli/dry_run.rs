@@ -69,7 +69,7 @@ impl Read {
         found.extend(origin.unread_by(&documents));
         let Some(program) = program.filter(|_| !found.iter().any(Diagnostic::is_error)) else { return Err(found) };
 
-        let mut caveats = Vec::new();
+        let mut caveats = caveats::not_enforced(&program, &documents);
         if let (Ok(facts), FactsOrigin::MachineConfig(declared)) = (&facts, &origin) {
             caveats.extend(caveats::machine_config_drift(&program, facts, declared));
         }
@@ -93,7 +93,7 @@ impl Ready {
         let planned = plan::plan(base, facts, &lenient);
         let head = || plan::plan(&self.program, facts, &lenient);
         let (run, left) = planned.waves.split_at(if assume { rollout::waves_run(base, &planned, head) } else { 0 });
-        if assume && !left.is_empty() {
+        if !left.is_empty() {
             let verdict = plan::plan(&self.program, &rollout::facts_after(facts, &planned.waves), options).verdict;
             self.caveats.push(caveats::stale_facts(&self.program, left, verdict, !assume));
         }

@@ -4,12 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Effect, Finding};
 use super::outcome::{Plan, Verdict, Wave};
-use crate::api::{ClusterFacts, Declared, Position, StepKind};
+use crate::api::{ClusterFacts, Declared, Documents, Origin, Position, StepKind};
 use crate::policy::{ClauseId, Program};
+
+pub const NOT_ENFORCED: &str = "builtin/not-enforced";
 
 fn warning(program: &Program, clause: ClauseId, nodes: Vec<String>, message: String, at: Option<Position>) -> Finding {
     let clause = &program[clause];
     Finding::new(&clause.id, Effect::Warn, nodes, message, at.unwrap_or_else(|| clause.location.position()))
+}
+
+pub fn not_enforced(program: &Program, documents: &Documents) -> Vec<Finding> {
+    let talos = documents.talos_upgrades.iter().filter(|it| it.tuppr).map(|it| ("TalosUpgrade", &it.name, &it.origin));
+    let kubernetes = documents.kubernetes_upgrades.iter().filter(|it| it.tuppr);
+    let upgrades = talos.chain(kubernetes.map(|it| ("KubernetesUpgrade", &it.name, &it.origin)));
+    let warn = |(kind, name, origin): (&str, &String, &Origin)| {
+        let message = format!(
+            "tuppr runs {kind} {name}, and knows no UpgradePolicy: once this is merged, it keeps to none of their \
+             windows, stages, budgets or rules. To have them kept, run talgate's controller and `talgate migrate`."
+        );
+        warning(
+            program,
+            program.planner.not_enforced,
+            Vec::new(),
+            message,
+            Some(origin.locate("apiVersion").position()),
+        )
+    };
+    upgrades.filter(|_| !documents.policies.is_empty()).map(warn).collect()
 }
 
 pub fn machine_config_drift(program: &Program, facts: &ClusterFacts, declared: &Declared) -> Vec<Finding> {

@@ -9,6 +9,7 @@ use super::FactsSummary;
 use crate::api::time::Time;
 use crate::api::{Goal, StepKind, Version};
 use crate::facts::image::short_schematic;
+use crate::plan::caveats::NOT_ENFORCED;
 use crate::plan::{Effect, Finding, Pass, Plan, PlannedStep, UpgradeSummary, Verdict, Wave};
 
 /// Continues a count of the nodes at the target.
@@ -114,8 +115,15 @@ pub fn span<'a>(versions: impl Iterator<Item = &'a Version>) -> String {
     }
 }
 
-/// What follows the verdict, as one sentence.
+/// What follows the verdict.
 pub fn headline(plan: &Plan) -> String {
+    match plan.findings.iter().any(|finding| finding.rule == NOT_ENFORCED) {
+        true => format!("{} But this is not enforced: tuppr runs the upgrade, and knows no policy.", outlook(plan)),
+        false => outlook(plan),
+    }
+}
+
+fn outlook(plan: &Plan) -> String {
     let rules = |effect| {
         let ids: BTreeSet<_> = plan.findings.iter().filter(|f| f.effect == effect).map(|f| f.rule.as_str()).collect();
         fold(ids, 3)

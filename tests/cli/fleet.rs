@@ -328,6 +328,26 @@ fn a_label_that_git_does_not_hold_is_an_error_where_it_is_read() {
     plan(&workspace, &[&args[..], &["--var=POOL=gpu"]].concat()).exits(1);
 }
 
+#[test]
+fn outside_a_fleet_stale_facts_are_called_out() {
+    let workspace = committed(home("v1.12.6")).file("c/talos.yaml", talos("v1.12.2", ""));
+    let args = ["c", "--facts=facts.json", BASE];
+    let stale = report(&workspace, &args, "UpToDate");
+    assert_eq!(warning(&stale, "stale-facts")["nodes"], json!(["w-1"]));
+    plan(&workspace, &args).says("the verdict is Denied").says("--assume-base");
+    assert!(warning(&report(&workspace, &[&args[..], &["--assume-base"]].concat(), "Denied"), "stale-facts").is_null());
+}
+
+#[test]
+fn tuppr_keeps_to_no_policy() {
+    let of_tuppr = talos("v1.12.6", "").replace("talgate.dev", "tuppr.home-operations.com");
+    let workspace = home("v1.12.6").file("c/talos.yaml", of_tuppr);
+    assert!(warning(&report(&workspace, &[], "Allowed"), "not-enforced").is_null());
+    let workspace = workspace.file("c/p.yaml", policy("{rules: [{name: r, require: 'false'}]}"));
+    assert_eq!(warning(&report(&workspace, &[], "Denied"), "not-enforced")["source"]["file"], "c/talos.yaml");
+    plan(&workspace, &[]).says("Nothing starts. But this is not enforced: tuppr runs the upgrade");
+}
+
 /// The bump and its report, as docs/guides/renovate.md has them.
 #[test]
 fn the_guide_is_true_of_the_example() {
