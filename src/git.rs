@@ -7,11 +7,13 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 
 use tempfile::TempDir;
+
+use crate::load::has_document_name;
 
 const MOST_FILES: usize = 200_000;
 const MOST_BYTES: u64 = 2 << 30;
@@ -29,6 +31,8 @@ pub enum GitError {
     TooLarge,
     #[error("it has an entry that Git itself would not check out: {0}")]
     BadEntry(String),
+    #[error("this clone lacks the content of its {}", .0.display())]
+    MissingFile(PathBuf),
     #[error("cannot write its files to a temporary folder: {0}")]
     Write(#[from] io::Error),
 }
@@ -38,6 +42,8 @@ enum Kind {
     File,
     Link,
     Submodule,
+    /// A partial clone or a mirror has left its content out.
+    Missing,
 }
 
 struct Entry<'a> {
@@ -49,13 +55,16 @@ struct Entry<'a> {
 
 /// The folder is removed when the value is dropped.
 pub fn check_out(work_tree: &Path, revision: &str) -> Result<TempDir, GitError> {
-    let commit = commit(work_tree, revision)?;
-    let listing = output(work_tree, &["ls-tree", "-r", "-z", "--long", "--full-tree", &commit])?;
+    let listing = list(work_tree, &commit(work_tree, revision)?)?;
     let lines = listing.split(|&byte| byte == 0).filter(|line| !line.is_empty());
     let parse = |line| entry(line).ok_or_else(|| GitError::BadEntry(String::from_utf8_lossy(line).into_owned()));
     let mut entries = lines.take(MOST_FILES + 1).map(parse).collect::<Result<Vec<_>, _>>()?;
     if entries.len() > MOST_FILES || entries.iter().map(|entry| entry.size).sum::<u64>() > MOST_BYTES {
         return Err(GitError::TooLarge);
+    }
+
+    if let Some(entry) = first_needed(work_tree, &entries)? {
+        return Err(GitError::MissingFile(entry.to_owned()));
     }
 
     let folder = tempfile::Builder::new().prefix("talgate-base.").tempdir()?;
@@ -65,10 +74,26 @@ pub fn check_out(work_tree: &Path, revision: &str) -> Result<TempDir, GitError> 
     for path in folders.collect::<BTreeSet<_>>() {
         fs::create_dir_all(folder.path().join(path))?;
     }
-    entries.retain(|entry| entry.kind != Kind::Submodule);
+    entries.retain(|entry| matches!(entry.kind, Kind::File | Kind::Link));
     entries.sort_by_key(|entry| entry.kind == Kind::Link);
     write_blobs(work_tree, &entries, folder.path())?;
     Ok(folder)
+}
+
+/// A missing manifest would be passed over unseen, which only matters if the work tree has another version or none.
+/// Any other file is read only by name, and so is an error where it is read.
+fn first_needed<'a>(work_tree: &Path, entries: &[Entry<'a>]) -> Result<Option<&'a Path>, GitError> {
+    let mut missing = entries.iter().filter(|it| it.kind == Kind::Missing && has_document_name(it.path)).peekable();
+    if missing.peek().is_none() {
+        return Ok(None);
+    }
+    let listing = list(work_tree, "HEAD")?;
+    let in_head: BTreeSet<_> = listing.split(|&byte| byte == 0).filter_map(entry).map(|it| (it.id, it.path)).collect();
+    Ok(missing.find(|it| !in_head.contains(&(it.id, it.path))).map(|it| it.path))
+}
+
+fn list(work_tree: &Path, commit: &str) -> Result<Vec<u8>, GitError> {
+    output(work_tree, &["ls-tree", "-r", "-z", "--long", "--full-tree", commit])
 }
 
 fn commit(work_tree: &Path, revision: &str) -> Result<String, GitError> {
@@ -87,6 +112,7 @@ fn entry(line: &[u8]) -> Option<Entry<'_>> {
     };
     let (kind, size) = match mode {
         "160000" => (Kind::Submodule, 0),
+        _ if size == "BAD" => (Kind::Missing, 0),
         "120000" => (Kind::Link, size.parse().ok().filter(|&size| size <= LONGEST_LINK)?),
         _ => (Kind::File, size.parse().ok()?),
     };

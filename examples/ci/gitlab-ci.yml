@@ -15,16 +15,13 @@ talgate:
     paths: [.talgate]
   before_script:
     - apt-get update -qq && apt-get install -y -qq jq
-    - cargo install --locked --root .talgate --bin talgate --git "$TALGATE_REPOSITORY" --rev "$TALGATE_REVISION" talgate
+    - cargo install --locked --no-default-features --root .talgate --bin talgate --git "$TALGATE_REPOSITORY" --rev "$TALGATE_REVISION" talgate
     - export PATH="$PWD/.talgate/bin:$PATH"
   script:
     - |
-      base=$(mktemp -d)
       git fetch --quiet --depth=1 origin "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-      git archive FETCH_HEAD | tar -x -C "$base"
-      mkdir -p "$base/$CLUSTER"
       status=0
-      talgate plan "$CLUSTER" --base "$base/$CLUSTER" --facts "$FACTS" \
+      talgate plan "$CLUSTER" --facts "$FACTS" --base-ref "$CI_MERGE_REQUEST_DIFF_BASE_SHA" --assume-base \
         --report markdown=plan.md --report html=plan.html || status=$?
     - |
       api() {

@@ -49,7 +49,11 @@ impl BaseArgs {
 }
 
 fn way_out(revision: &str, error: &GitError) -> Option<String> {
-    let GitError::NoSuchCommit { shallow } = error else { return None };
+    let shallow = match error {
+        GitError::NoSuchCommit { shallow } => shallow,
+        GitError::MissingFile(_) => return Some("clone it again, without --filter".to_owned()),
+        _ => return None,
+    };
     let is_id = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
     let depth = if *shallow { " --depth=1" } else { "" };
     let fetch = match revision.strip_prefix("origin/") {

@@ -27,12 +27,15 @@ pub struct Ready {
     pub documents: Documents,
     pub program: Program,
     pub warnings: Vec<Diagnostic>,
-    /// Or why there are none.
-    pub facts: Result<ClusterFacts, String>,
+    pub facts: Result<ClusterFacts, NoFacts>,
     pub summary: FactsSummary,
     pub caveats: Vec<Finding>,
     base: Option<Compiled>,
     changes: Vec<Change>,
+}
+
+pub struct NoFacts {
+    pub cause: String,
 }
 
 pub struct Planned {
@@ -62,7 +65,7 @@ impl Read {
             }
             Err(GatherError::Unreachable { source, cause }) => {
                 let summary = FactsSummary { source, observed_at: None, node_count: 0, notes: Vec::new() };
-                (Err(cause), summary, FactsOrigin::Live)
+                (Err(NoFacts { cause }), summary, FactsOrigin::Live)
             }
             Err(GatherError::Invalid(more)) => return Err([found, more].concat()),
         };
@@ -109,7 +112,7 @@ impl Ready {
     pub fn plan(mut self, options: &Options) -> Planned {
         let plan_of = |program| match &self.facts {
             Ok(facts) => plan::plan(program, facts, options),
-            Err(cause) => plan::without_facts(program, options.now, cause),
+            Err(NoFacts { cause }) => plan::without_facts(program, options.now, cause),
         };
         let mut plan = plan_of(&self.program);
         let comparison = self.base.as_ref().map(|base| match &base.program {

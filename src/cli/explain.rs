@@ -1,6 +1,6 @@
 //! `talgate explain`.
 
-use super::dry_run::Ready;
+use super::dry_run::{NoFacts, Ready};
 use super::exit::Exit;
 use super::now::NowArg;
 use super::sources::Sources;
@@ -48,7 +48,8 @@ fn answer(args: &Args) -> Result<String, Stop> {
         .as_ref()
         .map(|id| program.find_id(id).map_err(|advice| unknown(id, advice.to_string())))
         .transpose()?;
-    let facts = &facts.map_err(|cause| Stop::Unknown(Diagnostic::error(format!("{}: {cause}", summary.source))))?;
+    let facts =
+        &facts.map_err(|NoFacts { cause }| Stop::Unknown(Diagnostic::error(format!("{}: {cause}", summary.source))))?;
     let cluster = Cluster::new(facts.nodes.clone());
 
     let plan_for = |trace| plan::plan(&program, facts, &Options { trace, ..options.clone() });

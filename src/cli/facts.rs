@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::cluster;
 use super::cluster_args::ClusterArgs;
-use super::gathered::{GatherError, Gathered};
+use super::gathered::{FactsOrigin, GatherError, Gathered};
 use crate::facts::FactRequest;
-use crate::load::{Variables, load_facts};
+use crate::load::{Root, Variables, load_facts, load_facts_in};
 use crate::plan::join;
 
 #[derive(clap::Args)]
@@ -34,6 +34,15 @@ impl FactsArgs {
     ) -> (T, Option<Result<Gathered, GatherError>>) {
         let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
         if is_file { join(work, || Some(self.gather(&[], variables))) } else { (work(), None) }
+    }
+
+    /// For a machine config in `--facts`. `base` is the work tree, and the base's copy of it.
+    pub fn take_versions_from(&self, base: Option<(&Root, &Root)>, variables: &Variables, gathered: &mut Gathered) {
+        let FactsOrigin::MachineConfig(_) = gathered.origin else { return };
+        let copy = base.zip(self.facts.as_ref()).and_then(|((work_tree, base), path)| {
+            Some(load_facts_in(base, &work_tree.name_for(path).filter(|name| base.has(name))?, variables))
+        });
+        gathered.take_versions_from(copy.as_ref());
     }
 
     pub fn names_one_cluster(&self) -> bool {

@@ -44,9 +44,7 @@ impl Gathered {
         let FactsOrigin::MachineConfig(_) = self.origin else { return };
         let nodes = self.facts.nodes.iter_mut().map(Arc::make_mut);
         let note = match base {
-            None => {
-                "The nodes are taken to run this file's versions. With --base-ref, they are those of the base's copy."
-            }
+            None => "The nodes are taken to run this file's versions, since no --base-ref has a copy of it.",
             Some(Ok(base)) => {
                 let by_name: HashMap<_, _> = base.facts.nodes.iter().map(|node| (&node.name, node)).collect();
                 let oldest = base.facts.nodes.iter().min_by_key(|node| node.talos.known());

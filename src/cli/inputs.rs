@@ -10,7 +10,8 @@ use super::diagnostics;
 use super::stop::Stop;
 use crate::api::{Diagnostic, Documents};
 use crate::load::{
-    Inputs, Variables, load_documents, load_documents_if_any, load_documents_in, parse_assignment, read_var_files,
+    Inputs, Root, Variables, find_links_out, load_documents, load_documents_if_any, load_documents_in,
+    parse_assignment, read_var_files,
 };
 use crate::policy::{self, Program};
 
@@ -95,9 +96,18 @@ impl InputArgs {
         };
         let inputs =
             Inputs { paths: self.paths.iter().filter_map(name).collect(), exclude: self.exclude.clone(), variables };
-        let (documents, more, _) = load_documents_in(&base.root, inputs);
+        let (documents, more, _) = load_documents_in(&base.root, &inputs);
         found.extend(more);
         Compiled::new((documents, found))
+    }
+
+    /// A pull request can turn any of its files into a link to a secret, whose lines an error would quote.
+    pub fn links_out_of(&self, work_tree: &Root, facts: Option<&PathBuf>) -> Vec<Diagnostic> {
+        let paths = self.paths.iter().chain(&self.var_files).chain(facts).filter_map(|path| work_tree.name_for(path));
+        find_links_out(
+            work_tree,
+            &Inputs { paths: paths.collect(), exclude: self.exclude.clone(), ..Inputs::default() },
+        )
     }
 
     /// Those of --var-file and --var, and the mistakes in the files.

@@ -1,14 +1,14 @@
 //! What a plan is made from: the paths and facts on the command line, or else the clusters of a fleet.
 
-use super::base::BaseArgs;
+use super::base::{BaseArgs, Checkout};
 use super::dry_run::{Read, fact_requests};
 use super::facts::FactsArgs;
 use super::fleet::{Fleet, FleetArgs, Member};
-use super::gathered::{FactsOrigin, GatherError, Gathered};
+use super::gathered::GatherError;
 use super::inputs::InputArgs;
 use super::parallel::in_parallel;
 use crate::api::Diagnostic;
-use crate::load::{Root, load_facts_in};
+use crate::load::Root;
 
 #[derive(clap::Args)]
 pub struct Sources {
@@ -57,6 +57,11 @@ impl Sources {
             Ok(checkout) => checkout,
             Err(error) => return Read::invalid(vec![error]),
         };
+        if let Some(Checkout { work_tree, .. }) = &checkout
+            && let errors @ [_, ..] = &self.inputs.links_out_of(work_tree, self.facts.facts.as_ref())[..]
+        {
+            return Read::invalid(errors.to_vec());
+        }
         let (given, _) = self.inputs.variables();
         let (head, read) = self.facts.gather_beside(given, || self.inputs.compile());
         let base = match &checkout {
@@ -70,12 +75,8 @@ impl Sources {
             // A file's mistakes belong in the same list, but a cluster is not asked for a plan that cannot be made.
             false => Err(GatherError::Invalid(Vec::new())),
         });
-        if let Ok(gathered @ Gathered { origin: FactsOrigin::MachineConfig(_), .. }) = &mut facts {
-            let of_base = checkout.as_ref().zip(self.facts.facts.as_ref()).and_then(|(checkout, path)| {
-                let name = checkout.work_tree.name_for(path).filter(|name| checkout.root.has(name))?;
-                Some(load_facts_in(&checkout.root, &name, given))
-            });
-            gathered.take_versions_from(of_base.as_ref());
+        if let Ok(gathered) = &mut facts {
+            self.facts.take_versions_from(checkout.as_ref().map(|it| (&it.work_tree, &it.root)), given, gathered);
         }
         Read { head, base, facts, assume_base: self.base.assume_base, changes: Vec::new() }
     }

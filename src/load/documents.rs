@@ -12,7 +12,7 @@ use super::convert::Converter;
 use super::files::{self, InputFile, Inputs, MAX_DOCUMENTS_SIZE};
 use super::identify::{self, Identified, VERSION, identify, loosely, may_hold_ours, mentions_a_group};
 use super::limits::{self, SizeBudget};
-use super::root::{Root, outside};
+use super::root::Root;
 use super::tree::{self, Tree};
 use super::{Variables, at, differences, encrypted};
 use crate::api::schema::{self, Manifest};
@@ -37,16 +37,9 @@ pub fn load_documents_if_any(inputs: &Inputs) -> (Documents, Vec<Diagnostic>) {
 }
 
 /// As `load_documents_if_any`, for paths from the root of a repository. It also gives the files that it found.
-pub fn load_documents_in(root: &Root, inputs: Inputs) -> (Documents, Vec<Diagnostic>, Vec<PathBuf>) {
+pub fn load_documents_in(root: &Root, inputs: &Inputs) -> (Documents, Vec<Diagnostic>, Vec<PathBuf>) {
     let mut loader = Loader { root: Some(root), ..Loader::new(&inputs.variables) };
-    let paths = inputs.paths.iter().filter_map(|name| root.locate(name).map_err(|error| loader.report(error)).ok());
-    let located = Inputs { paths: paths.collect(), exclude: inputs.exclude, ..Inputs::default() };
-    let mut refused = Vec::new();
-    let found = files::find_where(&located, &mut loader.diagnostics, |path| {
-        let leaves = root.is_left_by(path);
-        refused.extend(leaves.then(|| outside(root.name_of(path))));
-        !leaves
-    });
+    let (found, refused) = root.find(inputs, &mut loader.diagnostics);
     refused.into_iter().for_each(|error| loader.report(error));
     found.iter().for_each(|file| loader.path(file));
     let diagnostics = loader.diagnostics.into_iter().map(|it| root.shorten(it)).collect();

@@ -40,7 +40,11 @@ pub fn load_facts_in(root: &Root, name: &Path, variables: &Variables) -> Result<
     of_any_format(root, &root.read(name, MAX_FACTS_SIZE).map_err(|error| vec![error])?, variables)
 }
 
-fn of_any_format(root: &Root, file: &Arc<SourceFile>, variables: &Variables) -> Result<FactsFile, Vec<Diagnostic>> {
+pub(super) fn of_any_format(
+    root: &Root,
+    file: &Arc<SourceFile>,
+    variables: &Variables,
+) -> Result<FactsFile, Vec<Diagnostic>> {
     let name = file.name.clone();
     let errors = match parse_facts(file) {
         Ok(facts) => return Ok(FactsFile { name, facts, ..FactsFile::default() }),

@@ -85,7 +85,7 @@ fn is_document_file(entry: &DirEntry) -> bool {
     entry.file_type().is_file() && has_document_name(entry.path())
 }
 
-fn has_document_name(path: &Path) -> bool {
+pub fn has_document_name(path: &Path) -> bool {
     path.extension().is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 

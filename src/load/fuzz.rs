@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::documents::Loader;
-use super::facts::parse_facts;
+use super::facts::of_any_format;
 use super::files::source_file;
+use super::fleet::parse_fleet;
 use super::limits::SizeBudget;
 use super::migrate::migrate_file;
 use super::var_file::parse_var_file;
 use super::variables::{Unfilled, substitute};
-use super::{Variables, parse_assignment};
+use super::{Root, Variables, parse_assignment};
 use crate::api::{Diagnostic, Documents, Location, SourceFile, TUPPR_GROUP};
 
 fn file(text: &str) -> Arc<SourceFile> {
@@ -42,7 +43,9 @@ fn load(text: &str) -> (Documents, Vec<Diagnostic>) {
 pub fn documents(text: &str) -> Documents {
     let (documents, diagnostics) = load(text);
     assert_placed(&diagnostics);
-    assert_placed(&parse_facts(&file(text)).err().unwrap_or_default());
+    let root = Root::new(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).expect("the sources are there");
+    assert_placed(&of_any_format(&root, &file(text), &some_variables()).err().unwrap_or_default());
+    assert_placed(&parse_fleet(&file(text)).err().unwrap_or_default());
     if text.contains(TUPPR_GROUP) {
         match migrate_file(Path::new("f"), text.into(), None) {
             Ok(once) => {

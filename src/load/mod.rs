@@ -30,14 +30,14 @@ pub use applied::Applied;
 pub use documents::{load_documents, load_documents_if_any, load_documents_in};
 pub use encrypted::opaque as encrypted_by;
 pub use facts::{FactsFile, load_facts, load_facts_in};
-pub use files::Inputs;
+pub use files::{Inputs, has_document_name};
 pub use fleet::{load_fleet, read_var_file_in};
 pub use identify::{is_worth_parsing, kind_of, may_hold_ours};
 pub use leniency::is_read_by_plan;
 pub use limits::SizeBudget;
 pub use migrate::{Migration, migrate};
 pub use policy_tests::{LoadedCase, LoadedTests, load_tests};
-pub use root::{Root, normalised};
+pub use root::{Root, find_links_out, normalised};
 pub use var_file::read_var_files;
 pub use variables::{
     KEEP_QUOTES, Unfilled, Variables, closing_brace, default_of, name_length, parse_assignment, substitute,

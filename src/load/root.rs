@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use super::files;
+use super::files::{self, InputFile, Inputs};
 use crate::api::{Diagnostic, SourceFile};
 
 #[derive(Clone, Debug)]
@@ -67,6 +67,19 @@ impl Root {
         path.strip_prefix(&self.folder).unwrap_or(path)
     }
 
+    /// The files at these names, and an error for each path that leads out.
+    pub(super) fn find(&self, inputs: &Inputs, diagnostics: &mut Vec<Diagnostic>) -> (Vec<InputFile>, Vec<Diagnostic>) {
+        let mut refused = Vec::new();
+        let paths = inputs.paths.iter().filter_map(|name| self.locate(name).map_err(|error| refused.push(error)).ok());
+        let located = Inputs { paths: paths.collect(), exclude: inputs.exclude.clone(), ..Inputs::default() };
+        let found = files::find_where(&located, diagnostics, |path| {
+            let leaves = self.is_left_by(path);
+            refused.extend(leaves.then(|| outside(self.name_of(path))));
+            !leaves
+        });
+        (found, refused)
+    }
+
     pub(super) fn read(&self, name: &Path, limit: u64) -> Result<Arc<SourceFile>, Diagnostic> {
         let path = self.locate(name)?;
         let bytes = files::read_bytes(&path, limit).map_err(|error| self.shorten(error))?;
@@ -84,6 +97,11 @@ impl Root {
             None => diagnostic,
         }
     }
+}
+
+/// An error for each link at or below these names that leads out. Nothing is read.
+pub fn find_links_out(root: &Root, inputs: &Inputs) -> Vec<Diagnostic> {
+    root.find(inputs, &mut Vec::new()).1
 }
 
 pub(super) fn outside(name: &Path) -> Diagnostic {

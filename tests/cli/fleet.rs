@@ -184,6 +184,27 @@ fn nothing_is_read_outside_the_repository_or_in_its_git_folder() {
 }
 
 #[test]
+fn a_pull_request_cannot_turn_a_path_into_a_link_to_a_secret() {
+    let outside = Workspace::new().file("secret.yaml", "talgate.dev: [hunter2");
+    for link in ["c/talos.yaml", "facts.json", "v.env"] {
+        let workspace = committed(home("v1.12.6").file("v.env", "V=1\n"));
+        fs::remove_file(workspace.path(link)).unwrap();
+        symlink(outside.path("secret.yaml"), workspace.path(link)).unwrap();
+        let output = plan(&workspace, &["c", "--facts=facts.json", "--var-file=v.env", BASE]);
+        assert!(!output.exits(2).says(&format!("{link} leads out")).stderr.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_broken_fleet_in_the_base_still_leaves_its_versions() {
+    let workspace = home("v1.12.2").file("talgate.yaml", fleet(&["nmae: home"])).file("t.yaml", TALCONFIG);
+    let workspace = committed(workspace.file("talenv.yaml", "T: v1.12.6\n")).file("talenv.yaml", "T: v1.12.2\n");
+    let mended =
+        report(&workspace.file("talgate.yaml", fleet(&["name: home, paths: [c], facts: t.yaml"])), &[BASE], "Denied");
+    assert_eq!(mended["comparison"]["status"], "BaseInvalid");
+}
+
+#[test]
 fn without_facts_the_report_says_how_to_make_them() {
     for (fields, way_out) in [
         ("", "`talgate snapshot --cluster a --minimal > a.facts.json`, and add `facts: a.facts.json`"),
@@ -300,6 +321,18 @@ fn the_base_runs_no_filter_and_a_missing_one_says_how_to_fetch_it() {
 }
 
 #[test]
+fn content_that_the_clone_lacks_matters_only_for_a_manifest_that_changed() {
+    let workspace =
+        committed(home("v1.12.6").file("c/a.jpg", "a").file("large.json", "[]").file("c/p.yaml", policy("{}")));
+    let lose = |name| format!("rm -f {name} .git/objects/$(git rev-parse HEAD:{name} | sed 's|..|&/|')");
+    sh(&workspace, &["c/a.jpg", "large.json"].map(lose).join("; "));
+    report(&workspace, &[BASE], "UpToDate");
+    let remove = "git rm -q c/p.yaml; git -c user.name=t -c user.email=t@example.com commit-tree -p HEAD -m t $(git write-tree --missing-ok)";
+    sh(&workspace, &format!("next=$({remove}); {}; git update-ref HEAD $next", lose("c/p.yaml")));
+    plan(&workspace, &["--base-ref=HEAD~1"]).exits(2).says("lacks the content of its c/p.yaml");
+}
+
+#[test]
 fn a_machine_config_has_the_bases_versions_and_warns_of_drift() {
     let workspace = home("v1.12.2").file("talgate.yaml", fleet(&["name: home, paths: [c], facts: t/talconfig.yaml"]));
     let workspace = committed(workspace.file("t/talconfig.yaml", TALCONFIG).file("t/talenv.yaml", "T: v1.12.2\n"));
@@ -311,11 +344,11 @@ fn a_machine_config_has_the_bases_versions_and_warns_of_drift() {
     );
 
     let workspace = workspace.file("c/talos.yaml", talos("v1.12.6", ""));
-    for args in [&[BASE][..], &[BASE, "c", "--facts=t/talconfig.yaml"]] {
+    for args in [&[BASE][..], &[BASE, "--facts=t/talconfig.yaml"], &[BASE, "c", "--facts=t/talconfig.yaml"]] {
         let bumped = report(&workspace, args, "Allowed");
         assert!(warning(&bumped, "machine-config-drift").is_null() && bumped["comparison"]["changes"] == json!([]));
     }
-    plan(&workspace, &[]).exits(0).says("UpToDate").says("With --base-ref");
+    plan(&workspace, &[]).exits(0).says("UpToDate").says("no --base-ref has a copy");
 }
 
 #[test]

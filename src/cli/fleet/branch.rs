@@ -16,6 +16,8 @@ pub struct Branch {
     pub repository: Repository,
     /// For a base: the pull request's files.
     head: Option<Root>,
+    /// For a base: those in its own fleet's file.
+    errors: Vec<Diagnostic>,
 }
 
 /// One cluster's entry.
@@ -43,14 +45,15 @@ impl Member {
 
 impl Branch {
     pub fn new(root: Root, file: PathBuf, document: Document<FleetSpec>) -> Self {
-        Self { repository: Repository::open(root.folder()), root, file, document, head: None }
+        Self { repository: Repository::open(root.folder()), root, file, document, head: None, errors: Vec::new() }
     }
 
-    /// The same fleet in the base. The pull request that adds the file is compared by its own.
-    pub fn at(&self, root: &Root) -> Result<Self, Vec<Diagnostic>> {
-        let own = if root.has(&self.file) { load_fleet(root, &self.file)? } else { None };
+    /// The same fleet in the base. Where that has no such file, or a broken one, this one says where things are.
+    pub fn at(&self, root: &Root) -> Self {
+        let own = if root.has(&self.file) { load_fleet(root, &self.file) } else { Ok(None) };
+        let (own, errors) = own.map_or_else(|errors| (None, errors), |own| (own, Vec::new()));
         let document = own.unwrap_or_else(|| self.document.clone());
-        Ok(Self { head: Some(self.root.clone()), ..Self::new(root.clone(), self.file.clone(), document) })
+        Self { head: Some(self.root.clone()), errors, ..Self::new(root.clone(), self.file.clone(), document) }
     }
 
     pub fn members(&self) -> impl Iterator<Item = Member> {
@@ -89,6 +92,9 @@ impl Branch {
     }
 
     pub fn compile(&self, member: &Member, inputs: &InputArgs) -> (Compiled, Reached) {
+        if !self.errors.is_empty() {
+            return (Compiled::invalid(self.errors.clone()), Reached::new());
+        }
         let (variables, mut found) = self.variables(member, inputs);
         let FleetCluster { name, flux, kustomize, paths, exclude, .. } = &member.cluster;
         let mut built = |field, path: &str, entry: fn(&Path) -> Entry<'_>| {
@@ -109,7 +115,7 @@ impl Branch {
             (None, Some(path), []) => built("kustomize", path, |path| Entry::Kustomize(path)),
             (None, None, [_, ..]) => {
                 let (documents, more, files) =
-                    load_documents_in(&self.root, self.inputs(member, inputs, variables, &mut found));
+                    load_documents_in(&self.root, &self.inputs(member, inputs, variables, &mut found));
                 (documents, member.place("paths", more), files.into_iter().collect())
             }
             _ => {

@@ -44,7 +44,7 @@ pub fn from_file(
             )
         }
     };
-    Err(GatherError::Unreachable { source: "nowhere".to_owned(), cause })
+    Err(GatherError::Unreachable { source: head.file.display().to_string(), cause })
 }
 
 /// For a shell, since the command is meant to be pasted.

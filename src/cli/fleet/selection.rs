@@ -11,6 +11,7 @@ use crate::cli::dry_run::{Read, fact_requests};
 use crate::cli::facts::FactsArgs;
 use crate::cli::gathered::{GatherError, Gathered};
 use crate::cli::inputs::{Compiled, InputArgs};
+use crate::cli::parallel::in_parallel;
 use crate::facts::FactRequest;
 use crate::report::words::fold;
 
@@ -21,9 +22,6 @@ pub struct Fleet {
     pub(super) is_narrowed: bool,
     pub(super) named_file: Option<PathBuf>,
 }
-
-/// Or the errors in its fleet's file.
-type Base = Result<Branch, Vec<Diagnostic>>;
 
 impl Fleet {
     /// For what can only be meant of one cluster.
@@ -39,16 +37,15 @@ impl Fleet {
     pub fn read(
         &self,
         member: &Member,
-        base: Option<&Base>,
+        base: Option<&Branch>,
         inputs: &InputArgs,
         given: &FactsArgs,
         live: bool,
     ) -> (Read, Reached) {
-        let (head, reached) = self.head.compile(member, inputs);
-        let compiled = base.filter(|_| head.program.is_some()).map(|base| match base {
-            Ok(base) => base.compile(&base.twin_of(member), inputs).0,
-            Err(errors) => Compiled::invalid(errors.clone()),
-        });
+        let branches = [(&self.head, member.clone())].into_iter().chain(base.map(|base| (base, base.twin_of(member))));
+        let mut compiled = in_parallel(Vec::from_iter(branches), |(branch, entry)| branch.compile(&entry, inputs));
+        let (head, reached) = compiled.remove(0);
+        let compiled = compiled.pop().map(|(base, _)| base);
         let cluster = &member.cluster;
         // The current context can only be meant of a cluster that is planned alone.
         let is_live = match &cluster.context {
@@ -57,18 +54,14 @@ impl Fleet {
         };
         let mut changes = Vec::new();
         let facts = if given.facts.is_some() {
-            given.gather(&[], &self.head.variables(member, inputs).0).map(|mut gathered| {
-                gathered.take_versions_from(None);
+            let (variables, _) = self.head.variables(member, inputs);
+            given.gather(&[], &variables).map(|mut gathered| {
+                given.take_versions_from(base.map(|base| (&self.head.root, &base.root)), &variables, &mut gathered);
                 gathered
             })
         } else if !is_live && given.cluster.context.is_none() {
             facts::from_file(&self.head, member, inputs, self.named_file.as_deref()).map(|mut gathered| {
-                changes.extend(facts::meet_base(
-                    &mut gathered,
-                    member,
-                    base.and_then(|base| base.as_ref().ok()),
-                    inputs,
-                ));
+                changes.extend(facts::meet_base(&mut gathered, member, base, inputs));
                 gathered
             })
         } else if head.program.is_some() {
@@ -91,9 +84,9 @@ impl Fleet {
         self.head.repository.unreached(&reached.into_iter().flatten().collect())
     }
 
-    pub fn removed_since(&self, base: &Base) -> Vec<String> {
+    pub fn removed_since(&self, base: &Branch) -> Vec<String> {
         let kept = &self.head.document.spec.clusters;
-        let before = base.iter().flat_map(|base| &base.document.spec.clusters);
+        let before = base.document.spec.clusters.iter();
         before.filter(|old| kept.iter().all(|new| new.name != old.name)).map(|old| old.name.clone()).collect()
     }
 
