@@ -95,9 +95,11 @@ impl Ready {
         let lenient = Options { now: options.now, strict: false, trace: None, max_facts_age: None };
         let planned = plan::plan(base, facts, &lenient);
         let head = || plan::plan(&self.program, facts, &lenient);
-        let (run, left) = planned.waves.split_at(if assume { rollout::waves_run(base, &planned, head) } else { 0 });
+        let due = rollout::due(base, &planned);
+        let (run, left) = due.split_at(if assume { rollout::waves_run(base, due, head) } else { 0 });
         if !left.is_empty() {
-            let verdict = plan::plan(&self.program, &rollout::facts_after(facts, &planned.waves), options).verdict;
+            let verdict =
+                plan::plan(&self.program, &rollout::facts_after(base, facts, due, options.now), options).verdict;
             self.caveats.push(caveats::stale_facts(&self.program, left, verdict, !assume));
         }
         let in_flight = facts.run.in_flight.iter().filter(|_| assume).map(|it| ((it.kind, &it.node), &it.to));
@@ -105,7 +107,7 @@ impl Ready {
         let moved: BTreeMap<_, _> = in_flight.chain(steps).collect();
         if !moved.is_empty() {
             self.summary.notes.push(assumption(moved));
-            self.facts = Ok(rollout::facts_after(facts, run));
+            self.facts = Ok(rollout::facts_after(base, facts, run, options.now));
         }
     }
 

@@ -5,13 +5,24 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::outcome::{Plan, PlannedStep, Wave};
-use crate::api::{ClusterFacts, Fact, RunFacts, StepKind, Version};
+use crate::api::time::Time;
+use crate::api::{ClusterFacts, Fact, Goal, RunFacts, StepKind, Version};
 use crate::facts::Cluster;
 use crate::policy::Program;
 
-/// How many waves of the base's plan can be taken to have run. Time passes and nodes recover, but a suspended upgrade
+/// The base's waves, up to the reboots whose time has not come.
+pub fn due<'a>(base: &Program, plan: &'a Plan) -> &'a [Wave] {
+    let is_early = |step: &PlannedStep| step.goal == Goal::Reboot && reboot_after(base, step) > Some(plan.now);
+    &plan.waves[..plan.waves.iter().position(|wave| wave.steps.iter().any(is_early)).unwrap_or(plan.waves.len())]
+}
+
+fn reboot_after(base: &Program, step: &PlannedStep) -> Option<Time> {
+    Some(base.upgrades[base.find_upgrade(&step.upgrade, step.kind)?].reboot_after?.0)
+}
+
+/// How many of the base's waves can be taken to have run. Time passes and nodes recover, but a suspended upgrade
 /// has waited, and so has a step that gets its time only from the pull request.
-pub fn waves_run(base: &Program, plan: &Plan, head: impl FnOnce() -> Plan) -> usize {
+pub fn waves_run(base: &Program, waves: &[Wave], head: impl FnOnce() -> Plan) -> usize {
     let key = |step: &PlannedStep| (step.kind, step.node.clone(), step.to.clone());
     let timed_in_head = LazyCell::new(|| -> HashSet<_> {
         head().waves.iter().filter(|wave| wave.start.is_some()).flat_map(|wave| &wave.steps).map(key).collect()
@@ -22,11 +33,11 @@ pub fn waves_run(base: &Program, plan: &Plan, head: impl FnOnce() -> Plan) -> us
     let has_waited = |wave: &Wave| {
         wave.start.is_none() && wave.steps.iter().any(|step| is_suspended(step) || timed_in_head.contains(&key(step)))
     };
-    plan.waves.iter().position(has_waited).unwrap_or(plan.waves.len())
+    waves.iter().position(has_waited).unwrap_or(waves.len())
 }
 
 /// The facts once the steps in flight and these waves have ended.
-pub fn facts_after(facts: &ClusterFacts, waves: &[Wave]) -> ClusterFacts {
+pub fn facts_after(base: &Program, facts: &ClusterFacts, waves: &[Wave], now: Time) -> ClusterFacts {
     let mut cluster = Cluster::new(facts.nodes.clone());
     let mut followers = facts.followers.clone();
     let mut move_followers = |to: &Version| followers = followers.map(|_| to.clone());
@@ -35,6 +46,12 @@ pub fn facts_after(facts: &ClusterFacts, waves: &[Wave]) -> ClusterFacts {
         cluster.recover(node);
         cluster.set_ready(node, true);
         cluster.set_version(node, step.kind, step.to.clone());
+        if step.kind.reboots() {
+            cluster.set_booted(node, step.started_at, step.schematic.as_deref());
+        }
+        if let Some(next) = &step.then {
+            cluster.set_version(node, StepKind::Kubelet, next.to.clone());
+        }
         if let Some(version) = step.api_server.clone().filter(|_| step.kind != StepKind::ControlPlane) {
             cluster.set_version(node, StepKind::ControlPlane, version);
         }
@@ -53,11 +70,21 @@ pub fn facts_after(facts: &ClusterFacts, waves: &[Wave]) -> ClusterFacts {
         }
     }
     let mut nodes = cluster.nodes().to_vec();
-    for step in steps() {
-        if let (Some(node), Some(image)) = (cluster.find(&step.node), &step.image) {
-            Arc::make_mut(&mut nodes[node]).install_image = Fact::Known(image.clone());
+    for step in steps().filter(|step| step.reboots) {
+        let Some(id) = cluster.find(&step.node) else { continue };
+        let node = Arc::make_mut(&mut nodes[id]);
+        // As early as it can have been, so that it stands for no reboot that the pull request asks for.
+        let asked = reboot_after(base, step).filter(|&after| after <= now);
+        if let Some(at) = facts.observed_at.max(asked).max(node.booted_at.known().copied()) {
+            node.booted_at = Fact::Known(at);
+        }
+        if let Some(image) = &step.image {
+            node.install_image = Fact::Known(image.clone());
+        }
+        if let Some(schematic) = &step.schematic {
+            node.schematic = Fact::Known(schematic.clone());
         }
     }
-    let run = RunFacts { failed: facts.run.failed.clone(), ..RunFacts::default() };
+    let run = RunFacts { failed: facts.run.failed.clone(), reboots: facts.run.reboots.clone(), ..RunFacts::default() };
     ClusterFacts { nodes, followers, run, ..facts.clone() }
 }

@@ -259,6 +259,21 @@ fn a_base_that_was_denied_or_held_by_git_was_not_rolled_out() {
 }
 
 #[test]
+fn a_schematic_and_a_reboot_are_rolled_out_with_the_base() {
+    let mut facts = workers(["w-1"]);
+    let more = json!({"bootedAt": "2026-01-01T00:00:00Z", "schematic": "", "extensions": [], "installImage": "", "platform": "metal", "secureBoot": false});
+    facts["nodes"][0].as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let goals =
+        |day| talos(&format!("v1.12.2, schematic: {}, rebootAfter: '2026-03-{day}T00:00:00Z'", "a".repeat(64)), "");
+    let workspace = committed(home("v1.12.2").file("facts.json", facts.to_string()).file("c/talos.yaml", goals("01")));
+    report(&workspace, &[BASE], "UpToDate");
+    let again = report(&workspace.file("c/talos.yaml", goals("03")), &[BASE], "Allowed");
+    assert_eq!(again["waves"][0]["steps"][0]["goal"], "Reboot");
+    let ahead = committed(home("v1.12.2").file("facts.json", facts.to_string()).file("c/talos.yaml", goals("09")));
+    assert!(warning(&report(&ahead, &[BASE], "Waiting"), "stale-facts").is_null());
+}
+
+#[test]
 fn a_step_in_flight_has_ended_with_the_base() {
     let mut facts = workers(["w-1", "w-2"]);
     facts["nodes"][0]["ready"] = json!(false);
