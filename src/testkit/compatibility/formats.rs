@@ -11,8 +11,9 @@ use crate::load::{Inputs, load_documents, load_facts};
 use crate::policy;
 
 /// Fields that are not written while they have their default.
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 7] = [
     ("call", "NotMade"),
+    ("goal", "Version"),
     ("matchType", "="),
     ("mode", "Enforce"),
     ("otherwise", "Deny"),
