@@ -237,7 +237,7 @@ fn an_api_server_that_crash_loops_stops_the_run_and_the_status_says_how_to_recov
     cluster.sandbox.fault("crash-looping-api-server", first);
     cluster.apply(&documents);
     let _controller = cluster.controller("only", &[]);
-    let message = cluster.reaches(UPGRADE, "Failed", &format!("kube-apiserver v1.34.2 on {first} has crashed"));
+    let message = cluster.reaches(UPGRADE, "Failed", &format!("{first}: kube-apiserver v1.34.2 has crashed"));
     assert!(message.contains("back to v1.33.4") && message.contains("talgate retry"), "{message}");
     assert_eq!(BTreeSet::from_iter(cluster.sandbox.calls().into_iter().map(|call| call.node)), [first.into()].into());
     assert_eq!((patches(&cluster, first), cluster.marked()), (1, vec![first.to_owned()]));
