@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-// Every match on this is exhaustive, so the compiler names each place that a new goal needs.
+// docs/contributing/extending.md lists what a new one needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Goal {
     #[default]

@@ -97,7 +97,7 @@ pub(super) fn unless_waived(note: Note, clause: ClauseId, eval: &EvalContext<'_>
     waiver.map_or(note, |waiver| Note::waived(clause, waiver))
 }
 
-/// Asks every rule but the Skip rules, which were asked when the pass began. `cleared` holds nothing any more.
+/// Asks every rule but the Skip rules, which were asked when the pass began. Wait rules in `cleared` no longer block.
 pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = eval.cx;
     let mut judgement = Judgement::default();

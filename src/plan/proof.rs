@@ -1,4 +1,4 @@
-//! Holds later stages while a stage with a soak has tried nothing.
+//! Blocks later stages until a node of each earlier stage with a soak has taken the change.
 
 use std::collections::{BTreeMap, BTreeSet};
 

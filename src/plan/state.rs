@@ -89,7 +89,7 @@ pub(super) fn cluster(facts: &ClusterFacts, now: Time) -> Cluster {
     Cluster::new(facts.nodes.iter().map(planned_from).collect())
 }
 
-/// Silence is expected of a node in flight, so what is unknown of it is only absent.
+/// A node that is being upgraded may not answer, so its unknown facts become absent.
 fn rewind(node: &Node, step: &StepInFlight) -> Node {
     fn excuse<T>(fact: &mut Fact<T>) {
         if let Fact::Unknown(_) = fact {

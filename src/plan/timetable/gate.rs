@@ -1,4 +1,4 @@
-//! One thing that time must satisfy, and what is said of a step that it holds.
+//! A time constraint on a step, such as a window, a freeze or a soak, and what is said of a step that it holds.
 
 use chrono::TimeDelta;
 
