@@ -13,4 +13,4 @@ spec:
       otherwise: Skip
       messageExpression: >-
         "A new minor needs approval. Annotate the upgrade " + step.upgrade + " with `talgate.dev/approved: " +
-        string(step.target) + "`."
+        step.approval + "`."

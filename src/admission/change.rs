@@ -32,14 +32,14 @@ impl DocumentChange {
         reviewed.then(|| Self { object, old: old.cloned(), tuppr })
     }
 
-    /// Only a new target, or the new spec of a policy or catalog, can be refused. A suspension never is.
+    /// Only a new target or goal, or the new spec of a policy or catalog, can be refused. A suspension never is.
     pub fn may_be_refused(&self) -> bool {
         let old = self.old.as_ref();
         if !is_upgrade(&self.object) {
             return old.is_none_or(|old| old["spec"] != self.object["spec"]);
         }
         let suspends = is_suspended(&self.object) && !old.is_some_and(is_suspended);
-        !suspends && old.is_none_or(|old| target(old) != target(&self.object))
+        !suspends && old.is_none_or(|old| target(old) != target(&self.object) || has_new_goal(old, &self.object))
     }
 
     /// Nothing checks tuppr's upgrades after admission, so they cannot opt out.
@@ -73,6 +73,12 @@ fn target_field(object: &Value) -> &'static str {
 fn target(object: &Value) -> Result<Version, &Value> {
     let written = &object["spec"][target_field(object)]["version"];
     written.as_str().and_then(|text| text.parse().ok()).ok_or(written)
+}
+
+/// Taking a schematic or a reboot back asks for nothing.
+fn has_new_goal(old: &Value, new: &Value) -> bool {
+    let (old, new) = (&old["spec"]["talos"], &new["spec"]["talos"]);
+    ["schematic", "rebootAfter"].into_iter().any(|field| !new[field].is_null() && new[field] != old[field])
 }
 
 /// The rest of a tuppr document is tuppr's to check, and may have fields that are newer than this talgate.

@@ -232,3 +232,14 @@ fn warnings_are_single_lines_within_the_api_servers_limits() {
     assert!(!response["status"]["message"].as_str().unwrap().contains(char::is_control));
     assert_eq!(response["allowed"], false);
 }
+
+#[test]
+fn a_new_schematic_or_reboot_is_refused_as_a_new_version_is() {
+    let asking = |field, value: &str| with(talos("v1.11.7"), &["spec", "talos", field], value.into());
+    let stored = [talos("v1.11.7")];
+    apply(&stored, &asking("schematic", "zfs")).refuses("not the id of a schematic");
+    apply(&stored, &asking("rebootAfter", "tomorrow")).refuses("does not compile");
+    let image = asking("schematic", &"b".repeat(64));
+    apply(&[talos("v1.11.7"), policy("step.schematic == ''", "Deny")], &image).refuses("site/rule");
+    apply(&[image, policy("false", "Deny")], &talos("v1.11.7")).warns("Denied");
+}

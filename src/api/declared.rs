@@ -5,6 +5,7 @@ use super::{Location, Position, StepKind, Version};
 #[derive(Clone, Debug, Default)]
 pub struct Declared {
     pub versions: Vec<DeclaredVersion>,
+    pub schematics: Vec<DeclaredSchematic>,
     /// Labels and annotations that are left out of the facts.
     pub unread: Vec<UnreadKey>,
 }
@@ -16,6 +17,14 @@ pub struct DeclaredVersion {
     pub kind: StepKind,
     pub version: Version,
     pub nodes: Vec<String>,
+    pub source: Position,
+}
+
+/// The schematic in a node's installer image, or `""`.
+#[derive(Clone, Debug)]
+pub struct DeclaredSchematic {
+    pub node: String,
+    pub id: String,
     pub source: Position,
 }
 

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::time::Time;
-use super::{ClusterFacts, Node, Object, StringMap, Version};
+use super::{ClusterFacts, Goal, Node, Object, StringMap, Version};
 
 /// Plans to make, and what each must say. What stands beside `cases` holds for all of them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -44,6 +44,12 @@ pub struct Given {
     pub vars: StringMap,
     /// The target of every TalosUpgrade. If there is none, one named talos is added.
     pub talos: Option<Version>,
+    /// The talos.schematic of every TalosUpgrade.
+    pub schematic: Option<String>,
+    /// The talos.rebootAfter of every TalosUpgrade. Give the nodes their bootedAt too.
+    #[serde(default, rename = "rebootAfter")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub reboot_after: Option<Time>,
     /// The target of every KubernetesUpgrade. If there is none, one named kubernetes is added.
     pub kubernetes: Option<Version>,
     /// The talgate.dev/approved annotation of every upgrade.
@@ -90,6 +96,10 @@ pub struct Expectation {
     pub passes: Option<Vec<String>>,
     /// Every wave: a node's name, or a list of the nodes that start together.
     pub order: Option<Vec<ExpectedWave>>,
+    /// For each node that is named, the goals of its Talos steps, in order.
+    pub goals: Option<BTreeMap<String, Vec<Goal>>>,
+    /// How many steps drain their node.
+    pub drains: Option<usize>,
     /// Every finding. Deferred ones may be left out, and [] means that there are no others.
     pub findings: Option<Vec<ExpectedFinding>>,
     /// Ids whose findings need not be listed.

@@ -78,6 +78,9 @@ impl Read {
         }
         let mut ready = Ready { documents, program, warnings: found, facts, summary, caveats, base, changes };
         if !matches!(origin, FactsOrigin::Live) {
+            if assume_base || matches!(origin, FactsOrigin::MachineConfig(_)) {
+                ready.assume_goals(options);
+            }
             ready.follow_base(assume_base, options);
         }
         Ok(ready)
@@ -85,6 +88,17 @@ impl Read {
 }
 
 impl Ready {
+    fn assume_goals(&mut self, options: &Options) {
+        let base = self.base.as_ref().and_then(|base| base.program.as_ref());
+        let (Ok(facts), Some(base)) = (&self.facts, base) else { return };
+        if let Some(facts) = rollout::facts_with_goals(base, facts, options.now) {
+            self.facts = Ok(facts);
+            let note =
+                "These facts lack running schematics or boot times. The base's are assumed to have been reached.";
+            self.summary.notes.push(note.to_owned());
+        }
+    }
+
     /// Moves the facts on by the base's plan, or else warns that they may be from before it.
     fn follow_base(&mut self, assume: bool, options: &Options) {
         let (Ok(facts), Some(base)) = (&self.facts, &self.base) else { return };

@@ -23,6 +23,7 @@ mod now;
 mod output;
 mod parallel;
 mod plan;
+mod reboot;
 mod schema;
 mod sources;
 mod stop;
@@ -59,6 +60,8 @@ enum Command {
     Init(init::Args),
     /// Turn tuppr's documents into talgate's, and list what then differs
     Migrate(migrate::Args),
+    /// Print the line that asks for a rolling reboot, and with --apply set it in the cluster
+    Reboot(reboot::Args),
     #[command(flatten)]
     Cluster(cluster::Command),
     /// Print a JSON Schema for editors, or the CustomResourceDefinitions
@@ -77,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::Eval(args) => eval::run(&args),
         Command::Init(args) => init::run(&args),
         Command::Migrate(args) => migrate::run(&args),
+        Command::Reboot(args) => reboot::run(&args),
         Command::Cluster(command) => cluster::run(command),
         Command::Schema(args) => schema::run(&args),
         Command::Completions { shell } => {

@@ -20,6 +20,13 @@ pub fn run(_: Command) -> Exit {
     diagnostics::fail(&[unsupported().help(FULL_BUILD)])
 }
 
+#[derive(clap::Args)]
+pub struct KubeArgs {}
+
+pub fn set_reboot_after(_: &KubeArgs, _: Option<&str>, _: &str, _: impl FnOnce(&str) -> Exit) -> Exit {
+    diagnostics::fail(&[unsupported().help(FULL_BUILD)])
+}
+
 fn unsupported() -> Diagnostic {
     Diagnostic::error("this talgate was built without the feature `cluster`, so it cannot reach a cluster")
 }

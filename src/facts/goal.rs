@@ -66,7 +66,7 @@ impl Desired {
 }
 
 /// The value of the annotation `approved`.
-pub fn approval(version: &Version, parts: impl IntoIterator<Item = String>) -> String {
+pub fn approval(version: &impl ToString, parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().fold(version.to_string(), |text, part| format!("{text}/{part}"))
 }
 

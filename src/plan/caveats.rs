@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::finding::{Effect, Finding};
 use super::outcome::{Plan, Verdict, Wave};
-use crate::api::{ClusterFacts, Declared, Documents, Origin, Position, StepKind};
-use crate::policy::{ClauseId, Program};
+use crate::api::{ClusterFacts, Declared, Documents, Node, Origin, Position, StepKind};
+use crate::facts::image::{is_same_schematic, short_schematic};
+use crate::policy::{ClauseId, Program, WantedSchematic};
 
 pub const NOT_ENFORCED: &str = "builtin/not-enforced";
 
@@ -62,7 +63,35 @@ pub fn machine_config_drift(program: &Program, facts: &ClusterFacts, declared: &
             warning(program, program.planner.machine_config_drift, nodes, message, Some(line.source.clone()))
         }));
     }
+    let mut by_message = BTreeMap::<_, (Vec<_>, _)>::new();
+    for line in &declared.schematics {
+        if let Some(message) = nodes.get(&line.node).and_then(|node| other_schematic(program, node, &line.id)) {
+            by_message.entry(message).or_insert((Vec::new(), &line.source)).0.push(line.node.clone());
+        }
+    }
+    findings.extend(by_message.into_iter().map(|(message, (mut nodes, source))| {
+        nodes.sort();
+        warning(program, program.planner.machine_config_drift, nodes, message, Some(source.clone()))
+    }));
     findings
+}
+
+/// What it means that the machine config in Git has the schematic `declared`, if the plan has another.
+fn other_schematic(program: &Program, node: &Node, declared: &str) -> Option<String> {
+    let upgrade = program.owner(node, StepKind::Talos)?;
+    let desired = upgrade.desired(node);
+    let wanted = short_schematic(desired.known_schematic().filter(|wanted| !is_same_schematic(wanted, declared))?);
+    let has = if declared.is_empty() {
+        "no schematic".to_owned()
+    } else {
+        format!("the schematic {}", short_schematic(declared))
+    };
+    let is_followed = upgrade.schematic == Some(WantedSchematic::Configured) && node.annotation("schematic").is_none();
+    let effect = match is_followed && !declared.is_empty() {
+        true => "Once it is applied, `Configured` installs that, with reboots that this plan does not show.",
+        false => "A config that is generated from it would disagree with the upgrade. Change both together.",
+    };
+    Some(format!("The machine config has {has}, and the plan has {wanted}. {effect}"))
 }
 
 /// `waves` are the base's, and `verdict` is the pull request's if they have run.

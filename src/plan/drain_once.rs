@@ -46,8 +46,12 @@ pub(super) fn choose(cx: &Context<'_>, state: &State, refused: &BTreeSet<NodeId>
     };
     let (both, others): (Vec<_>, Vec<_>) =
         (0..state.cluster.nodes().len()).filter(|&node| passes.needs_talos(node)).partition(needs_both);
+    // A kubelet with an older target may be due a pass sooner, and its Talos step would overtake an earlier stage's.
+    let line = |node| Some(cx.claims.get(node, StepKind::Kubelet)?.desired.version.known()?.line());
+    let newest = both.iter().filter_map(|&node| line(node)).max().filter(|_| !cx.program.parts.stages.is_empty());
     let (both, split): (Vec<_>, Vec<_>) = both.into_iter().partition(|&node| {
-        stage(node, StepKind::Talos).is_some_and(|talos| Some(talos) == stage(node, StepKind::Kubelet))
+        line(node) >= newest
+            && stage(node, StepKind::Talos).is_some_and(|talos| Some(talos) == stage(node, StepKind::Kubelet))
     });
     let last_to_go_first = others.iter().chain(&split).filter_map(|&node| stage(node, StepKind::Talos)).max();
     let (nodes, early): (Vec<_>, Vec<_>) =

@@ -28,6 +28,8 @@ pub struct Grant {
     pub drains: bool,
     pub moves_followers: bool,
     pub approved: bool,
+    /// The value of the annotation `approved` that covers the step. Empty for one that is resumed.
+    pub approval: String,
     /// The ids that waivers lifted for it, with their reasons.
     pub waivers: Vec<(String, String)>,
     pub pass: OpenPass,

@@ -8,7 +8,7 @@ use super::note::{Note, add_a_waiver, some_of};
 use super::ordering::Queued;
 use super::passes::Passes;
 use super::state::State;
-use crate::api::{Fact, Goal, OpenPass, Version};
+use crate::api::{Fact, Goal, OpenPass, StepKind, Version};
 use crate::facts::{NodeId, Step, version_of};
 
 /// The selected nodes of each stage that has a soak, whether or not they take the pass.
@@ -24,7 +24,8 @@ impl StageMembers {
             return Self(members);
         }
         let mut add = |stage, node| must_prove(stage).then(|| members.entry(stage).or_default().push(node));
-        steps_in_order.iter().for_each(|queued| _ = add(queued.stage, queued.step.node));
+        let selected = steps_in_order.iter().filter(|queued| cx.claims.get(queued.step.node, pass.kind).is_some());
+        selected.for_each(|queued| _ = add(queued.stage, queued.step.node));
         let queued: BTreeSet<_> = steps_in_order.iter().map(|queued| queued.step.node).collect();
         for (node, claim) in cx.claims.of_kind(pass.kind).filter(|(node, _)| !queued.contains(node)) {
             let step = Passes { cx, state }.step(pass.kind, node, claim, Fact::Known(pass.to.clone())).step;
@@ -43,6 +44,15 @@ impl StageMembers {
             }
         }
         Self(members)
+    }
+
+    /// A Talos step in a Kubelet pass needs the proof that it would need in a pass of its own, which is given too.
+    pub fn of_first_halves(cx: &Context<'_>, state: &State, steps_in_order: &[Queued]) -> Option<(OpenPass, Self)> {
+        let first_halves = steps_in_order.iter().filter(|queued| queued.step.then.is_some());
+        let to = first_halves.filter_map(|queued| queued.step.step.to.known()).max()?.clone();
+        let pass = OpenPass { kind: StepKind::Talos, to, from: None, later_minor_only: false, inputs: String::new() };
+        let members = Self::new(cx, state, &pass, steps_in_order);
+        Some((pass, members))
     }
 
     /// For each stage before this one, the newest version that it has reached, and what it says of a step past that.

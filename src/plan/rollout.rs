@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::outcome::{Plan, PlannedStep, Wave};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Goal, RunFacts, StepKind, Version};
+use crate::api::{ClusterFacts, Fact, Goal, Node, RunFacts, StepKind, Version};
 use crate::facts::Cluster;
 use crate::policy::Program;
 
@@ -34,6 +34,27 @@ pub fn waves_run(base: &Program, waves: &[Wave], head: impl FnOnce() -> Plan) ->
         wave.start.is_none() && wave.steps.iter().any(|step| is_suspended(step) || timed_in_head.contains(&key(step)))
     };
     waves.iter().position(has_waited).unwrap_or(waves.len())
+}
+
+/// Where the facts have no running schematic or boot time, those that the base asks for. Without them, a field that
+/// stays in Git would make every later plan unknown. None if that adds nothing.
+pub fn facts_with_goals(base: &Program, facts: &ClusterFacts, now: Time) -> Option<ClusterFacts> {
+    let fill = |node: &Arc<Node>| {
+        let desired = base.owner(node, StepKind::Talos)?.desired(node);
+        let schematic = desired.known_schematic().filter(|_| node.schematic.is_absent());
+        let after = desired.reboot_after.filter(|_| node.booted_at.is_absent());
+        let booted = after.map(|after| if after <= now { after } else { Time::UNIX_EPOCH });
+        (schematic.is_some() || booted.is_some()).then(|| Node {
+            schematic: schematic.map_or(node.schematic.clone(), |id| Fact::Known(id.to_owned())),
+            booted_at: booted.map_or(node.booted_at.clone(), Fact::Known),
+            ..Node::clone(node)
+        })
+    };
+    let filled: Vec<_> = facts.nodes.iter().map(fill).collect();
+    filled.iter().any(Option::is_some).then(|| {
+        let nodes = filled.into_iter().zip(&facts.nodes).map(|(new, old)| new.map_or(old.clone(), Arc::new));
+        ClusterFacts { nodes: nodes.collect(), ..facts.clone() }
+    })
 }
 
 /// The facts once the steps in flight and these waves have ended.

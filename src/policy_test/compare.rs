@@ -37,6 +37,14 @@ pub fn diff(expect: &Expectation, plan: &Plan) -> Vec<String> {
         let planned = plan.waves.iter().map(|wave| together(wave.steps.iter().map(|step| &step.node)));
         lines.extend(list("order", expected, planned));
     }
+    for (node, goals) in expect.goals.iter().flatten() {
+        let planned: Vec<_> = plan.steps().filter(|it| it.node == *node && it.reboots).map(|it| it.goal).collect();
+        lines.extend(value(&format!("goals of {node}"), &format!("{goals:?}"), &format!("{planned:?}")));
+    }
+    if let Some(drains) = expect.drains {
+        let planned = plan.steps().filter(|step| step.drains).count();
+        lines.extend(value("drains", &drains.to_string(), &planned.to_string()));
+    }
     if let Some(expected) = &expect.findings {
         lines.extend(findings(expected, &expect.ignore, &plan.findings));
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::PreparedCase;
-use crate::api::time::Time;
+use crate::api::time::{Time, format_time};
 use crate::api::{
     ClusterFacts, Collected, Diagnostic, Document, Documents, GROUP, Given, Location, Node, Object, Origin, closest,
 };
@@ -19,6 +19,7 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
     let LoadedCase { test, shared, case, mut documents, mut facts, origin, path } = loaded;
     let mut setup = Setup { origin: &origin, layers: [(&shared, "spec"), (&case.given, &path)], errors: Vec::new() };
     setup.set_targets(&mut documents);
+    setup.set_goals(&mut documents);
     setup.change_nodes(&mut facts);
     let (program, found) = policy::compile(&documents);
     diagnostics.extend(found);
@@ -26,8 +27,13 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
     let expect = case.expect;
     let timed = expect.start.is_some() || expect.end.is_some();
     let stated = [expect.verdict.is_some(), timed, expect.passes.is_some(), expect.order.is_some()];
-    if !stated.contains(&true) && expect.findings.is_none() {
-        let help = "state its verdict, start, end, passes, order or findings";
+    let goals = || expect.goals.iter().flat_map(|goals| goals.keys());
+    for name in goals().filter(|name| facts.nodes.iter().all(|node| node.name != **name)) {
+        let help = "`goals` names nodes that `facts` has";
+        setup.refuse(&format!("{path}.expect.goals.{name}"), format!("the facts have no node `{name}`"), help);
+    }
+    if !stated.contains(&true) && expect.findings.is_none() && expect.drains.is_none() && goals().next().is_none() {
+        let help = "state its verdict, start, end, passes, order, goals, drains or findings";
         setup.refuse(&format!("{path}.expect"), "this case expects nothing, so it cannot fail", help);
     }
     let now = setup.last(|given| given.now).or(facts.observed_at);
@@ -57,7 +63,7 @@ fn depends_on_the_date(program: &Program) -> bool {
     !parts.windows.is_empty()
         || !parts.freezes.is_empty()
         || parts.rules.iter().any(|rule| rule.reads.now)
-        || program.upgrades.iter().any(|upgrade| !upgrade.maintenance.is_empty())
+        || program.upgrades.iter().any(|upgrade| !upgrade.maintenance.is_empty() || upgrade.reboot_after.is_some())
         || program.clauses.iter().flat_map(|clause| &clause.waivers).any(|waiver| waiver.until.is_some())
 }
 
@@ -94,6 +100,18 @@ impl<'a> Setup<'a> {
             for annotations in talos.chain(kubernetes) {
                 annotations.insert(format!("{GROUP}/approved"), approved.clone());
             }
+        }
+    }
+
+    fn set_goals(&mut self, documents: &mut Documents) {
+        let (schematic, after) = (self.last(|given| given.schematic.clone()), self.last(|given| given.reboot_after));
+        if documents.talos_upgrades.is_empty() && (schematic.is_some() || after.is_some()) {
+            let (path, help) = (self.layers[1].1, "give it a version too, as in `talos: v1.12.6`");
+            self.refuse(path, "this case has a schematic or a reboot, and no TalosUpgrade", help);
+        }
+        for talos in documents.talos_upgrades.iter_mut().map(|upgrade| &mut upgrade.spec.talos) {
+            talos.schematic = schematic.clone().or(talos.schematic.take());
+            talos.reboot_after = after.map(format_time).or(talos.reboot_after.take());
         }
     }
 

@@ -224,3 +224,27 @@ fn the_base_has_its_own_paths_and_variables() {
     let output = plan(&workspace, &["--var-file=new.env", "--base-var-file=old.env", "--base=more"]);
     output.exits(0).says("Adds 2 steps and 2 reboots.").says("The whole policy is removed.");
 }
+
+#[test]
+fn new_goals_and_their_approvals_are_called_out() {
+    let document = "
+apiVersion: talgate.dev/v1alpha1
+kind: TalosUpgrade
+metadata: {name: t, annotations: {talgate.dev/approved: v1.12/schematic-aaaaaaaaaaaa}}
+spec:
+  talos: {version: v1.12.6, schematic: Configured, rebootAfter: '2026-01-01T00:00:00Z'}
+";
+    check(
+        document,
+        &[
+            ("Configured", &"b".repeat(64), "Changed t"),
+            ("schematic: Configured,", "", "Changed t"),
+            ("2026-01", "2026-02", "Changed t"),
+            ("00:00:00Z", "01:00:00+01:00", ""),
+            ("aaaa}", "aaaa/reboot-20260101T000000Z}", "Looser t"),
+            ("v1.12/schematic-a", "v1.12.6/schematic-b", "Looser t"),
+            ("/schematic-aaaaaaaaaaaa", "", "Stricter t"),
+        ],
+    );
+    check(&policy("{drainOnce: false}"), &[("false", "true", "Changed p")]);
+}

@@ -413,3 +413,32 @@ fn the_guide_is_true_of_the_example() {
         output.exits(0).says(line);
     }
 }
+
+#[test]
+fn the_goals_of_the_base_count_as_reached() {
+    let asking = |id: &str, after: &str| {
+        let talos =
+            json!({"version": "v1.12.2", "schematic": id.repeat(64), "rebootAfter": format!("{after}T00:00:00Z")});
+        let kind = json!({"apiVersion": "talgate.dev/v1alpha1", "kind": "TalosUpgrade", "metadata": {"name": "t"}, "spec": {"talos": talos}});
+        format!("{kind:#}")
+    };
+    let mut snapshot = workers(["w-1"]);
+    snapshot["nodes"][0]["schematic"] = "c".repeat(64).into();
+    snapshot["nodes"][0]["bootedAt"] = "2026-01-01T00:00:00Z".into();
+    let config = TALCONFIG.replace("${T}", "v1.12.2");
+    let config = format!("{config}  talosImageURL: factory.talos.dev/metal-installer/{}\n", "a".repeat(64));
+    for facts in ["facts.json", "talconfig.yaml"] {
+        let workspace =
+            home("v1.12.2").file("talgate.yaml", fleet(&[&format!("name: home, paths: [c], facts: {facts}")]));
+        let workspace = workspace.file("facts.json", snapshot.to_string()).file("talconfig.yaml", &config);
+        let workspace = committed(workspace.file("c/talos.yaml", asking("a", "2026-02-01")));
+        assert!(warning(&report(&workspace, &[BASE], "UpToDate"), "machine-config-drift").is_null());
+
+        let workspace = workspace.file("c/talos.yaml", asking("a", "2026-03-04"));
+        assert_eq!(report(&workspace, &[BASE], "Allowed")["waves"][0]["steps"][0]["goal"], "Reboot");
+        let workspace = workspace.file("c/talos.yaml", asking("b", "2026-02-01"));
+        let image = report(&workspace, &[BASE], "Allowed");
+        assert_eq!(image["waves"][0]["steps"][0]["goal"], "Image");
+        assert_eq!(warning(&image, "machine-config-drift").is_null(), facts == "facts.json");
+    }
+}

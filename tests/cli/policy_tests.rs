@@ -160,3 +160,16 @@ fn names_stay_text_in_junit() {
         .says(r#"name="&#60;b a=&#34;&#38;&#34;&#62;\u{1b}]]&#62;""#)
         .says("-   &#60;/failure&#62;");
 }
+
+#[test]
+fn a_case_can_give_and_expect_goals() {
+    let booted = "nodes: {a: {bootedAt: '2026-01-01T00:00:00Z'}, b: {bootedAt: '2026-03-01T00:00:00Z'}}";
+    let given = format!("name: c, talos: v1.12.2, rebootAfter: '2026-02-01T00:00:00Z', {booted}");
+    let case = |expect: &str| test(&format!("{{{given}, now: '2026-03-04T12:00:00Z', expect: {{{expect}}}}}"));
+    case("goals: {a: [Reboot], b: []}, drains: 1").exits(0);
+    case("goals: {a: [Image]}").exits(1).says("+ goals of a: [Reboot]");
+    case("drains: 2").exits(1).says("+ drains: 1");
+    case("goals: {c: []}").exits(2).says("the facts have no node `c`");
+    case("goals: {}").exits(2).says("expects nothing");
+    test(&format!("{{{given}, expect: {{drains: 1}}}}")).exits(2).says("depends on the time");
+}

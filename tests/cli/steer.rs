@@ -27,3 +27,13 @@ fn a_reply_that_is_no_list_is_not_a_cluster_without_upgrades() {
         workspace.run(&[command, "--kubeconfig=kubeconfig"]).exits(3).says("the reply is no list");
     }
 }
+
+#[test]
+fn the_line_for_a_reboot_needs_no_cluster() {
+    let workspace = Workspace::new();
+    let output = workspace.run(&["reboot", "a\nb: c", "--after=2027-01-11T01:00:00+01:00"]);
+    let read: serde_json::Value = serde_saphyr::from_str(&output.exits(0).stdout).unwrap();
+    assert_eq!(read, json!({"rebootAfter": "2027-01-11T00:00:00Z"}));
+    workspace.run(&["reboot"]).exits(0).says("rebootAfter: \"2");
+    workspace.run(&["reboot", "--after=tomorrow"]).exits(2);
+}

@@ -12,6 +12,9 @@ mod status_text;
 mod steer;
 mod stored;
 
+pub use connection::KubeArgs;
+pub use steer::set_reboot_after;
+
 use super::exit::Exit;
 
 #[derive(clap::Subcommand)]
@@ -20,7 +23,7 @@ pub enum Command {
     Snapshot(snapshot::Args),
     /// Show what the controller is doing, or what holds it
     Status(status::Args),
-    /// Approve an upgrade's target, for the rules that ask for that
+    /// Approve an upgrade's target, schematic and reboot, for the rules that ask for that
     Approve(steer::ApproveArgs),
     /// Start no more steps of an upgrade
     Suspend(steer::Args),

@@ -1,4 +1,5 @@
-//! `talgate approve`, `suspend`, `resume` and `retry`. Each only writes to an upgrade or the run, as kubectl could.
+//! `talgate approve`, `suspend`, `resume`, `retry` and `reboot --apply`. Each only writes to an upgrade or the run, as
+//! kubectl could.
 
 use chrono::{SecondsFormat, Utc};
 use kube::api::Patch;
@@ -7,14 +8,16 @@ use serde_json::{Value, json};
 use super::connection::KubeArgs;
 use super::error::{ClusterError, CommandError};
 use super::flags::approval;
-use super::stored::{documents, journal, target};
-use crate::api::{Diagnostic, GROUP, TUPPR_GROUP};
+use super::stored::{current, documents, journal, target};
+use crate::api::time::parse_time;
+use crate::api::{Diagnostic, Fact, GROUP, TUPPR_GROUP};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::controller::adapters::cluster::api_of;
 use crate::controller::model::documents::Stored;
 use crate::controller::model::subject::Subject;
 use crate::controller::{RunFailure, failures};
+use crate::facts::Desired;
 use crate::kubernetes::{Client, MANAGER};
 use crate::report::words::printable;
 
@@ -30,7 +33,8 @@ pub struct Args {
 pub struct ApproveArgs {
     /// NAME, talos/NAME or kubernetes/NAME [default: the only upgrade]
     upgrade: Option<String>,
-    /// A version, or a minor such as v1.13 for all of its patches [default: the upgrade's target]
+    /// A version, or a minor such as v1.13 for all of its patches [default: the upgrade's target, with its
+    /// schematic and reboot]
     #[arg(long, value_name = "VERSION", value_parser = approval)]
     target: Option<String>,
     #[command(flatten)]
@@ -41,9 +45,47 @@ pub fn approve(args: &ApproveArgs) -> Exit {
     args.cluster.session(async |client| {
         let upgrades = upgrades(client, args.upgrade.as_deref()).await?;
         let [upgrade] = upgrades.as_slice() else { return Err(choose("name the one to approve", &upgrades)) };
-        let version = args.target.as_deref().unwrap_or(target(upgrade));
+        let version = args.target.clone().map_or_else(|| whole_approval(upgrade), Ok)?;
         let patch = annotate(json!({format!("{GROUP}/approved"): version}));
         change(client, &upgrade.subject, &patch, &format!("{version} is approved")).await
+    })
+}
+
+/// The controller knows each node's schematic. Without its word, the spec must name one for all.
+fn whole_approval(upgrade: &Stored) -> Result<String, CommandError> {
+    if let Some(approval) = current(upgrade).and_then(|status| status.approval.clone()) {
+        return Ok(approval);
+    }
+    let (id, talos) = (upgrade.subject.id(), &upgrade.spec["talos"]);
+    let invalid = |problem: String, help: &str| CommandError::Invalid(Diagnostic::error(problem).help(help));
+    if talos["schematic"] == "Configured" {
+        let problem = format!("{id} has `schematic: Configured`, and its status does not say yet which that is");
+        return Err(invalid(problem, "see `talgate status`, or give --target the value that `talgate plan` prints"));
+    }
+    let reboot_after = talos["rebootAfter"].as_str().map(parse_time).transpose();
+    let desired = Desired {
+        version: Fact::Absent,
+        schematic: Fact::Known(talos["schematic"].as_str().map(str::to_owned)),
+        reboot_after: reboot_after.map_err(|cause| invalid(format!("{id}: {cause}"), "correct `talos.rebootAfter`"))?,
+    };
+    Ok(crate::facts::approval(&target(upgrade), desired.approval_parts()))
+}
+
+/// `done` gets the upgrade's id.
+pub fn set_reboot_after(cluster: &KubeArgs, name: Option<&str>, after: &str, done: impl FnOnce(&str) -> Exit) -> Exit {
+    cluster.session(async |client| {
+        let mut upgrades = upgrades(client, name).await?;
+        upgrades.retain(|upgrade| upgrade.subject.kind == "TalosUpgrade");
+        let subject = match upgrades.as_slice() {
+            [upgrade] => &upgrade.subject,
+            [] => {
+                let problem = Diagnostic::error("only a TalosUpgrade reboots nodes, and none was found");
+                return Err(CommandError::Invalid(problem.help("see `talgate status`")));
+            }
+            _ => return Err(choose("name the one whose nodes are to reboot", &upgrades)),
+        };
+        write(client, subject, &json!({"spec": {"talos": {"rebootAfter": after}}})).await?;
+        Ok(done(&subject.id()))
     })
 }
 
@@ -118,11 +160,14 @@ fn annotate(annotations: Value) -> Value {
 }
 
 async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
-    let id = subject.id();
+    write(client, subject, patch).await?;
+    Ok(output::print(printable(&format!("{}: {done}", subject.id())) + "\n", Exit::Success))
+}
+
+async fn write(client: &Client, subject: &Subject, patch: &Value) -> Result<(), ClusterError> {
     // Flux undoes what a manager named kubectl has written, and leaves ours alone.
     let patched = api_of(client, subject).patch(&subject.name, Some(MANAGER), Patch::Merge(patch)).await;
-    patched.map_err(|source| ClusterError::Unchanged { id: id.clone(), source })?;
-    Ok(output::print(printable(&format!("{id}: {done}")) + "\n", Exit::Success))
+    patched.map(drop).map_err(|source| ClusterError::Unchanged { id: subject.id(), source })
 }
 
 /// At least one.

@@ -3,8 +3,9 @@
 
 use super::decision::Decision;
 use super::{hooks, transitions};
+use crate::api::kubernetes::UPGRADING_LABEL;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, OfUpgrade, Run, StepInFlight};
+use crate::api::{ClusterFacts, Fact, OfUpgrade, Run, StepInFlight};
 use crate::controller::model::notice::{Notice, sentences};
 use crate::controller::model::view::View;
 use crate::execute::Outcome;
@@ -20,7 +21,9 @@ pub fn awaited(run: &Run, step: &StepInFlight, outcome: &Outcome) -> Option<Perm
 pub fn start(decision: &mut Decision, view: &View, first: &Permit, now: Time) {
     let step = &first.grant().step;
     let mut why = Vec::new();
-    if let Some(program) = view.usable_program().filter(|_| !hooks::is_held(decision, view)) {
+    if let Some(program) =
+        view.usable_program().filter(|_| is_still_drained(view, first) && !hooks::is_held(decision, view))
+    {
         let facts = ClusterFacts { run: transitions::facts(&decision.run, now), ..view.facts.clone() };
         match first.next_under_cordon(program, &facts, now) {
             Ok(permit) => {
@@ -41,4 +44,12 @@ pub fn start(decision: &mut Decision, view: &View, first: &Permit, now: Time) {
     let what = format!("{} is uncordoned without its Kubelet step, which will drain it again.", step.node);
     let upgrade = step.then.as_ref().map(OfUpgrade::upgrade_id).unwrap_or_default();
     decision.notices.push(Notice::remark(&upgrade, "DrainNotShared", sentences([what].into_iter().chain(why)), true));
+}
+
+/// A step can be done without its cordon, as after a retry or an upgrade by hand. A new drain needs every check.
+fn is_still_drained(view: &View, first: &Permit) -> bool {
+    let grant = first.grant();
+    view.facts.nodes.iter().find(|node| node.name == grant.step.node).is_some_and(|node| {
+        node.labels.get(UPGRADING_LABEL).is_some() && (!grant.drains || node.cordoned == Fact::Known(true))
+    })
 }

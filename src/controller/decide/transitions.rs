@@ -13,6 +13,7 @@ use crate::execute::Outcome;
 use crate::facts::corrected_boot;
 use crate::plan::{Grant, Permit};
 use crate::policy::hash;
+use crate::report::words::arrival;
 
 /// The most steps in flight and cooldowns that the journal holds at once. A larger wave starts as these end.
 pub const MOST_ENTRIES: usize = 250;
@@ -42,7 +43,8 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
 }
 
 pub fn explain(failed: &FailedJournalEntry) -> String {
-    let StepInFlight { node, kind, to, .. } = &failed.entry.step;
+    let StepInFlight { node, kind, goal, to, schematic, .. } = &failed.entry.step;
+    let to = arrival(*goal, to, schematic.as_deref());
     let cause = failed.entry.progress.failure.as_ref().map(|why| format!(" ({}). {}", why.reason, why.message));
     format!("The {kind} step of {node} to {to} has failed{}", cause.unwrap_or(". Run `talgate retry`.".into()))
 }
@@ -92,7 +94,7 @@ pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policie
         });
     }
     if let Some(record) = run.passes.last_mut() {
-        let approval = || format!("{}={}", step.upgrade_id(), grant.target);
+        let approval = || format!("{}={}", step.upgrade_id(), grant.approval);
         record.approvals.extend(grant.approved.then(approval));
         record.waivers.extend(grant.waivers.iter().map(|(id, why)| (id.clone(), clip(why, LONGEST_RECORDED_MESSAGE))));
     }
@@ -217,6 +219,7 @@ pub fn resume(run: &Run, entry: &JournalEntry) -> Option<(Permit, Procedure)> {
         drains: entry.drains,
         moves_followers: entry.moves_followers,
         approved: entry.approved,
+        approval: String::new(),
         waivers: Vec::new(),
         pass: record.pass.clone(),
         pass_images: [].into(),

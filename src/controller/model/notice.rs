@@ -106,9 +106,9 @@ impl Notice {
 
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |step: &StepInFlight| match step.goal {
-            Goal::Version => format!("{}: {} {} to {}", step.node, step.kind, step.from, step.to),
-            goal => format!("{}: {} {}", step.node, step.kind, arrival(goal, &step.to, step.schematic.as_deref())),
+        let name = |step: &StepInFlight| {
+            let from = if step.goal == Goal::Version { format!("{} to ", step.from) } else { String::new() };
+            format!("{}: {} {from}{}", step.node, step.kind, arrival(step.goal, &step.to, step.schematic.as_deref()))
         };
         match self {
             Self::RunStarted { run, plan, steps, .. } => {

@@ -3,6 +3,7 @@
 mod compatibility;
 mod decisions;
 mod deletions;
+mod goals;
 mod leading;
 mod operations;
 mod rechecks;

@@ -333,6 +333,7 @@ pub fn job(kind: StepKind, node: &str, from: &str, to: &str) -> Job {
         drains: kind != StepKind::ControlPlane,
         moves_followers: false,
         approved: false,
+        approval: String::new(),
         waivers: Vec::new(),
         pass: OpenPass { kind, to: v(to), from: None, later_minor_only: false, inputs: String::new() },
         pass_images: [].into(),

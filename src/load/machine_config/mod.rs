@@ -21,7 +21,10 @@ use super::limits::SizeBudget;
 use super::tree::Tree;
 use super::{Root, Variables, at};
 use crate::api::kubernetes::CONTROL_PLANE;
-use crate::api::{ClusterFacts, Declared, DeclaredVersion, Diagnostic, Fact, Node, Role, SourceFile, StepKind};
+use crate::api::{
+    ClusterFacts, Declared, DeclaredSchematic, DeclaredVersion, Diagnostic, Fact, Node, Role, SourceFile, StepKind,
+};
+use crate::facts::image::schematic_in;
 
 const MOST_NODES: usize = 10_000;
 const WANTED: &str = "These facts say what is wanted, not what runs. Readiness, etcd, running schematics, objects, \
@@ -108,7 +111,11 @@ fn declared(machines: &[Machine], names: &[String], kubernetes: &Stated) -> Decl
     }
     let versions =
         lines.into_iter().map(|((kind, version, source), nodes)| DeclaredVersion { kind, version, nodes, source });
-    Declared { versions: versions.collect(), unread: unread.into_values().collect() }
+    let schematics = machines.iter().zip(names).filter_map(|(machine, name)| {
+        let id = schematic_in(machine.image.as_ref()?).to_owned();
+        Some(DeclaredSchematic { node: name.clone(), id, source: machine.location.position() })
+    });
+    Declared { versions: versions.collect(), schematics: schematics.collect(), unread: unread.into_values().collect() }
 }
 
 fn node(machine: Machine, name: String, kubernetes: &Stated) -> Arc<Node> {

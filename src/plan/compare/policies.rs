@@ -54,6 +54,13 @@ fn contents(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicySpec,
     let nothing = UpgradePolicySpec::default();
     let [old, new] = [old, new].map(|spec| if spec.mode == Mode::Audit { &nothing } else { spec });
     schedules::compare(log, old, new, now);
+    if old.drain_once != new.drain_once {
+        let message = match new.drain_once {
+            true => "`drainOnce` is now true: a worker's last Talos step waits for its kubelet's.",
+            false => "`drainOnce` is now false: a worker may be drained for Talos and again for its kubelet.",
+        };
+        log.add(Changed, "drainOnce", message);
+    }
     waivers(log, &old.waivers, &new.waivers);
 }
 

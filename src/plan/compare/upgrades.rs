@@ -1,12 +1,13 @@
-//! Changes to an upgrade's own settings. A new target is no entry here: the steps show it.
+//! Changes to an upgrade's own settings. A new version is no entry here: the steps show it.
 
 use std::collections::BTreeSet;
 
 use super::Direction::{self, Changed, Looser, Stricter};
 use super::change::{Log, Pair, pair};
 use super::{Change, Side};
+use crate::api::time::format_time;
 use crate::api::{Documents, GROUP, Origin, Procedure};
-use crate::policy::{Approval, HealthCheck, Moves, Program, Upgrade};
+use crate::policy::{Approval, HealthCheck, Moves, Program, Upgrade, WantedSchematic};
 
 pub(super) fn compare(changes: &mut Vec<Change>, base: Side<'_>, head: Side<'_>) {
     let (before, after) = (&base.program.upgrades, &head.program.upgrades);
@@ -147,11 +148,45 @@ fn settings(log: &mut Log<'_>, old: Option<&Upgrade>, new: &Upgrade) {
         log.part("parallelism", "parallelism").add(direction, "", message);
     }
 
+    goals(log, old, new);
+    approval(log, old, new);
+}
+
+fn goals(log: &mut Log<'_>, old: Option<&Upgrade>, new: &Upgrade) {
+    let schematic = |upgrade: &Upgrade| match upgrade.schematic.as_ref()? {
+        WantedSchematic::Id(id) => Some(id.clone()),
+        WantedSchematic::Configured => Some("Configured".to_owned()),
+    };
+    let reboot_after = |upgrade: &Upgrade| upgrade.reboot_after.map(|(time, _)| format_time(time));
+    for (field, before, after, effect) in [
+        ("talos.schematic", old.and_then(schematic), schematic(new), "each node that runs another is installed anew"),
+        ("talos.rebootAfter", old.and_then(reboot_after), reboot_after(new), "each node that booted earlier reboots"),
+    ] {
+        let message = match &after {
+            _ if before == after => continue,
+            Some(_) => format!("It has a new `{field}`: {effect}."),
+            None => format!("Its `{field}` is removed."),
+        };
+        log.edit(Changed, field, message, before, after);
+    }
+}
+
+fn approval(log: &mut Log<'_>, old: Option<&Upgrade>, new: &Upgrade) {
     let before = old.and_then(|old| old.approval.as_ref());
+    let parts = old.map_or(&[][..], |old| &old.approved_parts);
+    let only_in =
+        |one: &[String], other: &[String]| joined(one.iter().filter(|it| !other.contains(it)).cloned().collect());
+    let (added, removed) = (only_in(&new.approved_parts, parts), only_in(parts, &new.approved_parts));
     let (direction, message) = match (before, &new.approval) {
-        (before, after) if before == after.as_ref() => return,
+        (before, after) if before == after.as_ref() => match (&added, removed) {
+            (Some(added), _) => (Looser, format!("Its approval now covers {added}.")),
+            (None, Some(removed)) => (Stricter, format!("Its approval no longer covers {removed}.")),
+            (None, None) => return,
+        },
         (_, None) => (Stricter, "Its approval is withdrawn.".to_owned()),
-        (Some(Approval::Minor(line)), Some(Approval::Version(version))) if version.line() == *line => {
+        (Some(Approval::Minor(line)), Some(Approval::Version(version)))
+            if version.line() == *line && added.is_none() =>
+        {
             (Stricter, format!("Its approval is narrowed to {version}."))
         }
         (_, Some(Approval::Version(version))) => (Looser, format!("{version} is now approved.")),

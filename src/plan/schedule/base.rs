@@ -38,6 +38,8 @@ pub struct Schedule<'a> {
     /// The soaks that the stage may wait for, and when they end.
     pub soaks: Vec<(Soaking, Time)>,
     pub members: StageMembers,
+    /// The same for the Talos steps that go before kubelets under one cordon.
+    pub first_halves: Option<(OpenPass, StageMembers)>,
     pub lines: Lines,
     pub held: Held,
     /// What windows, freezes or budgets match can change with every step.

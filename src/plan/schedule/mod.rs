@@ -50,8 +50,10 @@ pub fn run(
     }
     let budgets = BudgetTracker::new(cx, state, pass.kind, &mut failures);
     let members = StageMembers::new(cx, state, pass, &steps_in_order);
+    let first_halves = StageMembers::of_first_halves(cx, state, &steps_in_order);
     let mut schedule = Schedule {
         members,
+        first_halves,
         cx,
         pass,
         state,
@@ -195,8 +197,13 @@ impl Schedule<'_> {
             *until > self.state.clock && !(begun && soaking.is_from(stage, self.pass, self.cx.program.parts.drain_once))
         });
         let proofs = self.members.before(stage, self.cx, self.state, self.pass);
+        let first_halves = self.first_halves.iter();
+        let of_talos: Vec<_> =
+            first_halves.flat_map(|(pass, it)| it.before(stage, self.cx, self.state, pass)).collect();
         for Queued { step, .. } in &mut self.steps_in_order[self.stage.clone()] {
-            step.unproven_stages = proofs.iter().filter_map(|proof| proof.ask(&step.last().step)).collect();
+            let own = proofs.iter().filter_map(|proof| proof.ask(&step.last().step));
+            let first = of_talos.iter().filter(|_| step.then.is_some()).filter_map(|proof| proof.ask(&step.step));
+            step.unproven_stages = own.chain(first).collect();
         }
         self.precheck();
         self.form_lines();

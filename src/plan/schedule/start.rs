@@ -173,6 +173,7 @@ impl Schedule<'_> {
             drains: planned.drains,
             moves_followers: planned.moves_followers,
             approved: step.step.approved,
+            approval: step.step.approval.clone(),
             waivers: waivers.collect(),
             pass: self.pass.clone(),
             pass_images,

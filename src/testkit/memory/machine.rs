@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::{Cluster, SECRET};
 use crate::api::Version;
+use crate::api::time::Time;
 use crate::execute::component::version_of;
 use crate::execute::{Component, NodeState, Pod};
 use crate::facts::image::schematic_in;
@@ -46,6 +47,8 @@ pub struct Node {
     /// The installer that it was last given.
     pub image: String,
     pub boot: u32,
+    /// None: long ago.
+    pub booted: Option<Instant>,
     /// `down`: it does not answer.
     pub stage: &'static str,
     pub installing: bool,
@@ -118,6 +121,7 @@ impl Node {
             slot_schematic: String::new(),
             image: String::new(),
             boot: 0,
+            booted: None,
             stage: "running",
             installing: false,
             exit_code: None,
@@ -156,6 +160,15 @@ impl Node {
             (component, image.as_str().map_or(self.default_version.clone(), |image| version_of(image).unwrap()))
         };
         COMPONENTS.map(version).into()
+    }
+
+    pub fn booted_at(&self, now: Time) -> Time {
+        self.booted.map_or(Time::UNIX_EPOCH, |booted| now - booted.elapsed())
+    }
+
+    /// Whether a reboot would start what runs now.
+    pub fn boots_the_same(&self) -> bool {
+        self.slot == self.talos && self.slot_schematic == self.schematic
     }
 
     pub fn runs_etcd(&self) -> bool {
@@ -272,6 +285,7 @@ impl Cluster {
                     (node.slot, node.slot_schematic) = (node.talos.clone(), node.schematic.clone());
                 }
                 node.schematic.clone_from(&node.slot_schematic);
+                node.booted = Some(now);
                 (node.talos, node.boot, node.exit_code) = (node.slot.clone(), node.boot + 1, None);
                 node.stage = if staged.is_some() { "installing" } else { "booting" };
                 match staged {

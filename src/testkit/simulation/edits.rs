@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::faults::Fault;
 use super::wishes::random::{self, neighbour, one_in, pick};
-use super::wishes::{Kind, Life, NO_DOWNGRADE, Policy, Upgrade, Waiver, Wishes};
+use super::wishes::{Kind, Life, NO_DOWNGRADE, Policy, Upgrade, Waiver, Wishes, goals};
 use super::world::{State, World};
 use crate::api::time::Time;
 
@@ -21,6 +21,15 @@ pub fn strike(world: &World, state: &mut State, fault: Fault, seconds: u64) -> O
         }
         Fault::NewTarget | Fault::Rollback | Fault::Suspension | Fault::ApprovalRevoked | Fault::NewSettings => {
             edit_upgrade(&mut state.random, &mut wishes, fault)?;
+        }
+        Fault::NewSchematic | Fault::NewReboot => {
+            let random = &mut state.random;
+            let talos: Vec<_> = wishes.upgrades.iter_mut().filter(|upgrade| upgrade.kind == Kind::Talos).collect();
+            let (asked, stays) = (&mut random.choice(talos)?.goals, !one_in(random, 3));
+            match fault {
+                Fault::NewSchematic => asked.schematic = stays.then(|| goals::schematic(random)),
+                _ => asked.reboot_after = stays.then(|| goals::reboot_after(random, now)),
+            }
         }
         _ => edit_policy(&mut state.random, &mut wishes, fault, now)?,
     }
@@ -75,6 +84,7 @@ fn edit_policy(random: &mut Rng, wishes: &mut Wishes, fault: Fault, now: Time) -
     let stays = !one_in(random, 5);
     match fault {
         Fault::NewPolicy => *policy = random::policy(random, upgrades, now),
+        Fault::NewDrainOnce => policy.drain_once ^= true,
         Fault::BrokenPolicy => policy.broken = true,
         Fault::PolicyDeletion if random.bool() => policy.life = Life::Deleting,
         Fault::PolicyDeletion => *policy = Policy { life: Life::Gone, ..Policy::default() },

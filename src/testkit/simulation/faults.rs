@@ -82,6 +82,12 @@ faults! {
     NewTarget,
     /// An older target, with the waiver that allows it.
     Rollback,
+    /// Another schematic, or none.
+    NewSchematic,
+    /// Another time for a rolling reboot, or none.
+    NewReboot,
+    /// `drainOnce` is turned on or off.
+    NewDrainOnce,
     NewSelectors,
     NewSettings,
     Suspension,
@@ -123,7 +129,9 @@ impl State {
 
     fn join(&mut self, role: &str, talos: &Version, kubernetes: &Version) -> String {
         let name = format!("{role}-{}", 30 - self.faults_left);
-        self.cluster.nodes.insert(name.clone(), Node::new(&name, talos, kubernetes));
+        let mut node = Node::new(&name, talos, kubernetes);
+        node.booted = Some(Instant::now());
+        self.cluster.nodes.insert(name.clone(), node);
         self.cluster.publish(&name);
         name
     }

@@ -124,7 +124,7 @@ impl State {
         let is_unproven = hold.until.is_none() && policy.canary.is_some_and(|canary| canary.id() == hold.rule);
         match (hold.rule.as_str(), rule) {
             (OUTAGE_APPROVAL, _) | (_, Some(Test::Approved)) if !upgrade.is_approved() => {
-                self.change("approves", upgrade, |it| it.approved = Some(it.target.clone()));
+                self.change("approves", upgrade, Upgrade::approve);
             }
             (_, Some(Test::FewDown(_))) => self.mend(|_| true),
             (_, Some(Test::NotOn(_) | Test::NotTo(_))) if self.random.bool() => {
@@ -229,7 +229,7 @@ impl State {
         for name in idle.map(|(name, _)| name.clone()).filter(|it| is_named(it) && has_failed(it)).collect::<Vec<_>>() {
             self.did("rolls a machine back");
             let node = self.cluster.nodes.get_mut(&name).unwrap();
-            node.slot = node.talos.clone();
+            (node.slot, node.slot_schematic) = (node.talos.clone(), node.schematic.clone());
             self.cluster.cut_power(&name);
             self.cluster.revive(&name);
         }

@@ -50,7 +50,7 @@ impl Scenario {
             upgrades.extend(random::upgrades(random, kind, &v(releases[to]), &nodes));
         }
         let share = pick(random, [0.1, 0.25, 0.6]);
-        Self {
+        let mut scenario = Self {
             control_planes,
             workers,
             talos: v(RELEASES[0][from[0]]),
@@ -78,7 +78,10 @@ impl Scenario {
             faults: Fault::ALL.iter().copied().filter(|_| random.f64() < share).collect(),
             most_faults: random.u32(2..24),
             random: random.fork(),
-        }
+        };
+        scenario.wishes.draw_goals(random, &scenario.talos, start);
+        scenario.site.slow_clocks = nodes.into_iter().filter(|_| one_in(random, 6)).collect();
+        scenario
     }
 
     pub fn nodes(&self) -> Vec<String> {

@@ -26,6 +26,8 @@ pub struct Site {
     pub held: BTreeSet<String>,
     /// The nodes whose annotation takes their installer from `MIRROR`.
     pub mirrored: BTreeSet<String>,
+    /// The nodes whose clock is years behind.
+    pub slow_clocks: BTreeSet<String>,
     pub storage_fails: bool,
     /// The storage is also unhealthy while a worker is drained, as Ceph is.
     pub storage_minds_drains: bool,

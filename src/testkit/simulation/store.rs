@@ -5,7 +5,7 @@ use super::replica::Process;
 use super::safeguard::Safeguard;
 use super::wire::Request;
 use super::world::State;
-use crate::api::{JournalEntry, Run, Status};
+use crate::api::{Goal, JournalEntry, Run, Status};
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
 use crate::controller::ports::{Announcer, LeaseRecord, LeaseStore, Store, StoreError};
@@ -76,6 +76,9 @@ impl Announcer for Process {
     fn announce(&self, notice: &Notice, _: &[&Subject]) {
         let what = match notice {
             Notice::StepFailed(_, failure) => format!("failure: {}", failure.reason),
+            Notice::StepDone(step) if step.already_drained => "outcome: step done under another's cordon".to_owned(),
+            Notice::StepDone(step) if step.goal != Goal::Version => format!("outcome: {:?} step done", step.goal),
+            Notice::Remark { reason: "DrainNotShared", .. } => "outcome: drain not shared".to_owned(),
             Notice::StepDone(step) => format!("outcome: {} step done", step.kind),
             Notice::StepWithdrawn(_, why) => format!("withdrawn: {}", cause(why)),
             Notice::StepStarted(_) => return self.world.delicate.notify_waiters(),

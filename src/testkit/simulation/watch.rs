@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -54,6 +55,8 @@ struct Answer {
     sign: (String, bool),
     at: Instant,
     talos: Fact<Version>,
+    schematic: Fact<String>,
+    booted_at: Fact<Time>,
     etcd: Fact<Etcd>,
 }
 
@@ -83,7 +86,11 @@ impl Caches {
         let etcd = Fact::Known(Etcd { healthy, leader: cluster.etcd_leader == name, ..Etcd::default() });
         let etcd = if listed.facts.is_control_plane() { etcd } else { Fact::Absent };
         let talos = node.map(|node| node.talos.clone());
-        self.machines.insert(name.to_owned(), Answer { sign: listed.sign.clone(), at: Instant::now(), talos, etcd });
+        let schematic = node.map(|node| node.schematic.clone());
+        let lag = TimeDelta::days(if state.site.slow_clocks.contains(name) { 3650 } else { 0 });
+        let booted_at = node.map(|node| node.booted_at(state.now()) - lag);
+        let answer = Answer { sign: listed.sign.clone(), at: Instant::now(), talos, schematic, booted_at, etcd };
+        self.machines.insert(name.to_owned(), answer);
     }
 
     fn follow_machines(&mut self, state: &State) {
@@ -100,12 +107,13 @@ impl Caches {
 
     fn facts(&self) -> ClusterFacts {
         let node = |(name, listed): (&String, &Listed)| {
-            let Answer { talos, etcd, .. } = &self.machines[name];
+            let Answer { talos, schematic, booted_at, etcd, .. } = &self.machines[name];
             Arc::new(api::Node {
                 talos: talos.clone(),
                 etcd: etcd.clone(),
                 install_image: talos.map(|_| String::new()),
-                schematic: talos.map(|_| String::new()),
+                schematic: schematic.clone(),
+                booted_at: booted_at.clone(),
                 extensions: talos.map(|_| Vec::new()),
                 platform: talos.map(|_| "metal".to_owned()),
                 secure_boot: talos.map(|_| false),

@@ -53,3 +53,14 @@ fn other_minors_are_left_to_cluster_api() {
         .passes(&["Talos v1.12.6 cp-1 cp-2 cp-3 w-1"])
         .findings(&["Skip patches/same-minor w-2 w-3"]);
 }
+
+#[test]
+fn a_new_schematic_and_a_rolling_reboot_leave_out_the_nodes_that_have_it() {
+    example("new-schematic", "Allowed").passes(&["Talos v1.12.6 w-1 w-2"]).findings(&[]);
+    example("rolling-reboot", "Allowed").passes(&["Talos v1.12.6 cp-1 cp-2 cp-3 w-1"]).findings(&[]);
+}
+
+#[test]
+fn control_planes_are_drained_twice_and_workers_once() {
+    assert_eq!(example("drain-once", "Allowed").findings(&[]).count("drains"), 3 * 2 + 2);
+}

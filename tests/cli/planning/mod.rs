@@ -1,8 +1,11 @@
 //! What `talgate plan` decides. Each test starts from a small healthy cluster and changes one thing.
 
+mod drain_once;
 mod effects;
 mod examples;
+mod fewest;
 mod field_reports;
+mod goals;
 mod guards;
 mod machines;
 mod mid_run;
@@ -178,6 +181,15 @@ impl Planned {
         let mut messages = Self::items(&self.0["findings"]).map(|finding| finding["message"].as_str().unwrap());
         assert!(messages.any(|message| message.contains(text)), "no {text:?} in {:#}", self.0["findings"]);
         self
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Value> {
+        Self::items(&self.0["waves"]).flat_map(|wave| Self::items(&wave["steps"]))
+    }
+
+    /// How many steps have this flag.
+    fn count(&self, flag: &str) -> usize {
+        self.steps().filter(|step| step[flag] == true).count()
     }
 
     fn image(&self) -> &Value {

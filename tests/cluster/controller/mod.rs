@@ -6,6 +6,7 @@ mod crashes;
 mod drains;
 mod examples;
 mod faults;
+mod goals;
 mod holds;
 mod machines;
 mod outages;

@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use crate::api::time::Time;
-use crate::api::{RunPhase, StepInFlight, StepKind};
+use crate::api::{Goal, RunPhase, StepInFlight, StepKind};
 use crate::controller::decide::hooks;
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
@@ -19,12 +19,15 @@ use crate::controller::ports::Announcer;
 
 const STEP_SECONDS: [f64; 9] = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0];
 
+const STEP_RESULTS: [&str; 3] = ["done", "withdrawn", "failed"];
+
 type Labels = Vec<(&'static str, String)>;
 
 /// What this replica has seen happen since it started.
 #[derive(Clone)]
 pub struct Counters {
     steps: Family<Labels, Counter>,
+    talos_steps: Family<Labels, Counter>,
     step_seconds: Family<Labels, Histogram, fn() -> Histogram>,
     runs: Family<Labels, Counter>,
     hooks: Family<Labels, Counter>,
@@ -52,6 +55,10 @@ fn step(kind: StepKind, outcome: &str) -> Labels {
     [vec![("step", kind.to_string())], result(outcome)].concat()
 }
 
+fn talos_step(goal: Goal, outcome: &str) -> Labels {
+    [vec![("goal", goal.name().to_owned())], result(outcome)].concat()
+}
+
 impl Counters {
     /// Every counter starts at 0, or `increase` would miss its first event.
     pub fn new() -> Self {
@@ -60,16 +67,25 @@ impl Counters {
             all.iter().for_each(|labels| drop(family.get_or_create(labels)));
             family
         };
-        let steps = StepKind::ALL.iter().flat_map(|&kind| ["done", "withdrawn", "failed"].map(|it| step(kind, it)));
+        let steps = StepKind::ALL.iter().flat_map(|&kind| STEP_RESULTS.map(|it| step(kind, it)));
+        let talos_steps = Goal::ALL.iter().flat_map(|&goal| STEP_RESULTS.map(|it| talos_step(goal, it)));
         let step_seconds: Family<Labels, Histogram, fn() -> Histogram> =
             Family::new_with_constructor(|| Histogram::new(STEP_SECONDS));
         StepKind::ALL.iter().for_each(|kind| drop(step_seconds.get_or_create(&vec![("step", kind.to_string())])));
         Self {
             steps: zeros(steps.collect()),
+            talos_steps: zeros(talos_steps.collect()),
             step_seconds,
             runs: zeros(["succeeded", "abandoned"].map(result).into()),
             hooks: zeros(["done", "failed"].map(result).into()),
             notifications: zeros(["sent", "failed"].map(result).into()),
+        }
+    }
+
+    fn step_ended(&self, ended: &StepInFlight, outcome: &str) {
+        self.steps.get_or_create(&step(ended.kind, outcome)).inc();
+        if ended.kind == StepKind::Talos {
+            self.talos_steps.get_or_create(&talos_step(ended.goal, outcome)).inc();
         }
     }
 
@@ -81,13 +97,13 @@ impl Counters {
 impl Announcer for Counters {
     fn announce(&self, notice: &Notice, _: &[&Subject]) {
         let (family, labels) = match notice {
-            Notice::StepDone(StepInFlight { kind, started_at, .. }) => {
+            Notice::StepDone(it @ StepInFlight { kind, started_at, .. }) => {
                 let seconds = (chrono::Utc::now() - *started_at).as_seconds_f64().max(0.0);
                 self.step_seconds.get_or_create(&vec![("step", kind.to_string())]).observe(seconds);
-                (&self.steps, step(*kind, "done"))
+                return self.step_ended(it, "done");
             }
-            Notice::StepWithdrawn(it, _) => (&self.steps, step(it.kind, "withdrawn")),
-            Notice::StepFailed(it, _) => (&self.steps, step(it.kind, "failed")),
+            Notice::StepWithdrawn(it, _) => return self.step_ended(it, "withdrawn"),
+            Notice::StepFailed(it, _) => return self.step_ended(it, "failed"),
             Notice::RunEnded { phase: RunPhase::Succeeded, .. } => (&self.runs, result("succeeded")),
             Notice::RunEnded { .. } => (&self.runs, result("abandoned")),
             Notice::Remark { reason: hooks::DONE, .. } => (&self.hooks, result("done")),
@@ -101,8 +117,9 @@ impl Announcer for Counters {
 /// Gauges are made anew each time, so that none outlives its upgrade.
 pub fn render(counters: &Counters, gauges: &Gauges<'_>) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("talgate");
-    let Counters { steps, step_seconds, runs, hooks, notifications } = counters.clone();
+    let Counters { steps, talos_steps, step_seconds, runs, hooks, notifications } = counters.clone();
     registry.register("steps", "Steps that ended", steps);
+    registry.register("talos_steps", "Talos steps that ended, by why the node was to reboot", talos_steps);
     registry.register("step_duration_seconds", "How long the steps that were done took", step_seconds);
     registry.register("runs", "Runs that ended", runs);
     registry.register("hooks", "Hooks that ended", hooks);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::policy::Point;
 use super::{Auditor, Sight, Truth, Verdict, require};
-use crate::api::{Call, JournalEntry, Phase, StepKind, Version};
+use crate::api::{Call, Goal, JournalEntry, Phase, StepInFlight, StepKind, Version};
 use crate::execute::Component;
 use crate::testkit::memory::{Deed, Node, Verb};
 
@@ -63,6 +63,10 @@ impl Auditor {
         let point = match verb {
             Verb::Upgrade | Verb::Install | Verb::Patch => (!deed.moves.is_empty()).then_some(Point::Call),
             Verb::Apply => (held && !std::mem::replace(&mut history.applying, true)).then_some(Point::Call),
+            Verb::Reboot if entry.step.goal == Goal::Reboot => {
+                self.needs_reboot(truth, name, sight)?;
+                Some(Point::Call)
+            }
             Verb::Reboot => Some(Point::Reboot),
             Verb::Evict | Verb::Delete => return self.drain_goes_on(truth, name, sight),
             Verb::Pull | Verb::Label | Verb::Cordon | Verb::Forfeit | Verb::Unmark => None,
@@ -89,10 +93,10 @@ impl Auditor {
         let image = matches!(verb, Verb::Install | Verb::Upgrade).then(|| node.image.clone());
         if image.is_some() {
             require!(Permit, image == entry.image, "{name} is given {image:?}, and not {:?}", entry.image);
-            self.installs_once(node, &step.to)?;
+            self.installs_once(node, step)?;
         }
-        if verb != Verb::Reboot {
-            let drained = self.nodes[name].undrained.0.is_none();
+        if verb != Verb::Reboot || step.goal == Goal::Reboot {
+            let drained = self.nodes[name].undrained.0.is_none() && !step.already_drained;
             self.changes.push(Change { kind: step.kind, node: name.clone(), to: step.to.clone(), image, drained });
         }
         Ok(())
@@ -125,11 +129,12 @@ impl Auditor {
         self.judge(truth, sight, point, entry, &run.in_flight.iter().filter(counts).collect::<Vec<_>>(), run.number)
     }
 
-    fn installs_once(&mut self, node: &Node, version: &Version) -> Verdict {
+    fn installs_once(&mut self, node: &Node, step: &StepInFlight) -> Verdict {
         let (name, history) = (&node.state.name, self.history(&node.state.name));
         let again = history.installed_in.replace(node.boot) == Some(node.boot);
         require!(InstalledOnce, !again, "a second install in one boot overwrites the fallback of {name}");
-        require!(InstalledOnce, history.installs.insert(version.clone()), "{name} installs {version} again, unasked");
+        let again = history.installs.insert(step.to.clone(), step.schematic.clone()).as_ref() == Some(&step.schematic);
+        require!(InstalledOnce, !again, "{name} installs {} again, unasked", step.to);
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! What the auditor remembers of one node.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
 use super::rests::Timer;
+use crate::api::time::Time;
 use crate::api::{StepKind, Version};
 use crate::execute::Component;
 use crate::testkit::memory::Node;
@@ -47,7 +48,10 @@ pub struct History {
     /// The versions at which each thing has been healthy since its latest step began.
     pub arrivals: BTreeSet<(StepKind, Version)>,
     /// The versions that it has been asked to install, and has not been given leave to install again.
-    pub installs: BTreeSet<Version>,
+    /// Each has the schematic that was last asked for with it.
+    pub installs: BTreeMap<Version, Option<String>>,
+    /// When the latest Talos step that is done began.
+    pub rebooted: Option<Time>,
     /// The boot in which an installer last ran, unless that failed.
     pub installed_in: Option<u32>,
     /// Its present step has installed, rebooted or patched.

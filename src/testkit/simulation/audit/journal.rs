@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::goals::{has_reached_goal, is_taken_back, pass_of};
 use super::policy::Point;
 use super::rests::Timer;
 use super::{Auditor, Sight, Truth, Verdict, require};
-use crate::api::{JournalEntry, Run, StepInFlight, StepResult};
+use crate::api::{Goal, JournalEntry, Run, StepInFlight, StepKind, StepResult};
 use crate::testkit::simulation::site::is_worker;
 use crate::testkit::simulation::wishes::Wishes;
 
@@ -64,7 +65,9 @@ impl Auditor {
             Some(StepResult::Done) => {
                 let arrived = history.arrivals.contains(&(*kind, to.clone()));
                 require!(Ready, arrived, "{node} is done, and has never been healthy with {kind} {to}");
-                history.installs.retain(|version| version == to);
+                has_reached_goal(truth, &entry.step)?;
+                history.rebooted = history.rebooted.max((*kind == StepKind::Talos).then_some(*started_at));
+                history.installs.retain(|version, _| version == to);
                 let (after, since, edition) = (entry.clone(), sight.read, history.began_at);
                 history.rest = history.changed.then_some(Timer { after, run, since, edition, lapses: Vec::new() });
             }
@@ -73,7 +76,7 @@ impl Auditor {
                 return if has(failed(new), &entry.step) { Ok(()) } else { self.is_cleared(entry) };
             }
             Some(StepResult::Withdrawn) => {
-                let is_undone = was_unwanted && truth.cluster.nodes.get(node).is_none_or(|it| it.slot == it.talos);
+                let is_undone = was_unwanted && truth.cluster.nodes.get(node).is_none_or(|it| it.boots_the_same());
                 let unchanged = !history.changed || is_undone;
                 require!(Journal, unchanged, "the step of {node} is withdrawn after it has changed the node");
                 history.withdrawals = Some((withdrawals + 1, sight.read, run));
@@ -83,14 +86,17 @@ impl Auditor {
             }
         }
         let marked = truth.cluster.nodes.get(node).is_some_and(|it| it.state.labelled || it.state.our_cordon);
-        require!(Journal, !marked, "{node} keeps our marks after its step");
+        let goes_on = new.in_flight.iter().any(|next| next.step.node == *node && next.step.already_drained);
+        require!(Journal, !marked || goes_on, "{node} keeps our marks after its step");
         Ok(())
     }
 
     fn is_cleared(&mut self, JournalEntry { step, target, .. }: &JournalEntry) -> Verdict {
         let editions: Vec<_> = self.editions_from(self.nodes[&step.node].failed_at).collect();
         let retried = editions.iter().any(|wishes| wishes.retries > editions[0].retries);
-        let has_other_target = |wishes: &&Wishes| wishes.owners(&step.node, step.kind).any(|it| it.target != *target);
+        let has_other_target = |wishes: &&Wishes| {
+            wishes.owners(&step.node, step.kind).any(|it| it.target != *target || is_taken_back(it, step))
+        };
         let moved_on = editions.iter().any(has_other_target);
         require!(Journal, retried || moved_on, "the failure of {} is cleared, unasked", step.node);
         let history = self.history(&step.node);
@@ -106,7 +112,10 @@ impl Auditor {
         let (entry, others) = (&new.in_flight[place], new.in_flight[..place].iter().collect::<Vec<_>>());
         let name = &entry.step.node;
         require!(Journal, new.failed.is_empty(), "{name} starts while a failure stops the run");
-        require!(Skew, others.iter().all(|other| other.step.kind == entry.step.kind), "two passes overlap");
+        require!(Skew, others.iter().all(|other| pass_of(&other.step) == pass_of(&entry.step)), "two passes overlap");
+        let mut before = truth.run.iter().flat_map(|run| &run.in_flight);
+        let follows = before.any(|first| first.step.node == *name && first.step.then.is_some());
+        require!(Drain, follows || !entry.step.already_drained, "{name} counts on a drain that no step has made");
         let dated = truth.now - sight.read.elapsed() <= entry.step.started_at && entry.step.started_at <= truth.now;
         require!(Window, dated, "the permit of {name} is dated {}", entry.step.started_at);
         let edition = self.edition_at(sight.read);
@@ -120,6 +129,9 @@ impl Auditor {
         // It may have left since the controller looked.
         if truth.cluster.nodes.contains_key(name) {
             self.judge(truth, sight, Point::Permit, entry, &others, new.number)?;
+            if entry.step.goal == Goal::Reboot {
+                self.needs_reboot(truth, name, sight)?;
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Judges what the controller does by the true state of the world. It calls nothing of the planner or the executor.
 
 mod changes;
+mod goals;
 mod history;
 mod journal;
 mod order;

@@ -1,7 +1,7 @@
 //! What the other nodes' steps, done or to come, mean for this one.
 
 use super::history::version;
-use super::policy::Case;
+use super::policy::{Case, Point};
 use super::{Verdict, require};
 use crate::api::{StepKind, Version};
 use crate::testkit::simulation::wishes::{Canary, Otherwise, Rule, Test};
@@ -54,6 +54,10 @@ impl<'a> Case<'a> {
         if step.followers_only || self.history(&step.node).changed || step.to < step.from {
             return Ok(());
         }
+        // Its pass is the kubelets', and an edit that gives another node a Talos pass is no reason to give up a drain.
+        if step.then.is_some() && self.point > Point::Permit {
+            return Ok(());
+        }
         let earlier = self.names().filter(|name| wishes.policy.stage_of(name) < stage && !self.may_be_skipped(name));
         for Selected { name, version, target } in earlier.filter_map(|name| self.selected(name, step.kind)) {
             let same_pass = match step.kind {
@@ -61,6 +65,10 @@ impl<'a> Case<'a> {
                 _ => target.minor.min(version.minor + 1) == step.to.minor && *version < step.to,
             };
             require!(Stage, !same_pass || *target != entry.target, "{name} is in an earlier stage, and at {version}");
+            let wanted = wishes.owners(name, step.kind).find_map(|upgrade| upgrade.goals.schematic.as_ref());
+            let lacks_image = wanted.is_some_and(|id| *id != self.truth.cluster.nodes[name].schematic);
+            let is_due = *version == step.to && version == target && step.then.is_none();
+            require!(Stage, !(lacks_image && is_due), "{name} is in an earlier stage, and lacks its schematic");
         }
         let Some(canary) = wishes.policy.canary.filter(|canary| canary.soak > 0 && stage > Canary::PLACE) else {
             return Ok(());

@@ -5,6 +5,7 @@
 use chrono::{TimeDelta, Timelike};
 use tokio::time::Instant;
 
+use super::goals::upgrades_of;
 use super::history::History;
 use super::{Auditor, Sight, Truth, Verdict, require};
 use crate::api::time::Time;
@@ -73,6 +74,8 @@ impl Case<'_> {
         require!(Permit, owners.len() == 1, "{} upgrades select it", owners.len());
         let upgrade = owners[0];
         self.is_wanted(upgrade)?;
+        self.has_a_wanted_goal(upgrade)?;
+        self.allows_second_half()?;
         self.passes_built_in_rules(upgrade)?;
         self.passes_rules(upgrade)?;
         self.is_in_time(upgrade)?;
@@ -146,22 +149,22 @@ impl Case<'_> {
         let down = self.other_nodes().find(|node| !is_worker(node) && self.is_down(node));
         require!(Quorum, down.is_none(), "{} is not ready", down.unwrap());
         let outage = step.kind == StepKind::Talos && truth.cluster.control_planes().count() < 3;
-        let accepted = !outage || !self.knows_the_members() || upgrade.is_approved();
+        let accepted = !outage || !self.knows_the_members() || upgrade.approves(step.goal);
         require!(Quorum, self.allows(OUTAGE_APPROVAL, |_| accepted), "nobody has approved the outage");
         Ok(())
     }
 
-    fn passes_rules(&self, upgrade: &Upgrade) -> Verdict {
+    pub(super) fn passes_rules(&self, upgrade: &Upgrade) -> Verdict {
         let Self { step, sight, .. } = *self;
         let history = self.history(&step.node);
         let reading = Reading {
             step,
-            approved: upgrade.is_approved(),
+            approved: upgrade.approves(step.goal),
             held: history.held.before(sight.read),
             cordoned: history.cordoned_by_others.before(sight.read),
             down: self.other_nodes().filter(|node| self.is_down(node)).count(),
             // A drain can turn it false, so after the drain nothing asks.
-            storage_is_sick: self.point < Point::Call && self.auditor.storage_is_sick.before(sight.read),
+            storage_is_sick: !self.is_drained() && self.auditor.storage_is_sick.before(sight.read),
         };
         for rule in self.wishes.policy.rules.iter().filter(|rule| rule.otherwise != Otherwise::Warn) {
             let passes = !rule.matches.selects(&step.node, step.kind, &step.from, &step.to)
@@ -175,7 +178,8 @@ impl Case<'_> {
 
     fn is_in_time(&self, upgrade: &Upgrade) -> Verdict {
         let policy = &self.wishes.policy;
-        let needed = if self.point < Point::Call { ESTIMATE_SECONDS } else { 0 };
+        let steps = 1 + i64::from(self.step.then.is_some());
+        let needed = if self.is_drained() { 0 } else { steps * ESTIMATE_SECONDS };
         let is_open = |minutes: Option<i64>, needed: i64, at: Time| {
             let open_for = i64::from(at.num_seconds_from_midnight()) % (WINDOW_PERIOD * 60);
             minutes.is_none_or(|minutes| open_for + needed.max(1) <= minutes * 60)
@@ -193,7 +197,8 @@ impl Case<'_> {
     fn within_budgets(&self, upgrade: Option<&Upgrade>) -> Verdict {
         let Self { step, wishes, others, .. } = *self;
         if let Some(most) = upgrade.and_then(|upgrade| upgrade.parallelism).filter(|_| self.point < Point::Reboot) {
-            let own = others.iter().filter(|other| other.step.upgrade == step.upgrade).count();
+            let own = (Kind::of(step.kind), step.upgrade.as_str());
+            let own = others.iter().filter(|other| upgrades_of(&other.step).any(|it| it == own)).count();
             require!(Budget, own < most, "{own} other steps of its upgrade are in flight, and {most} may be in all");
         }
         let (limit, unavailable): (_, Vec<_>) = match wishes.policy.budget {
@@ -214,8 +219,12 @@ impl Case<'_> {
                     (budget.is_none() || !is_worker(node)) && (selected || flies)
                 };
                 // Steps of an upgrade with more parallelism may join one that has its permit.
-                let joined = self.auditor.flown_since(self.sight.read).filter(|_| self.point > Point::Permit);
-                let joined = joined.filter_map(|other| wishes.find(Kind::of(other.step.kind), &other.step.upgrade));
+                let joined = self
+                    .auditor
+                    .flown_since(self.sight.read)
+                    .filter(|_| self.point > Point::Permit || step.already_drained);
+                let joined =
+                    joined.flat_map(|it| upgrades_of(&it.step)).filter_map(|(kind, name)| wishes.find(kind, name));
                 let limit = joined.chain([upgrade]).filter_map(|upgrade| upgrade.parallelism).fold(1, usize::max);
                 (limit, self.other_nodes().filter(shares).filter(|node| self.is_down(node)).collect())
             }

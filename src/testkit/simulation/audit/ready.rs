@@ -1,5 +1,6 @@
 //! Each claim that an upgrade is Ready, and the state in which a simulation ends.
 
+use super::goals::has_goals_of;
 use super::{Auditor, Sight, Truth, Verdict, require};
 use crate::api::Status;
 use crate::controller::model::subject::Subject;
@@ -20,7 +21,7 @@ impl Auditor {
         wishes.live().try_for_each(|upgrade| self.is_at(truth, upgrade, Sight::perfect()))?;
         for (name, node) in &truth.cluster.nodes {
             require!(Finishes, !node.state.labelled && !node.state.cordoned, "{name} is left with our marks");
-            require!(Finishes, node.slot == node.talos, "{name} is left with {} unbooted", node.slot);
+            require!(Finishes, node.boots_the_same(), "{name} is left with {} unbooted", node.slot);
         }
         let busy = truth.run.is_some_and(|run| !run.in_flight.is_empty() || !run.failed.is_empty());
         require!(Finishes, !busy, "the journal is left with a step");
@@ -36,7 +37,7 @@ impl Auditor {
         for (name, node) in truth.cluster.nodes.iter().filter(|(name, _)| counts(name)) {
             let running = node.running.iter().map(|(component, (version, _))| (*component, version));
             let there = match kind {
-                Kind::Talos => node.talos == *target,
+                Kind::Talos => node.talos == *target && has_goals_of(upgrade, node, truth.now),
                 Kind::Kubernetes => {
                     running.chain([(Component::Proxy, &proxy)]).all(|(component, version)| match component {
                         Component::ApiServer | Component::Kubelet => version == target,

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::goals::pass_of;
 use super::policy::Case;
 use super::{Verdict, require};
-use crate::api::JournalEntry;
+use crate::api::{JournalEntry, StepKind};
 use crate::testkit::simulation::wishes::{Canary, Kind, Policy};
 
 /// A node that stops being ready just before its rest is over may do so unseen.
@@ -69,7 +70,12 @@ impl Case<'_> {
                 && entry.target > after.target;
             // The upgrades that share a pass may have different targets.
             let same_pass = step.kind == after.step.kind && (step.to == after.step.to || entry.target != after.target);
-            let is_free = moves_on || (same_pass && wishes.policy.stage_of(&step.node) == Canary::PLACE);
+            // With one drain, a Kubelet pass has Talos steps too.
+            let has_both = wishes.policy.drain_once
+                && pass_of(step) == StepKind::Kubelet
+                && (after.step.kind == StepKind::Talos
+                    || (step.then.is_some() && after.step.kind == StepKind::Kubelet));
+            let is_free = moves_on || ((same_pass || has_both) && wishes.policy.stage_of(&step.node) == Canary::PLACE);
             require!(Stage, self.allows(&canary.id(), |_| is_free), "{name} soaks at {}", after.step.to);
         }
         Ok(())

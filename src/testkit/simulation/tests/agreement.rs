@@ -13,9 +13,15 @@ fn calm(seed: u64) -> Scenario {
     let mut scenario = Scenario::new(seed);
     (scenario.most_faults, scenario.replicas) = (0, 1);
     for upgrade in &mut scenario.wishes.upgrades {
-        (upgrade.approved, upgrade.force) = (Some(upgrade.target.clone()), true);
+        // Whether a step falls before or after a later time depends on how long the others really take.
+        upgrade.goals.reboot_after = upgrade.goals.reboot_after.map(|after| after.min(scenario.start));
+        upgrade.force = true;
+        upgrade.approve();
     }
+    let always_open = scenario.wishes.live().all(|upgrade| upgrade.maintenance.is_none());
     let policy = &mut scenario.wishes.policy;
+    // These may come to refuse the second step under a cordon, which then drains again.
+    policy.drain_once &= always_open && policy.freeze.is_none() && policy.rules.is_empty();
     let needs_a_person = |test: &Test| matches!(test, Test::NotOn(_) | Test::NotTo(_));
     policy.rules.retain(|rule| rule.otherwise == Otherwise::Warn || !needs_a_person(&rule.requires));
     policy.canary.iter_mut().for_each(|canary| canary.soak = canary.soak.min(300));

@@ -62,7 +62,10 @@ impl Upgrade {
             },
         });
         match self.kind {
-            Kind::Talos => spec["talos"] = json!({"version": self.target, "prePull": self.pre_pull}),
+            Kind::Talos => {
+                spec["talos"] = json!({"version": self.target, "prePull": self.pre_pull,
+                "schematic": self.goals.schematic, "rebootAfter": self.goals.reboot_after.map(format_time)})
+            }
             Kind::Kubernetes => spec["kubernetes"] = json!({"version": self.target}),
         }
         let labels = match self.nodes {
@@ -80,7 +83,7 @@ impl Upgrade {
         spec["nodeSelector"] = labels.map(|labels| json!({"matchLabels": labels})).into();
         let mut metadata = metadata(self.name, self.uid, self.deleting);
         let reset = self.reset.map(|reset| reset.to_string());
-        metadata["annotations"] = json!({"talgate.dev/approved": self.approved, "talgate.dev/reset": reset});
+        metadata["annotations"] = json!({"talgate.dev/approved": self.approval(), "talgate.dev/reset": reset});
         json!({"metadata": metadata, "spec": spec})
     }
 }
@@ -101,6 +104,7 @@ impl Policy {
             "estimates": {"talos": estimate, "controlPlane": estimate, "kubelet": estimate},
             "rules": rules.chain(typo).collect::<Vec<_>>(),
             "waivers": waivers.collect::<Vec<_>>(),
+            "drainOnce": self.drain_once.then_some(true),
             "order": self.reversed.then(|| json!([{"by": "node.zone", "descending": true}])),
         });
         if self.rules.iter().any(|rule| rule.requires == Test::StorageIsHealthy) {

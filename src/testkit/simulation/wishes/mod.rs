@@ -1,9 +1,11 @@
 //! What people have asked for, as plain values for the auditor. `documents` writes them for the controller.
 
 mod documents;
+pub mod goals;
 pub mod random;
 mod rules;
 
+use self::goals::Goals;
 pub use self::rules::{Match, Otherwise, Reading, Rule, Test};
 use super::site::{is_worker, zone};
 use crate::api::time::Time;
@@ -40,7 +42,9 @@ pub struct Upgrade {
     pub target: Version,
     pub parallelism: Option<usize>,
     pub suspended: bool,
+    pub goals: Goals,
     pub approved: Option<Version>,
+    pub approved_goals: Goals,
     pub reset: Option<u32>,
     /// It has a health check on the storage.
     pub checks_health: bool,
@@ -74,6 +78,7 @@ pub struct Policy {
     pub freeze: Option<(Time, Time)>,
     pub canary: Option<Canary>,
     pub waivers: Vec<Waiver>,
+    pub drain_once: bool,
     /// Zone b goes before zone a.
     pub reversed: bool,
     /// It does not compile.
@@ -180,16 +185,13 @@ impl Wishes {
 
     /// A waiver of nothing does not compile, so people remove it with what it waived.
     pub fn tidy(&mut self) {
+        self.widen_window();
         let ids = self.waivable();
         self.policy.waivers.retain(|waiver| ids.contains(&waiver.id));
     }
 }
 
 impl Upgrade {
-    pub fn is_approved(&self) -> bool {
-        self.approved.as_ref() == Some(&self.target)
-    }
-
     pub fn health_check_id(&self) -> String {
         format!("{}/healthChecks[0]", self.name)
     }

@@ -66,6 +66,8 @@ pub fn upgrade(random: &mut Rng, kind: Kind, name: &'static str, nodes: Nodes, t
         parallelism: pick(random, [None, None, Some(2), Some(3)]),
         suspended: false,
         approved: random.bool().then(|| target.clone()),
+        goals: Default::default(),
+        approved_goals: Default::default(),
         reset: None,
         checks_health: one_in(random, 5),
         maintenance: one_in(random, 10).then(|| window(random)),
@@ -88,6 +90,7 @@ pub fn policy(random: &mut Rng, upgrades: &[Upgrade], now: Time) -> Policy {
         canary: one_in(random, 3).then(|| canary(random)),
         waivers: Vec::new(),
         reversed: one_in(random, 4),
+        drain_once: false,
         broken: false,
     };
     policy.rules.extend((0..pick(random, [0, 0, 1, 1, 2])).map(|_| rule(random, upgrades, now)));

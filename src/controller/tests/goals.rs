@@ -1,0 +1,165 @@
+//! Steps at the same version, and the Kubelet step that follows a Talos step under one cordon.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use serde_json::json;
+
+use super::Rig;
+use crate::api::kubernetes::{OUR_CORDON, UPGRADING_LABEL};
+use crate::api::time::{Time, format_time};
+use crate::api::{Fact, FailureReason, Goal, RunPhase, StepKind};
+use crate::controller::decide::{Decision, transitions};
+use crate::execute::Outcome;
+use crate::plan::Checkpoint;
+
+impl Rig {
+    /// Two workers that need Talos and a kubelet, of which w-1 has been drained for both.
+    fn in_a_visit() -> Self {
+        let mut rig = Self::with_control_plane(2);
+        for name in ["w-1", "w-2"] {
+            rig.node(name).kubelet = Fact::Known("v1.33.7".parse().unwrap());
+        }
+        rig.apply("KubernetesUpgrade", "k8s", json!({"kubernetes": {"version": "v1.34.1"}}));
+        rig.policy(json!({"drainOnce": true}));
+        assert_eq!(rig.starts(), "w-1");
+        assert!(rig.run.in_flight[0].step.then.is_some());
+        rig.mark("w-1", true);
+        rig.pass(10);
+        rig
+    }
+
+    fn mark(&mut self, name: &str, marked: bool) {
+        let (node, mark) = (self.node(name), |key| Arc::new(marked.then_some((key, "true")).into_iter().collect()));
+        (node.labels, node.annotations, node.cordoned) = (mark(UPGRADING_LABEL), mark(OUR_CORDON), Fact::Known(marked));
+    }
+
+    fn flying(&self) -> Vec<(&str, StepKind, bool)> {
+        self.run.in_flight.iter().map(|it| (it.step.node.as_str(), it.step.kind, it.step.already_drained)).collect()
+    }
+
+    fn rebooting(booted_at: Time) -> Self {
+        let mut rig = Self::new(1);
+        rig.upgrade()["spec"]["talos"] = json!({"version": "v1.12.5", "rebootAfter": format_time(rig.now)});
+        rig.node("w-1").booted_at = Fact::Known(booted_at);
+        rig
+    }
+}
+
+fn hands_back(decision: &Decision) -> bool {
+    decision.releases == ["w-1"] && decision.notices.iter().any(|notice| notice.reason() == "DrainNotShared")
+}
+
+#[test]
+fn one_write_ends_the_talos_step_and_starts_the_kubelets() {
+    let mut rig = Rig::in_a_visit();
+    rig.end("w-1", Outcome::Done);
+    assert!(rig.decide().releases.is_empty());
+    assert_eq!(rig.flying(), [("w-1", StepKind::Kubelet, true)]);
+
+    let (permit, _) = transitions::resume(&rig.run, &rig.run.in_flight[0]).unwrap();
+    let mut view = rig.view();
+    view.facts.run = transitions::facts(&rig.run, rig.now);
+    for checkpoint in [Checkpoint::BeforeCordon, Checkpoint::BeforeInstall] {
+        let findings = permit.recheck(checkpoint, view.usable_program().unwrap(), &view.facts, rig.now);
+        assert!(findings.is_empty(), "{findings:?}");
+    }
+    rig.mark("w-1", false);
+    rig.end("w-1", Outcome::Done);
+    rig.decide();
+    assert_eq!(rig.flying(), [("w-2", StepKind::Talos, false)]);
+}
+
+#[test]
+fn a_restart_between_the_two_keeps_the_slot() {
+    let mut rig = Rig::in_a_visit();
+    rig.end("w-1", Outcome::Done);
+    // The outcome is lost with the process, and the next one finds it again.
+    rig.ended.clear();
+    assert_eq!((rig.starts().as_str(), rig.flying()), ("", vec![("w-1", StepKind::Talos, false)]));
+    rig.end("w-1", Outcome::Done);
+    rig.decide();
+    assert_eq!(rig.flying(), [("w-1", StepKind::Kubelet, true)]);
+}
+
+#[test]
+fn a_second_step_that_may_no_longer_start_gives_the_cordon_back() {
+    let edits: [fn(&mut Rig); 4] = [
+        |rig| rig.objects.get_mut("k8s").unwrap()["spec"]["suspend"] = true.into(),
+        |rig| drop(rig.objects.remove("k8s")),
+        |rig| rig.policy(json!({"drainOnce": true, "rules": [{"name": "r", "require": "step.kind != 'Kubelet'"}]})),
+        |rig| rig.policy(json!({"rules": [{"name": "typo", "require": "node.raedy"}]})),
+    ];
+    for edit in edits {
+        let mut rig = Rig::in_a_visit();
+        edit(&mut rig);
+        rig.end("w-1", Outcome::Done);
+        assert!(hands_back(&rig.decide()));
+        assert!(rig.flying().iter().all(|(node, ..)| *node != "w-1"), "{:?}", rig.flying());
+    }
+}
+
+#[test]
+fn a_node_that_has_lost_its_cordon_does_not_count_as_drained() {
+    let mut rig = Rig::in_a_visit();
+    rig.mark("w-1", false);
+    rig.end("w-1", Outcome::Done);
+    assert!(hands_back(&rig.decide()));
+    assert_eq!(rig.flying(), [("w-1", StepKind::Kubelet, false)]);
+}
+
+#[test]
+fn no_kubelet_follows_a_talos_that_fell_back_or_was_withdrawn() {
+    let mut rig = Rig::in_a_visit();
+    rig.fail("w-1", FailureReason::RolledBack, false);
+    assert_eq!((rig.starts(), rig.run.phase), (String::new(), RunPhase::Failed));
+
+    let mut rig = Rig::in_a_visit();
+    rig.mark("w-1", false);
+    rig.end("w-1", Outcome::Withdrawn(Vec::new()));
+    rig.decide();
+    assert_eq!(rig.flying(), [("w-1", StepKind::Talos, false)]);
+}
+
+#[test]
+fn a_wrong_clock_reboots_once_and_a_right_one_leaves_no_record() {
+    for days in [-3650, 3650] {
+        let mut rig = Rig::rebooting(Rig::new(0).now + TimeDelta::days(days));
+        assert_eq!((rig.starts(), rig.run.in_flight[0].step.goal), ("w-1".into(), Goal::Reboot));
+        rig.end("w-1", Outcome::Done);
+        rig.pass(10);
+        assert_eq!((rig.status("talos").reason(), rig.run.reboots.len()), (Some("UpToDate"), 1));
+        rig.upgrade()["spec"]["talos"]["rebootAfter"] = format_time(rig.now).into();
+        assert_eq!(rig.starts(), "w-1");
+    }
+    let mut rig = Rig::rebooting(Time::UNIX_EPOCH);
+    assert_eq!(rig.starts(), "w-1");
+    rig.pass(5);
+    rig.node("w-1").booted_at = Fact::Known(rig.now);
+    rig.end("w-1", Outcome::Done);
+    assert_eq!((rig.status("talos").reason(), rig.run.reboots.len()), (Some("UpToDate"), 0));
+}
+
+#[test]
+fn the_journal_records_the_approval_that_covered_the_goal() {
+    let mut rig = Rig::rebooting(Time::UNIX_EPOCH);
+    rig.policy(json!({"rules": [{"name": "r", "require": "step.approved", "otherwise": "Wait"}]}));
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/approved": "v1.12.5"});
+    let approval = rig.status("talos").approval.unwrap();
+    assert_eq!((approval.as_str(), rig.run.in_flight.len()), ("v1.12.5/reboot-20270301T120000Z", 0));
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/approved": approval});
+    assert_eq!(rig.starts(), "w-1");
+    assert!(rig.run.passes[0].approvals.contains(&format!("TalosUpgrade/talos={approval}")));
+}
+
+#[test]
+fn a_schematic_that_fell_back_is_not_installed_again_unasked() {
+    let mut rig = Rig::new(1);
+    rig.upgrade()["spec"]["talos"] = json!({"version": "v1.12.5", "schematic": "b".repeat(64)});
+    assert_eq!(rig.starts(), "w-1");
+    rig.fail("w-1", FailureReason::RolledBack, false);
+    assert_eq!((rig.starts(), rig.starts()), Default::default());
+    assert!(rig.status("talos").conditions[0].message.contains("schematic bbbbbbbbbbbb"));
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+    assert_eq!(rig.starts(), "w-1");
+}

@@ -1,0 +1,92 @@
+//! One drain for a worker's last Talos step and its kubelet.
+
+use serde_json::Value;
+
+use super::{Case, Planned, cluster};
+
+/// Workers that need a Talos patch and the kubelet's next minor, under a control plane that has both.
+fn behind(workers: usize) -> Case {
+    let case = cluster(1, workers, "v1.12.2", "v1.33.7");
+    let case = case.node("cp-1", "{talos: v1.12.6, kubelet: v1.34.3, apiServer: v1.34.3}");
+    case.talos("v1.12.6").kubernetes("v1.34.3").policy("drainOnce: true")
+}
+
+/// Each step of the node as its kind and version, with `drain` before one that drains.
+fn steps_of(plan: &Planned, node: &str) -> Vec<String> {
+    let words = |step: &Value| {
+        let drain = if step["drains"] == true { "drain " } else { "" };
+        format!("{drain}{} {}", step["kind"], step["to"]).replace('"', "")
+    };
+    plan.steps().filter(|step| step["node"] == node).map(words).collect()
+}
+
+#[test]
+fn the_second_step_starts_as_the_first_ends_and_keeps_its_slot() {
+    let plan = behind(2).is("Allowed");
+    plan.waves(&["12:00 w-1", "12:10 w-1", "12:12 w-2", "12:22 w-2"]).findings(&[]);
+    assert_eq!(steps_of(&plan, "w-2"), ["drain Talos v1.12.6", "Kubelet v1.34.3"]);
+    let two = behind(3).with("budgets: [{name: two, maxUnavailable: 2}]");
+    two.is("Allowed").waves(&["12:00 w-1 w-2", "12:10 w-1 w-2", "12:12 w-3", "12:22 w-3"]);
+}
+
+#[test]
+fn only_an_enforced_policy_turns_it_on_and_the_report_says_what_it_would_save() {
+    let audit = behind(2).with("mode: Audit");
+    assert_eq!((audit.is("Allowed").count("drains"), &audit.is("Allowed").0["drainOnceSaves"]), (4, &2.into()));
+    audit.run(&[]).says("would save up to 2 drains");
+    assert!(behind(2).is("Allowed").0["drainOnceSaves"].is_null());
+}
+
+#[test]
+fn only_the_last_hop_waits_and_only_for_another_minor() {
+    let plan = behind(1).node("w-1", "talos: v1.10.9").is("Allowed");
+    assert_eq!(steps_of(&plan, "w-1"), ["drain Talos v1.11.6", "drain Talos v1.12.6", "Kubelet v1.34.3"]);
+    let patch = behind(1).node("w-1", "kubelet: v1.34.1").is("Allowed");
+    patch.passes(&["Talos v1.12.6 w-1", "Kubelet v1.34.3 w-1"]);
+}
+
+#[test]
+fn both_steps_must_fit_the_windows_of_either() {
+    for matcher in ["step.reboots", "'!step.reboots'"] {
+        let window = format!("windows: [{{name: w, match: {matcher}, start: '0 12 * * *', duration: 23m}}]");
+        let plan = behind(2).with(&window).is("Allowed");
+        plan.waves(&["12:00 w-1", "12:10 w-1", "2026-03-05T12:00 w-2", "2026-03-05T12:10 w-2"]);
+    }
+}
+
+#[test]
+fn a_route_that_is_refused_gives_way_to_the_ordinary_one() {
+    let short = "windows: [{name: short, match: step.reboots, start: '0 12 * * *', duration: 11m}]";
+    let plan = behind(1).with(short).is("Allowed");
+    assert_eq!(plan.findings(&["Warn builtin/drain-once w-1"]).says("p/short").count("drains"), 2);
+
+    let rule = "step.kind != 'Kubelet' || nodes.all(n, n.talos == 'v1.12.6')";
+    for otherwise in ["Deny", "Wait"] {
+        let case = behind(2).with(&format!("rules: [{{name: first, require: \"{rule}\", otherwise: {otherwise}}}]"));
+        let plan = case.is("Allowed");
+        assert!(plan.says("p/first").count("drains") > 2 && plan.0["waves"][3]["start"].is_string(), "{:#}", plan.0);
+    }
+}
+
+#[test]
+fn a_hold_on_the_kubelet_is_known_before_the_drain() {
+    let held = behind(1).with("rules: [{name: ok, match: '!step.reboots', require: step.approved, otherwise: Wait}]");
+    held.is("Waiting").findings(&["Wait p/ok w-1"]);
+}
+
+#[test]
+fn a_canary_does_not_fall_behind_the_control_planes() {
+    let case = cluster(3, 2, "v1.12.2", "v1.33.7").talos("v1.12.6").kubernetes("v1.34.3");
+    let plan = case.policy("{drainOnce: true, stages: [{name: canary, match: node.name == 'w-1'}]}").is("Allowed");
+    plan.findings(&["Warn builtin/drain-once w-1"]);
+    assert_eq!(steps_of(&plan, "w-1"), ["drain Talos v1.12.6", "drain Kubelet v1.34.3"]);
+    assert_eq!(steps_of(&plan, "w-2"), ["drain Talos v1.12.6", "Kubelet v1.34.3"]);
+}
+
+#[test]
+fn a_canary_must_have_tried_the_talos_too() {
+    let case = behind(2).with("stages: [{name: canary, match: node.name == 'w-1', soak: 1h}]");
+    case.is("Allowed").waves(&["12:00 w-1", "12:10 w-1", "13:12 w-2", "13:22 w-2"]);
+    let pinned = case.node("w-1", "{kubelet: v1.34.3, annotations: {talgate.dev/version: v1.12.2}}");
+    pinned.is("Waiting").says("No node of this stage has tried v1.12.6");
+}
