@@ -30,6 +30,10 @@ rules:
   - apiGroups: [talgate.dev]
     resources: [upgraderuns]
     verbs: [get, list]
+  # When their targets were requested.
+  - apiGroups: [talgate.dev]
+    resources: [talosupgrades, kubernetesupgrades]
+    verbs: [list]
   # Which APIs are in use that the next Kubernetes minor removes.
   - nonResourceURLs: [/metrics]
     verbs: [get]

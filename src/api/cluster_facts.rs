@@ -205,6 +205,9 @@ pub struct Collected {
     /// Why the request failed, if it did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unknown: Option<String>,
+    /// The cluster does not serve the kind. An optional resource is then empty, and any other unknown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_served: bool,
 }
 
 selects_objects!(Collected);

@@ -138,6 +138,14 @@ fn strings(map: &Value) -> Labels {
     map.as_object().into_iter().flatten().map(|(key, value)| (key, text(value))).collect()
 }
 
+/// Whether a drain leaves this Pod alone: it is a mirror pod or a DaemonSet's, or it has ended.
+pub fn stays_in_a_drain(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    metadata["ownerReferences"].as_array().into_iter().flatten().any(|owner| owner["kind"] == "DaemonSet")
+        || metadata["annotations"]["kubernetes.io/config.mirror"].is_string()
+        || ["Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

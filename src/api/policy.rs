@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, is_default, selects_objects};
+use super::{LabelSelector, ProtectedPods, RateLimit, is_default, selects_objects};
 
 /// What may be upgraded, when, and in which order. All policies apply together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,10 +42,16 @@ pub struct UpgradePolicySpec {
     /// A worker takes its last Talos step and its kubelet's new minor under one drain. Any enforced policy turns it on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drain_once: bool,
+    /// How many steps may start in a period.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: Vec<RateLimit>,
+    /// Pods that are never evicted. A drain waits for them to end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protected_pods: Vec<ProtectedPods>,
     /// How long steps take. The longest that any policy states is used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimates: Estimates,
-    /// Exceptions to rules, health checks, windows, freezes and soaks.
+    /// Exceptions to rules, health checks, windows, freezes, limits and soaks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waivers: Vec<Waiver>,
 }
@@ -84,6 +90,9 @@ pub struct Resource {
     /// Only objects with these labels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label_selector: Option<LabelSelector>,
+    /// If the cluster does not serve this kind, the list is empty and not unknown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub optional: bool,
 }
 
 selects_objects!(Resource);
@@ -224,6 +233,9 @@ pub struct Waiver {
     /// Only for steps toward this target.
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
+    /// Only for steps that start at this time or later, in RFC 3339.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from: Option<String>,
     /// Only for steps that start before this time, in RFC 3339.
     #[serde(default, skip_serializing_if = "is_default")]
     pub until: Option<String>,

@@ -66,6 +66,10 @@ pub struct Given {
     #[serde(default)]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub now: Option<Time>,
+    /// When the upgrades' targets were requested, for step.requestedAt. Default: the time of the plan.
+    #[serde(default, rename = "requestedAt")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub requested_at: Option<Time>,
     /// Plan as with --strict.
     pub strict: Option<bool>,
 }

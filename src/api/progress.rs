@@ -4,7 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{ProtectedWait, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +29,9 @@ pub struct Progress {
     /// The time used of the present timeout. Time without the API server or the Lease does not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent_seconds: u32,
+    /// Set while protected pods keep the step waiting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protected_pods: Option<ProtectedWait>,
     /// Why the step failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,

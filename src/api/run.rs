@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::time::{Time, format_duration, parse_duration};
 use super::{
-    Backoff, Goal, HeldSilence, HookJournal, Hooks, OpenPass, Progress, RebootMode, SilenceMatcher, SoakedVersion,
-    StepInFlight, StepKind, StringMap, Version, is_default,
+    Backoff, Goal, HeldSilence, HookJournal, Hooks, OpenPass, PastSteps, Progress, RebootMode, SilenceMatcher,
+    SoakedVersion, StepInFlight, StepKind, StringMap, Version, is_default,
 };
 
 /// The journal and audit record of one run. Only the controller writes it.
@@ -55,6 +55,12 @@ pub struct Run {
     /// Nodes whose step has been withdrawn more often than that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoffs: Vec<Backoff>,
+    /// Nodes whose step was withdrawn while it waited for protected pods. They go last in their stage, in this order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub busy: Vec<String>,
+    /// Steps of this run and earlier ones that are done or have failed, for limits to count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started: Vec<PastSteps>,
     /// Stages whose nodes have taken a step, and nodes that are cooling down.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rests: Vec<Timer>,

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{Goal, Minor, StringMap, Version, is_default};
+use super::{Fact, Goal, Minor, StringMap, UpgradeRequests, Version, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -36,6 +36,15 @@ pub struct RunFacts {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "StringMap")]
     pub reboots: BTreeMap<String, Time>,
+    /// Nodes whose step was withdrawn while it waited for protected pods. They go last in their stage, in this order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub busy: Vec<String>,
+    /// Steps of this run and earlier ones that are done or have failed, for limits to count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started: Vec<PastSteps>,
+    /// When the controller first saw the upgrades' targets. Any other is requested at the time of the plan.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub requested: Fact<Vec<UpgradeRequests>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -191,6 +200,50 @@ pub struct NextStep {
     pub to: Version,
     /// The KubernetesUpgrade's name.
     pub upgrade: String,
+}
+
+/// Steps that differ only in their node and their time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PastSteps {
+    /// What they moved.
+    pub kind: StepKind,
+    /// Why. Default: for the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Goal,
+    /// The version before each step.
+    pub from: Version,
+    /// The version that it was to reach.
+    pub to: Version,
+    /// The version that its node was to end at.
+    pub target: Version,
+    /// The upgrade's name.
+    pub upgrade: String,
+    /// One for each step.
+    pub starts: Vec<StepStart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StepStart {
+    /// When the step got its permit.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub at: Time,
+    /// The node's name.
+    pub node: String,
+}
+
+impl RunFacts {
+    /// `step.requestedAt`, for a step of this upgrade in a plan that is made at `now`. `target` is the step's `approval`.
+    pub fn requested_at(&self, kind: StepKind, upgrade: &str, target: &str, now: Time) -> Fact<Time> {
+        if self.requested.is_absent() {
+            return Fact::Known(now);
+        }
+        self.requested.map(|all| {
+            let own = all.iter().filter(|it| it.kind == kind.upgrade_kind() && it.name == upgrade);
+            own.flat_map(|it| &it.targets).find(|it| it.target == target).map_or(now, |it| it.at)
+        })
+    }
 }
 
 impl SoakedVersion {

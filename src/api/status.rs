@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{Goal, StepKind, StringMap, Version, is_default};
+use super::{Goal, RequestedTarget, StepKind, StringMap, Version, is_default};
 
 /// What the controller last saw. Policies and catalogs have only `observedGeneration` and `conditions`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +27,9 @@ pub struct Status {
     /// The first of the rules that warn, in the order of their ids. They hold nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub warnings: Vec<Warning>,
+    /// When the controller first saw each of its present targets. Rules read it as step.requestedAt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub requested: Vec<RequestedTarget>,
     /// The name of the UpgradeRun that is open.
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<String>,

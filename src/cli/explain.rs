@@ -20,7 +20,7 @@ pub struct Args {
     /// Say why this node is held, or placed where it is
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Show this rule, window, freeze, stage or budget at work, on --node or on a node that it concerns
+    /// Show this rule, window, freeze, stage, budget or limit at work, on --node or on a node that it concerns
     #[arg(long, value_name = "ID")]
     rule: Option<String>,
     #[command(flatten)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::list::{ListError, list};
-use crate::api::kubernetes::is_ready;
+use crate::api::kubernetes::{is_ready, stays_in_a_drain};
 use crate::api::{DrainBlocker, LabelSelector};
 use crate::facts::identity;
 use crate::kubernetes::Client;
@@ -63,11 +63,7 @@ impl DisruptionBudget {
 /// The pod's node, and what holds the pod there. `budgets` are those of its namespace.
 pub(super) fn blocker(pod: &Value, budgets: &[DisruptionBudget]) -> Option<(String, DrainBlocker)> {
     let metadata = &pod["metadata"];
-    let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-    let stays = owners.any(|owner| owner["kind"] == "DaemonSet")
-        || metadata["annotations"]["kubernetes.io/config.mirror"].is_string();
-    let free = ["Pending", "Succeeded", "Failed"].iter().any(|phase| pod["status"]["phase"] == *phase);
-    if stays || free || !metadata["deletionTimestamp"].is_null() {
+    if stays_in_a_drain(pod) || pod["status"]["phase"] == "Pending" || !metadata["deletionTimestamp"].is_null() {
         return None;
     }
     let mut covering = budgets.iter().filter(|budget| budget.selector.matches(|key| metadata["labels"][key].as_str()));

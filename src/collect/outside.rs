@@ -6,7 +6,7 @@ use chrono::Utc;
 use futures::future::join_all;
 use tokio::sync::Semaphore;
 
-use super::resources::fetch;
+use super::resources::{SelectError, fetch};
 use crate::facts::{FactAnswer, FactRequest, Observation, SeenNodes, is_of_nodes};
 use crate::kubernetes::Client;
 
@@ -26,9 +26,10 @@ async fn observe(client: &Client, request: &FactRequest, nodes: SeenNodes<'_>) -
     let seen_at = Utc::now();
     let answer = match request {
         FactRequest::Objects(selection) if is_of_nodes(selection) => return nodes.select(selection),
-        FactRequest::Objects(selection) => {
-            FactAnswer::Objects(selection.clone(), fetch(client, selection).await.into())
-        }
+        FactRequest::Objects(selection) => match fetch(client, selection).await {
+            Err(cause @ SelectError::NotServed { .. }) => FactAnswer::NotServed(selection.clone(), cause.to_string()),
+            fetched => FactAnswer::Objects(selection.clone(), fetched.into()),
+        },
     };
     Observation { seen_at, answer }
 }

@@ -13,6 +13,8 @@ pub enum SelectError {
     InvalidName(Box<Selection>),
     #[error("the cluster does not serve {api_version} {kind}")]
     NotServed { api_version: String, kind: String },
+    #[error("the cluster does not serve {api_version} {kind}; it has that kind in {served}")]
+    OtherVersion { api_version: String, kind: String, served: String },
     #[error("cannot look up {api_version}: {}", .source.brief())]
     Discovery { api_version: String, source: kubernetes::Error },
     #[error(transparent)]
@@ -34,11 +36,25 @@ pub async fn locate(client: &Client, selection: &Selection) -> Result<Api, Selec
         return Err(SelectError::InvalidName(selection.clone().into()));
     }
     let found = client.discover(api_version, kind, namespace.as_deref()).await;
-    let found = found.map_err(|source| SelectError::Discovery { api_version: api_version.clone(), source })?;
-    let api = found.ok_or_else(|| SelectError::NotServed { api_version: api_version.clone(), kind: kind.clone() })?;
+    let undiscovered = |source| SelectError::Discovery { api_version: api_version.clone(), source };
+    let Some(api) = found.map_err(undiscovered)? else {
+        let served = other_version(client, api_version, kind).await.map_err(undiscovered)?;
+        let (api_version, kind) = (api_version.clone(), kind.clone());
+        return Err(match served {
+            Some(served) => SelectError::OtherVersion { api_version, kind, served },
+            None => SelectError::NotServed { api_version, kind },
+        });
+    };
     let requirements = label_selector.iter().flat_map(LabelSelector::requirements);
     let labels = requirements.map(|requirement| requirement.to_string()).collect::<Vec<_>>().join(",");
     Ok(api.labelled(&labels).with_field("metadata.name", name.as_deref()))
+}
+
+/// Objects that exist under another version must not pass for none, even in an optional resource.
+async fn other_version(client: &Client, api_version: &str, kind: &str) -> Result<Option<String>, kubernetes::Error> {
+    let Some((group, _)) = api_version.split_once('/') else { return Ok(None) };
+    let Some(preferred) = client.preferred_version(group).await? else { return Ok(None) };
+    Ok(client.discover(&preferred, kind, None).await?.map(|_| preferred))
 }
 
 fn is_path_segment(text: &str) -> bool {

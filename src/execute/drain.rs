@@ -81,12 +81,12 @@ impl StepRunner<'_> {
     }
 
     /// Once Talos has the new version, the step goes on to the end.
-    fn can_be_withdrawn(&self) -> bool {
+    pub fn can_be_withdrawn(&self) -> bool {
         self.progress.phase != Phase::Installed
     }
 
     /// A drain is called off as soon as the call that it is for would be refused.
-    async fn recheck_drain(&mut self) -> Tick {
+    pub async fn recheck_drain(&mut self) -> Tick {
         let every = if self.cache.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
         if self.can_be_withdrawn() && self.cache.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
             self.cache.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
@@ -97,7 +97,7 @@ impl StepRunner<'_> {
     /// Lists the pods anew. That is also the last thing before the call, since a pod can be bound to a cordoned node.
     pub async fn require_drained(&mut self, node: &PermittedNode<'_>) -> Tick {
         if !self.permit.grant().drains {
-            return Ok(());
+            return self.await_protected_pods_undrained(node).await;
         }
         let (kubernetes, drain) = (&self.ports.kubernetes, &mut self.cache.drain);
         drain.complete = false;
@@ -108,6 +108,9 @@ impl StepRunner<'_> {
         if !going.is_empty() {
             drain.empty_since = None;
             self.recheck_drain().await?;
+        }
+        self.await_protected_pods(&Vec::from_iter(going.iter().chain(&staying))).await?;
+        if !going.is_empty() {
             return Err(Interrupt::Wait(FailureReason::DrainTimedOut, self.remove(&going).await?));
         }
         if self.procedure.wait_for_volume_detach {

@@ -21,6 +21,7 @@ mod manifests;
 mod patch;
 mod pending;
 mod ports;
+mod protected_pods;
 mod pull;
 mod pulled;
 mod reboot;
@@ -151,7 +152,7 @@ impl StepRunner<'_> {
         self.may_act().await;
         if let Outcome::Withdrawn(_) = outcome {
             // A successor must not count on the drain.
-            self.progress = Progress::default();
+            self.progress = Progress { protected_pods: self.progress.protected_pods.take(), ..Progress::default() };
         }
         // The controller hands the marks on to the next step, or lifts them.
         if matches!(outcome, Outcome::Done) && self.step.then.is_some() {

@@ -12,6 +12,7 @@ use crate::permitted::{
     NodeState, PatchableNode, PermittedFollowers, PermittedNode, PermittedPod, Pod, StoredInstaller,
 };
 use crate::plan::{Checkpoint, Finding, Permit, PlanImages};
+use crate::policy::ProtectedPods;
 use crate::talos::{AdminKubeconfig, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions};
 
 /// What all steps share.
@@ -40,6 +41,9 @@ pub trait Host: Send + Sync {
     /// What a permit from the journal lacks. `None` if the rest of the way cannot be planned at present.
     async fn plan_images(&self, permit: &Permit) -> Result<Option<PlanImages>, HostError>;
 
+    /// Those of the present policies, and not of the ones that gave the permit.
+    async fn protected_pods(&self) -> Result<Vec<ProtectedPods>, HostError>;
+
     /// Resolves once this process holds the Lease: at once, if it does. Awaited right before every changing call.
     async fn may_act(&self);
 
@@ -58,6 +62,8 @@ pub trait Host: Send + Sync {
 pub enum HostError {
     #[error("the journal to be written ({0})")]
     Journal(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the documents to compile")]
+    Documents,
     #[error("fresh facts ({0})")]
     Facts(Box<dyn std::error::Error + Send + Sync>),
 }

@@ -22,6 +22,7 @@ pub fn minimal(mut facts: ClusterFacts, documents: &Documents) -> ClusterFacts {
         withhold_causes(node);
     }
     withhold(&mut facts.followers);
+    withhold(&mut facts.run.requested);
     for step in &mut facts.run.failed {
         step.message = format!("A step has failed; {WITHHELD}. See `talgate status`.");
     }

@@ -20,6 +20,8 @@ pub enum FactRequest {
 #[derive(Clone, Debug, PartialEq)]
 pub enum FactAnswer {
     Objects(Selection, Fact<Objects>),
+    /// The cluster does not serve the kind, in these words.
+    NotServed(Selection, String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +67,27 @@ pub fn record_observations(facts: &mut ClusterFacts, observations: Vec<Observati
                     Fact::Unknown(cause) => Some(cause.to_string()),
                     Fact::Absent => continue,
                 };
-                collected.push(Collected { api_version, kind, namespace, name, label_selector, unknown });
+                collected.push(Collected {
+                    api_version,
+                    kind,
+                    namespace,
+                    name,
+                    label_selector,
+                    unknown,
+                    not_served: false,
+                });
+            }
+            FactAnswer::NotServed(Selection { api_version, kind, namespace, name, label_selector }, cause) => {
+                let unknown = Some(cause);
+                collected.push(Collected {
+                    api_version,
+                    kind,
+                    namespace,
+                    name,
+                    label_selector,
+                    unknown,
+                    not_served: true,
+                });
             }
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::{ClusterFacts, Fact, LabelSelector, Selection};
+use crate::api::{ClusterFacts, Collected, Fact, LabelSelector, Selection};
 
 /// Kubernetes objects, in the order of namespace and name.
 pub type Objects = Vec<Arc<Value>>;
@@ -17,10 +17,21 @@ pub fn select(facts: &ClusterFacts, selection: &Selection) -> Fact<Objects> {
         return if objects.is_empty() { Fact::Absent } else { Fact::Known(objects) };
     };
     let covering = collected.iter().filter(|entry| covers(&entry.selection(), selection));
-    match covering.map(|entry| entry.unknown.as_ref()).min() {
+    let not_served = |entry: &Collected| format!("the cluster does not serve {} {}", entry.api_version, entry.kind);
+    match covering.map(|entry| entry.unknown.clone().or(entry.not_served.then(|| not_served(entry)))).min() {
         Some(None) => Fact::Known(objects),
         Some(Some(cause)) => Fact::unknown(cause),
         None => Fact::Absent,
+    }
+}
+
+/// The same, but a kind that the cluster does not serve has no objects.
+pub fn select_optional(facts: &ClusterFacts, selection: &Selection) -> Fact<Objects> {
+    let lacks_kind =
+        |it: &Collected| it.not_served && it.api_version == selection.api_version && it.kind == selection.kind;
+    match select(facts, selection) {
+        Fact::Unknown(_) | Fact::Absent if facts.collected.iter().flatten().any(lacks_kind) => Fact::Known(Vec::new()),
+        objects => objects,
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 
+use crate::api::time::Time;
 use crate::api::{Fact, Goal, StepKind, Version};
 
 /// `step` in CEL. Only Skip rules are asked about a step whose versions are not known.
@@ -25,6 +26,8 @@ pub struct Step {
     pub duration: TimeDelta,
     /// The upgrade's name.
     pub upgrade: Arc<str>,
+    /// When the controller first saw the target.
+    pub requested_at: Fact<Time>,
 }
 
 impl Step {

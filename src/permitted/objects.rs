@@ -1,6 +1,6 @@
 //! A Node and a Pod, as a step reads them.
 
-use crate::api::Version;
+use crate::api::{StringMap, Version};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeState {
@@ -24,6 +24,7 @@ pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    pub labels: StringMap,
     /// The uid of its controller.
     pub owner: Option<String>,
     /// A drain leaves it alone: a mirror pod, a DaemonSet's, a finished one, or our own.

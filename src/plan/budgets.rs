@@ -83,6 +83,10 @@ impl BudgetTracker {
         memberships
     }
 
+    pub fn group_count(&self, budget: usize) -> usize {
+        self.budgets[budget].groups.len()
+    }
+
     /// While one group goes at a time and some node is unavailable, only these memberships may have a slot.
     pub fn memberships_with_turn(&self, budget: usize) -> Option<[BudgetMembership; 2]> {
         let groups = &self.budgets[budget].groups_with_unavailable;

@@ -6,13 +6,14 @@ use chrono::TimeDelta;
 
 use super::claims::Claims;
 use super::note::Note;
+use super::protected_pods::ProtectedPodsByNode;
 use super::{Options, health};
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Step};
 use crate::policy::cel::{Bindings, InputFingerprint, Meter};
-use crate::policy::{ClauseId, MatchIndex, Program, Rule};
+use crate::policy::{ClauseId, MatchIndex, Program, RateLimit, Rule};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
 
@@ -28,6 +29,8 @@ pub(super) struct Context<'a> {
     pub shortlists: Shortlists<'a>,
     /// For each node, whether it has the taint that keeps workloads off a control plane.
     pub tainted: Vec<Fact<bool>>,
+    /// Empty unless this is a dry run.
+    pub protected_pods: ProtectedPodsByNode<'a>,
     purpose: Purpose,
     /// For each policy.
     resources: Vec<Resources>,
@@ -105,7 +108,24 @@ impl<'a> Context<'a> {
         };
         let (health, resources) = (health.collect(), resources.collect());
         let tainted = cluster.nodes().iter().map(|node| is_tainted(node)).collect();
-        Self { program, facts, options, claims, health, silent, shortlists, tainted, purpose, resources, meter }
+        let protected_pods = match purpose {
+            Purpose::DryRun => ProtectedPodsByNode::new(program, facts),
+            Purpose::Permits | Purpose::Recheck(_) => ProtectedPodsByNode::default(),
+        };
+        Self {
+            program,
+            facts,
+            options,
+            protected_pods,
+            claims,
+            health,
+            silent,
+            shortlists,
+            tainted,
+            purpose,
+            resources,
+            meter,
+        }
     }
 
     pub fn is_dry_run(&self) -> bool {
@@ -120,6 +140,11 @@ impl<'a> Context<'a> {
     pub fn leaves_out(&self, rule: &Rule, node: NodeId) -> bool {
         let applies = |recheck: Recheck| recheck.drained && (recheck.node == node || rule.otherwise != Otherwise::Skip);
         rule.reads.resources && self.purpose.recheck().is_some_and(applies)
+    }
+
+    /// None once the step that is asked again has begun its drain, since they have counted it already.
+    pub fn limits(&self) -> &'a [RateLimit] {
+        if self.purpose.recheck().is_some_and(|recheck| recheck.drained) { &[] } else { &self.program.parts.limits }
     }
 
     /// For how long windows must stay open, and freezes stay away, for this step.

@@ -54,7 +54,7 @@ impl Findings {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, eval)).clone(),
             None => message(rule, eval),
         };
-        self.entry(note, message + &ended_waiver(rule, eval), seen).nodes.push(eval.node);
+        self.entry(note, message + &untimely_waiver(rule, eval), seen).nodes.push(eval.node);
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -119,7 +119,7 @@ pub(super) fn worded(note: Note, eval: &EvalContext<'_>) -> Note {
     let NoteText::FailedRule(index) = note.text else { return note };
     let rule = &eval.cx.program.parts.rules[index];
     let seen = if rule.built_in { Vec::new() } else { rule.require.seen(&eval.bindings(rule.clause)) };
-    Note { text: NoteText::Plain(message(rule, eval) + &ended_waiver(rule, eval)), ..note }.saw(seen)
+    Note { text: NoteText::Plain(message(rule, eval) + &untimely_waiver(rule, eval)), ..note }.saw(seen)
 }
 
 /// A message that cannot be evaluated never changes what the rule decided.
@@ -136,11 +136,13 @@ fn message(rule: &Rule, eval: &EvalContext<'_>) -> String {
 }
 
 /// Without this, the advice to add a waiver would puzzle someone who has added one.
-fn ended_waiver(rule: &Rule, eval: &EvalContext<'_>) -> String {
-    let waivers = eval.cx.program[rule.clause].waivers.iter();
-    let for_this_target =
-        waivers.filter(|waiver| eval.step.is_some_and(|step| waiver.covers(&step.target, Time::MIN_UTC)));
-    let ended = for_this_target.filter_map(|waiver| waiver.until).max();
+fn untimely_waiver(rule: &Rule, eval: &EvalContext<'_>) -> String {
+    let (clause, Some(step)) = (&eval.cx.program[rule.clause], eval.step) else { return String::new() };
+    if let Some(from) = clause.waived_from(&step.target, eval.now).filter(|&from| from > eval.now) {
+        return format!(" Its waiver begins at {}.", format_time(from));
+    }
+    let ended =
+        clause.waivers.iter().filter(|waiver| waiver.is_for(&step.target)).filter_map(|waiver| waiver.until).max();
     ended.map_or(String::new(), |until| {
         format!(" Its waiver ends at {}, before this step can start.", format_time(until))
     })

@@ -1,12 +1,14 @@
 //! What the present policy makes of steps that were finished under another.
 
-use super::Options;
+use std::collections::BTreeSet;
+
 use super::context::{Context, Purpose};
 use super::passes::Passes;
 use super::stage::{stage_id, stage_of};
 use super::state::State;
+use super::{Options, limits};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, StepRecord, Version};
+use crate::api::{ClusterFacts, Fact, StepRecord, StepStart, Version};
 use crate::facts::{Cluster, Step};
 use crate::policy::Program;
 
@@ -50,6 +52,12 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
     steps.iter().map(place).collect()
 }
 
+/// The steps in `facts.run` that a present limit can still hold another step for.
+pub fn counted_by_limits(program: &Program, facts: &ClusterFacts, now: Time) -> BTreeSet<StepStart> {
+    let (cluster, options) = (Cluster::new(facts.nodes.clone()), Options::strict(now));
+    limits::holding(&Context::new(program, facts, &options, &cluster, Purpose::Permits), &cluster)
+}
+
 /// The version soaks whether or not an upgrade still selects the node.
 fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
     Step {
@@ -64,5 +72,6 @@ fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
         approved: false,
         duration: program.estimate(step.kind),
         upgrade: "".into(),
+        requested_at: Fact::Known(step.started_at),
     }
 }

@@ -53,7 +53,8 @@ impl Note {
     pub fn waived(clause: ClauseId, waiver: &Waiver) -> Self {
         let version = waiver.version.as_ref().map_or(String::new(), |version| format!(" for {version}"));
         let until = waiver.until.map_or(String::new(), |until| format!(" until {}", format_time(until)));
-        let message = format!("Waived{version}{until}: {}", waiver.reason.trim());
+        let from = waiver.from.map_or(String::new(), |from| format!(" from {}", format_time(from)));
+        let message = format!("Waived{version}{from}{until}: {}", waiver.reason.trim());
         Self::with(clause, Effect::Warn, NoteText::Waived(message)).at(&waiver.location)
     }
 

@@ -19,6 +19,8 @@ pub(super) struct Queued {
     pub stage: usize,
     pub keys: Vec<Key>,
     pub leader: bool,
+    /// Its place among the nodes whose protected pods have kept a step waiting. All others go first.
+    busy: Option<usize>,
 }
 
 /// An expression that failed, and the node for which it did.
@@ -47,7 +49,8 @@ pub(super) fn arrange(
             (0, Vec::new())
         });
         let leader = leads(cx.facts, state.cluster.node(step.node));
-        Queued { step, stage, keys, leader }
+        let busy = cx.facts.run.busy.iter().position(|name| *name == state.cluster.node(step.node).name);
+        Queued { step, stage, keys, leader, busy }
     };
     let mut steps_in_order: Vec<_> = moves.into_iter().map(place).collect();
     for (index, key) in order.iter().enumerate() {
@@ -71,6 +74,7 @@ pub(super) fn arrange(
             a.stage
                 .cmp(&b.stage)
                 .then(has_turn(b).cmp(&has_turn(a)))
+                .then(a.busy.cmp(&b.busy))
                 .then_with(by_keys)
                 .then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
         });

@@ -312,6 +312,7 @@ impl<'a> Passes<'a> {
                 wanted => image::installer(node, to, wanted.as_deref()),
             })
         };
+        let approval = desired.approval(goal);
         let step = Step {
             kind,
             goal,
@@ -321,9 +322,10 @@ impl<'a> Passes<'a> {
             to,
             target: desired.version.clone(),
             approved: upgrade.approves(desired, goal),
-            approval: desired.approval(goal),
             duration: program.estimate(kind),
             upgrade: upgrade.name.clone(),
+            requested_at: self.cx.facts.run.requested_at(kind, &upgrade.name, &approval, self.cx.options.now),
+            approval,
         };
         PendingStep {
             node: id,

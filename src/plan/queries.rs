@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Plan, PlannedStep};
-use crate::api::{ClusterFacts, Fact, Goal, Node, Position, StepKind, Version};
+use crate::api::time::Time;
+use crate::api::{ClusterFacts, Fact, Goal, Node, Position, RunFacts, StepKind, Version};
 use crate::facts::{Cluster, Step, version_of};
 use crate::policy::cel::{Bindings, Meter};
 use crate::policy::{Clause, Program, Upgrade};
@@ -62,7 +63,7 @@ pub fn node_for(
     let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
     let matches = |planned: &&PlannedStep| {
         let node = cluster.find(&planned.node).map(|id| cluster.node(id));
-        let step = node.and_then(|node| as_step(planned, node, program));
+        let step = node.and_then(|node| as_step(planned, node, program, &facts.run, plan.now));
         let (catalog, now) = (&program.catalog, Some(plan.now));
         let bindings =
             Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now, meter: Some(&meter) };
@@ -73,7 +74,7 @@ pub fn node_for(
     failed.map(|finding| &finding.nodes[0]).or_else(stepping).or_else(held).cloned()
 }
 
-fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step> {
+fn as_step(planned: &PlannedStep, node: &Node, program: &Program, run: &RunFacts, now: Time) -> Option<Step> {
     let upgrade = &program.upgrades[program.find_upgrade(&planned.upgrade, planned.kind)?];
     let desired = upgrade.desired(node);
     Some(Step {
@@ -82,6 +83,7 @@ fn as_step(planned: &PlannedStep, node: &Node, program: &Program) -> Option<Step
         from: Fact::Known(planned.from.clone()),
         to: Fact::Known(planned.to.clone()),
         image: planned.image.clone().map_or(Fact::Absent, Fact::Known),
+        requested_at: run.requested_at(planned.kind, &planned.upgrade, &desired.approval(planned.goal), now),
         schematic: planned.schematic.clone(),
         approved: upgrade.approves(&desired, planned.goal),
         approval: desired.approval(planned.goal),

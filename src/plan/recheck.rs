@@ -171,6 +171,8 @@ impl Permit {
             approved: *approved,
             duration: program.estimate(step.kind),
             upgrade: step.upgrade.as_str().into(),
+            // The check before a reboot asks nothing that reads it.
+            requested_at: Fact::Absent,
         }
     }
 

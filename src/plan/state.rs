@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use super::context::Context;
+use super::limits::LimitTracker;
 use super::soak::Soaking;
 use super::stage::built_in_stage;
 use crate::api::time::Time;
@@ -37,6 +38,7 @@ pub(super) struct State {
     pub cooldowns: BTreeMap<(NodeId, usize), Time>,
     /// The same, by time.
     pub cooldown_ends: BTreeSet<(Time, NodeId, usize)>,
+    pub limits: LimitTracker,
     /// By node, then by `StepKind`.
     skipped: Vec<[bool; StepKind::ALL.len()]>,
 }
@@ -140,6 +142,7 @@ impl State {
         let parts = &program.parts;
         let stage_index = |id: &str| parts.stages.iter().position(|stage| program[stage.clause].id == id);
         let mut state = Self {
+            limits: LimitTracker::new(cx, &cluster),
             skipped: vec![[false; StepKind::ALL.len()]; cluster.nodes().len()],
             cluster,
             clock: now,

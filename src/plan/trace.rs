@@ -17,7 +17,7 @@ pub struct Trace {
     pub placement: Option<Placement>,
     /// What decided this moment, and any warnings.
     pub findings: Vec<Finding>,
-    /// Every rule, window, freeze, stage, order key and budget, as it evaluated then.
+    /// Every rule, window, freeze, stage, order key, limit and budget, as it evaluated then.
     pub clauses: Vec<Evaluated>,
 }
 

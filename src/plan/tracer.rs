@@ -31,6 +31,7 @@ pub(super) fn trace<'n>(
     let clauses = rules
         .chain(matched.map(|clause| evaluate(eval, clause, "", None)))
         .chain(parts.order.iter().map(|key| evaluate(eval, key.clause, "by", Some(&key.by))))
+        .chain(parts.limits.iter().map(|limit| evaluate(eval, limit.clause, "groupBy", limit.group_by.as_ref())))
         .chain(parts.budgets.iter().map(|budget| evaluate(eval, budget.clause, "groupBy", budget.group_by.as_ref())));
     let time = timed.then_some(eval.now);
     Some(Trace { step: eval.step?.clone(), moment, time, placement: placement(), findings, clauses: clauses.collect() })

@@ -111,12 +111,13 @@ fn of_steps_in_flight(cx: &Context<'_>, state: &State, findings: &mut Findings) 
     }
 }
 
-/// The windows, freezes, budgets and stages whose `match` reads only `node`, and is false for every node.
+/// The windows, freezes, budgets, limits and stages whose `match` reads only `node`, and is false for every node.
 fn unmatched(cx: &Context<'_>, cluster: &Cluster) -> Vec<(ClauseId, &'static str)> {
     let (program, parts) = (cx.program, &cx.program.parts);
     let guards = (parts.windows.iter().flatten().map(|it| (it.clause, "window")))
         .chain(parts.freezes.iter().map(|it| (it.clause, "freeze")))
         .chain(parts.budgets.iter().map(|it| (it.clause, "budget")))
+        .chain(parts.limits.iter().map(|it| (it.clause, "limit")))
         .chain(parts.stages.iter().map(|it| (it.clause, "stage")));
     let is_on_nodes = |clause: ClauseId| program[clause].matcher.as_ref().is_some_and(reads_only_node);
     let guards: Vec<_> = guards.filter(|&(clause, _)| is_on_nodes(clause) && !cluster.nodes().is_empty()).collect();

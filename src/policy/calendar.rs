@@ -76,9 +76,22 @@ impl<'a> Restriction<'a> {
 }
 
 impl Program {
-    /// Whether a waiver lifts any of these clauses. For joined windows, that lifts them all.
-    pub fn waives(&self, clauses: &[ClauseId], target: &Fact<Version>, time: Time) -> bool {
-        clauses.iter().any(|&clause| self[clause].waiver(target, time).is_some())
+    /// What waivers leave of a gate that is closed at `time`: nothing while one holds, and no more than the time until
+    /// one begins. A waiver of any of these clauses will do, so joined windows are lifted together.
+    pub fn unless_waived(
+        &self,
+        closed: Closed,
+        clauses: &[ClauseId],
+        target: &Fact<Version>,
+        time: Time,
+    ) -> Option<Closed> {
+        match clauses.iter().filter_map(|&clause| self[clause].waived_from(target, time)).min() {
+            Some(from) if from == time => None,
+            Some(from) if from - time <= LONGEST_FREEZE && closed.until.is_none_or(|until| from < until) => {
+                Some(Closed::until(from))
+            }
+            _ => Some(closed),
+        }
     }
 }
 

@@ -33,6 +33,11 @@ impl Clause {
     pub fn waiver(&self, target: &Fact<Version>, start: Time) -> Option<&Waiver> {
         self.waivers.iter().find(|waiver| waiver.covers(target, start))
     }
+
+    /// The first time, from `time` on, at which a waiver covers a step toward `target`.
+    pub fn waived_from(&self, target: &Fact<Version>, time: Time) -> Option<Time> {
+        self.waivers.iter().filter(|waiver| waiver.is_for(target)).filter_map(|waiver| waiver.first_start(time)).min()
+    }
 }
 
 /// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.

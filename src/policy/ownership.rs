@@ -1,11 +1,23 @@
 //! Which upgrade moves what on a node, and to where.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::{Moves, Program, Upgrade, WantedSchematic};
-use crate::api::{Fact, Node, Role, StepKind, Version};
+use crate::api::{Fact, Goal, Node, Role, StepKind, Version};
 use crate::facts::image::schematic_in;
 use crate::facts::{Desired, applies_to};
 
 impl Upgrade {
+    /// Every `Step::approval` that its steps can have. That of its own version comes first.
+    pub fn targets(&self, nodes: &[Arc<Node>]) -> Vec<String> {
+        let (own, desired) =
+            (self.target.to_string(), nodes.iter().filter(|it| self.selects(it)).map(|it| self.desired(it)));
+        let others = desired.flat_map(|desired| Goal::ALL.map(|goal| desired.approval(goal)));
+        let others: BTreeSet<_> = others.filter(|target| *target != own && !target.is_empty()).collect();
+        [own].into_iter().chain(others).collect()
+    }
+
     pub fn selects(&self, node: &Node) -> bool {
         self.selector.matches(|key| node.labels.get(key))
     }

@@ -1,15 +1,15 @@
 //! The parts of all policies, in the order of the policies' names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
 use chrono::TimeDelta;
 
 use super::cel::{Expression, Reads, Scope};
-use super::{ClauseId, Window};
+use super::{ClauseId, ProtectedPods, RateLimit, Window};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Mode, Otherwise, PerKind, Selection};
-use crate::facts::{Objects, select};
+use crate::facts::{Objects, select, select_optional};
 
 /// Of an Audit policy, only the rules are here.
 #[derive(Debug, Default)]
@@ -23,6 +23,8 @@ pub struct Parts {
     pub order: Vec<OrderKey>,
     pub budgets: Vec<Budget>,
     pub drain_once: bool,
+    pub limits: Vec<RateLimit>,
+    pub protected_pods: Vec<ProtectedPods>,
     pub(super) estimates: PerKind<Option<TimeDelta>>,
 }
 
@@ -32,13 +34,16 @@ pub struct Policy {
     pub mode: Mode,
     pub waivable: bool,
     pub resources: BTreeMap<String, Selection>,
+    /// The names of those that are empty where their kind is not served.
+    pub optional_resources: BTreeSet<String>,
     pub scope: Scope,
 }
 
 impl Policy {
     /// What its expressions see as `resources`.
     pub fn select(&self, facts: &ClusterFacts) -> BTreeMap<String, Fact<Objects>> {
-        self.resources.iter().map(|(name, selection)| (name.clone(), select(facts, selection))).collect()
+        let select = |name| if self.optional_resources.contains(name) { select_optional } else { select };
+        self.resources.iter().map(|(name, selection)| (name.clone(), select(name)(facts, selection))).collect()
     }
 }
 

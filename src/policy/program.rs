@@ -1,5 +1,6 @@
 //! Everything that the documents say, ready to plan with.
 
+use std::collections::BTreeSet;
 use std::ops::Index;
 
 use chrono::TimeDelta;
@@ -33,8 +34,14 @@ pub enum UnknownId {
 }
 
 impl Program {
-    /// Every outside fact that the documents read, sorted.
+    /// Every outside fact that a dry run reads. It shows which nodes have protected pods, where a step lists them itself.
     pub fn fact_requests(&self) -> Vec<FactRequest> {
+        let pods = self.parts.protected_pods.iter().map(|it| FactRequest::Objects(it.pods.clone()));
+        BTreeSet::from_iter(self.watched_facts().into_iter().chain(pods)).into_iter().collect()
+    }
+
+    /// Every outside fact that the documents read, sorted.
+    pub fn watched_facts(&self) -> Vec<FactRequest> {
         self.selections().into_iter().map(FactRequest::Objects).collect()
     }
 
@@ -48,13 +55,15 @@ impl Program {
         selections
     }
 
-    /// Whether a window, freeze or budget reads other nodes, so that what it matches can change with every step.
+    /// Whether a window, freeze, budget or limit reads other nodes, so that what it matches can change with every step.
     pub fn schedules_by_other_nodes(&self) -> bool {
         let parts = &self.parts;
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
         let clauses =
             windows.chain(parts.freezes.iter().map(|f| f.clause)).chain(parts.budgets.iter().map(|b| b.clause));
+        let clauses = clauses.chain(parts.limits.iter().map(|limit| limit.clause));
         let matchers = clauses.filter_map(|clause| self[clause].matcher.as_ref());
+        let matchers = matchers.chain(parts.limits.iter().filter_map(|limit| limit.group_by.as_ref()));
         matchers.chain(parts.budgets.iter().filter_map(|b| b.group_by.as_ref())).any(|e| e.reads().other_nodes)
     }
 

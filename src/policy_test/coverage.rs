@@ -1,4 +1,4 @@
-//! Which rules, health checks, windows and freezes some test made fail.
+//! Which rules, health checks, windows, freezes, limits and protected pods some test made fail.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -29,6 +29,8 @@ impl Coverage {
         let rules = parts.rules.iter().filter(|rule| !rule.built_in).map(|rule| rule.clause);
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks).map(|check| check.clause);
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
+        let windows = windows.chain(parts.limits.iter().map(|limit| limit.clause));
+        let rules = rules.chain(parts.protected_pods.iter().map(|pods| pods.clause));
         let failures: Vec<_> = plan.all_findings().filter(|finding| finding.is_objection()).collect();
         for id in rules.chain(checks).chain(windows).chain(parts.freezes.iter().map(|freeze| freeze.clause)) {
             let clause = &program[id];

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::PreparedCase;
 use crate::api::time::{Time, format_time};
 use crate::api::{
-    ClusterFacts, Collected, Diagnostic, Document, Documents, GROUP, Given, Location, Node, Object, Origin, closest,
+    ClusterFacts, Collected, Diagnostic, Document, Documents, Fact, GROUP, Given, Location, Node, Object, Origin,
+    RequestedTarget, UpgradeRequests, closest,
 };
 use crate::facts::identity;
 use crate::load::LoadedCase;
@@ -39,6 +40,7 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
     let now = setup.last(|given| given.now).or(facts.observed_at);
     if let Some(program) = &program {
         setup.add_resources(&mut facts, program);
+        setup.set_requests(&mut facts, program);
         for (index, finding) in expect.findings.iter().flatten().enumerate() {
             setup.check_id(program, &finding.rule, &format!("{path}.expect.findings[{index}].rule"));
         }
@@ -64,7 +66,11 @@ fn depends_on_the_date(program: &Program) -> bool {
         || !parts.freezes.is_empty()
         || parts.rules.iter().any(|rule| rule.reads.now)
         || program.upgrades.iter().any(|upgrade| !upgrade.maintenance.is_empty() || upgrade.reboot_after.is_some())
-        || program.clauses.iter().flat_map(|clause| &clause.waivers).any(|waiver| waiver.until.is_some())
+        || program
+            .clauses
+            .iter()
+            .flat_map(|clause| &clause.waivers)
+            .any(|waiver| waiver.from.or(waiver.until).is_some())
 }
 
 struct Setup<'a> {
@@ -182,14 +188,27 @@ impl<'a> Setup<'a> {
             |entry: &Collected| given.iter().any(|it| it.get("kind").is_some_and(|kind| *kind == *entry.kind));
         let mut collected = facts.collected.take().unwrap_or_default();
         collected.retain(|entry| !is_given(entry));
-        let failed: Vec<_> = collected.iter().filter(|it| it.unknown.is_some()).map(|it| it.kind.clone()).collect();
-        let selections = program.selections().into_iter().filter(|selection| !failed.contains(&selection.kind));
+        let failed: Vec<_> =
+            collected.iter().filter(|it| it.unknown.is_some() || it.not_served).map(|it| it.kind.clone()).collect();
+        let pods = program.parts.protected_pods.iter().map(|protected| protected.pods.clone());
+        let selections =
+            program.selections().into_iter().chain(pods).filter(|selection| !failed.contains(&selection.kind));
         collected.extend(selections.map(|it| Collected {
             api_version: it.api_version,
             kind: it.kind,
             ..Collected::default()
         }));
         facts.collected = Some(collected);
+    }
+
+    fn set_requests(&self, facts: &mut ClusterFacts, program: &Program) {
+        let Some(at) = self.last(|given| given.requested_at) else { return };
+        let requests = program.upgrades.iter().map(|upgrade| UpgradeRequests {
+            kind: upgrade.kind().to_owned(),
+            name: upgrade.name.to_string(),
+            targets: upgrade.targets(&facts.nodes).into_iter().map(|target| RequestedTarget { target, at }).collect(),
+        });
+        facts.run.requested = Fact::Known(requests.collect());
     }
 
     fn check_id(&mut self, program: &Program, id: &str, path: &str) {

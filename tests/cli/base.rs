@@ -248,3 +248,42 @@ spec:
     );
     check(&policy("{drainOnce: false}"), &[("false", "true", "Changed p")]);
 }
+
+#[test]
+fn edits_to_limits_protected_pods_and_deadlines_are_called_out() {
+    let document = policy(
+        "
+  resources: [{as: db, apiVersion: a.io/v1, kind: Db, optional: false}]
+  limits:
+    - {name: rate, max: 3, per: 1d}
+    - {name: zones, groupBy: node.zone, max: 1, per: 1h}
+  protectedPods:
+    - {name: jobs, namespace: ml, labelSelector: {matchLabels: {a: b}}, timeout: 1d}
+    - {name: builds, namespace: ci}
+  waivers:
+    - {rule: p/rate, reason: Due., from: '2026-04-02T00:00:00Z'}",
+    );
+    check(
+        &document,
+        &[
+            ("per: 1d", "per: 24h", ""),
+            (", timeout: 1d", "", ""),
+            ("optional: false", "optional: true", "Looser p/resources.db"),
+            ("max: 3", "max: 4", "Looser p/rate"),
+            ("max: 3", "max: 2", "Stricter p/rate"),
+            ("per: 1d", "per: 20h", "Looser p/rate"),
+            ("max: 3", "max: 3, match: step.reboots", "Looser p/rate"),
+            ("max: 3", "max: 3, groupBy: node.name", "Looser p/rate"),
+            ("groupBy: node.zone, ", "", "Stricter p/zones"),
+            ("- {name: zones", "# ", "Looser p/zones"),
+            ("name: zones", "name: racks", "Changed p/racks"),
+            ("- {name: builds", "# ", "Looser p/builds"),
+            ("{a: b}", "{a: b, c: d}", "Looser p/jobs"),
+            ("namespace: ml, ", "", "Stricter p/jobs"),
+            ("namespace: ml", "namespace: ai", "Changed p/jobs"),
+            ("timeout: 1d", "timeout: 1h", "Changed p/jobs"),
+            ("04-02", "04-01", "Looser p/rate"),
+            ("04-02", "04-03", "Stricter p/rate"),
+        ],
+    );
+}

@@ -1,6 +1,7 @@
 //! Tests against a real API server and the Talos simulator.
 
 mod admission;
+mod cel;
 mod chart;
 mod comes_back;
 mod controller;

@@ -31,8 +31,22 @@ pub fn note_withdrawal(run: &mut Run, node: &str, rule: &str, now: Time) {
     run.backoffs.push(Backoff { node: node.to_owned(), withdrawals, rule: rule.to_owned(), until });
 }
 
+/// The step that was withdrawn was waiting for protected pods, so its node goes behind the others. If it `timed_out`
+/// on them, the node stays open for a moment even the first time, and the status names them.
+pub fn note_busy(run: &mut Run, node: &str, timed_out: Option<&str>, now: Time) {
+    run.busy.retain(|other| other != node);
+    run.busy.drain(..run.busy.len().saturating_sub(MOST_NODES - 1));
+    run.busy.push(node.to_owned());
+    if let Some(rule) = timed_out.filter(|_| run.backoffs.len() < MOST_NODES)
+        && run.withdrawn.remove(node)
+    {
+        run.backoffs.push(Backoff { node: node.to_owned(), withdrawals: 1, rule: rule.to_owned(), until: now + FIRST });
+    }
+}
+
 /// The node's step has ended in another way.
 pub fn forget(run: &mut Run, node: &str) {
+    run.busy.retain(|other| other != node);
     run.withdrawn.remove(node);
     run.backoffs.retain(|backoff| backoff.node != node);
 }

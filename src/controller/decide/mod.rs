@@ -8,6 +8,7 @@ pub mod recheck;
 pub mod retries;
 mod second_half;
 pub mod silences;
+pub mod started;
 pub mod timers;
 pub mod transitions;
 
@@ -43,8 +44,11 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
         return decision;
     };
     clear_failures(&mut decision, view, program);
+    if !ended.is_empty() || !started::has_room(&decision.run) {
+        started::prune(&mut decision.run, program, &view.facts, now);
+    }
 
-    let facts = ClusterFacts { run: transitions::facts(&decision.run, now), ..view.facts.clone() };
+    let facts = ClusterFacts { run: transitions::facts_in(view, &decision.run, now), ..view.facts.clone() };
     let (plan, permits) = plan::next(program, &facts, now);
     hooks::start_due(&mut decision, view, Some(&plan));
     let permits = hooks::admit(&mut decision, view, program, &plan, permits);
@@ -56,7 +60,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
 
 /// What observe mode does in place of a decision. It asks for the dry run, so no permit is ever made.
 pub fn dry_run(run: Run, view: &View, now: Time) -> Decision {
-    let facts = ClusterFacts { run: transitions::facts(&run, now), ..view.facts.clone() };
+    let facts = ClusterFacts { run: transitions::facts_in(view, &run, now), ..view.facts.clone() };
     // os:reader cannot read a machine config, so a strict plan would always be Unknown.
     let options = plan::Options { now, strict: false, trace: None, max_facts_age: None };
     Decision { plan: view.usable_program().map(|program| plan::plan(program, &facts, &options)), ..Decision::new(run) }

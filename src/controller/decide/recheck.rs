@@ -18,7 +18,7 @@ pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut vie
     } else if view.external.tuppr.is_some() {
         return vec![finding("tuppr", step, "tuppr has an upgrade in progress, or may have.")];
     }
-    view.facts.run = transitions::facts(&run, now);
+    view.facts.run = transitions::facts_in(&view, &run, now);
     match &view.program {
         Ok(program) => permit.recheck(checkpoint, program, &view.facts, now),
         Err(mistakes) => mistakes.iter().map(|mistake| finding(&mistake.document, step, &mistake.message)).collect(),
@@ -27,7 +27,7 @@ pub fn objections(permit: &Permit, checkpoint: Checkpoint, mut run: Run, mut vie
 
 /// `None` if there is no plan for the rest of the way.
 pub fn plan_images(run: &Run, mut view: View, now: Time) -> Option<PlanImages> {
-    view.facts.run = transitions::facts(run, now);
+    view.facts.run = transitions::facts_in(&view, run, now);
     let program = view.program.as_ref().ok()?;
     let (plan, _) = plan::next(program, &view.facts, now);
     (!matches!(plan.verdict, Verdict::Denied | Verdict::Unknown))

@@ -24,7 +24,7 @@ pub fn start(decision: &mut Decision, view: &View, first: &Permit, now: Time) {
     if let Some(program) =
         view.usable_program().filter(|_| is_still_drained(view, first) && !hooks::is_held(decision, view))
     {
-        let facts = ClusterFacts { run: transitions::facts(&decision.run, now), ..view.facts.clone() };
+        let facts = ClusterFacts { run: transitions::facts_in(view, &decision.run, now), ..view.facts.clone() };
         match first.next_under_cordon(program, &facts, now) {
             Ok(permit) => {
                 let next = &permit.grant().step;

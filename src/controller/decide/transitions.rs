@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::{backoff, timers};
+use super::{backoff, started, timers};
 use crate::api::time::Time;
 use crate::api::{
-    ClusterFacts, FailedJournalEntry, FailedStep, Failure, JournalEntry, OfUpgrade, PassRecord, Procedure, Progress,
-    Run, RunFacts, RunPhase, Span, StepInFlight, StepRecord, StepResult,
+    ClusterFacts, Fact, FailedJournalEntry, FailedStep, Failure, JournalEntry, OfUpgrade, PassRecord, Procedure,
+    Progress, Run, RunFacts, RunPhase, Span, StepInFlight, StepRecord, StepResult,
 };
 use crate::controller::model::notice::{Notice, clip, sentences};
+use crate::controller::model::subject::requests;
+use crate::controller::model::view::View;
 use crate::execute::Outcome;
 use crate::facts::corrected_boot;
 use crate::plan::{Grant, Permit};
@@ -39,7 +41,15 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
         soaks,
         cooldowns,
         backoffs: run.backoffs.iter().filter(|backoff| backoff.until > now).cloned().collect(),
+        busy: run.busy.clone(),
+        started: run.started.clone(),
+        requested: Fact::Absent,
     }
+}
+
+/// The same, with what the upgrades' statuses say of their targets.
+pub fn facts_in(view: &View, run: &Run, now: Time) -> RunFacts {
+    RunFacts { requested: requests(&view.subjects), ..facts(run, now) }
 }
 
 pub fn explain(failed: &FailedJournalEntry) -> String {
@@ -62,12 +72,14 @@ pub fn forget_reboots(run: &mut Run, facts: &ClusterFacts, now: Time) {
 
 pub fn has_room(run: &Run) -> bool {
     run.in_flight.len() + run.rests.iter().filter(|timer| timer.node.is_some()).count() < MOST_ENTRIES
+        && started::has_room(run)
 }
 
-/// Soaks, cooldowns and reboots outlast their run.
+/// Soaks, cooldowns, reboots and the steps that limits count outlast their run.
 pub fn begin(run: &mut Run, plan: &str, now: Time) {
-    let (rests, reboots) = (std::mem::take(&mut run.rests), std::mem::take(&mut run.reboots));
-    *run = Run { number: run.number + 1, started_at: now, plan: plan.to_owned(), rests, reboots, ..Run::default() };
+    let Run { number, rests, reboots, started, .. } = std::mem::take(run);
+    *run =
+        Run { number: number + 1, started_at: now, plan: plan.to_owned(), rests, reboots, started, ..Run::default() };
 }
 
 pub fn close(run: &mut Run, phase: RunPhase, now: Time) {
@@ -75,6 +87,7 @@ pub fn close(run: &mut Run, phase: RunPhase, now: Time) {
     run.procedures.clear();
     run.withdrawn.clear();
     run.backoffs.clear();
+    run.busy.clear();
 }
 
 pub fn start(run: &mut Run, grant: &Grant, procedure: &Procedure, (plan, policies): (&str, &str)) {
@@ -141,6 +154,7 @@ pub fn end(
     let mut entry = run.in_flight.remove(run.in_flight.iter().position(|entry| entry.step == *step)?);
     if !matches!(outcome, Outcome::Withdrawn(_)) {
         backoff::forget(run, &step.node);
+        started::record(run, &entry);
     }
     let failure = match outcome {
         Outcome::Done => {
@@ -160,6 +174,9 @@ pub fn end(
             let why = clip(&sentences(why), LONGEST_MESSAGE);
             let rule = findings.first().map_or("", |finding| &finding.rule);
             backoff::note_withdrawal(run, &step.node, &clip(rule, LONGEST_RECORDED_MESSAGE), now);
+            if let Some(wait) = &entry.progress.protected_pods {
+                backoff::note_busy(run, &step.node, (wait.rule == rule).then_some(rule), now);
+            }
             keep(run, step, StepResult::Withdrawn, &why, now);
             return Some(Notice::StepWithdrawn(step.clone(), why));
         }
@@ -176,6 +193,9 @@ pub fn end(
 /// Takes the failure away. With `progress`, its step is in flight again from there.
 pub fn clear(run: &mut Run, step: &StepInFlight, progress: Option<Progress>) {
     let cleared = run.failed.extract_if(.., |failed| failed.entry.step == *step).next();
+    if progress.is_some() {
+        started::forget(run, step);
+    }
     run.in_flight.extend(cleared.zip(progress).map(|(failed, progress)| JournalEntry { progress, ..failed.entry }));
     if run.failed.is_empty() {
         run.phase = RunPhase::Running;

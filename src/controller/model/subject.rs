@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{OfUpgrade, Status, document_id, is_upgrade_kind};
+use crate::api::{Fact, OfUpgrade, Status, UpgradeRequests, document_id, is_upgrade_kind};
 
 pub const RUN: &str = "UpgradeRun";
 
@@ -42,4 +42,17 @@ impl Subject {
 /// The upgrade `Kind/name`, unless it has been deleted.
 pub fn upgrade_by_id<'a>(subjects: &'a [Subject], id: &str) -> Option<&'a Subject> {
     subjects.iter().find(|subject| subject.is_upgrade() && subject.id() == id)
+}
+
+/// When their targets were first seen. That is before any run begins, so it is in the statuses and not in the journal.
+pub fn requests(subjects: &[Subject]) -> Fact<Vec<UpgradeRequests>> {
+    let upgrades = subjects.iter().filter(|it| it.is_upgrade() && !it.status.requested.is_empty());
+    let requests: Vec<_> = upgrades
+        .map(|it| UpgradeRequests {
+            kind: it.kind.to_owned(),
+            name: it.name.clone(),
+            targets: it.status.requested.clone(),
+        })
+        .collect();
+    if requests.is_empty() { Fact::Absent } else { Fact::Known(requests) }
 }

@@ -1,7 +1,7 @@
 //! The controller, as one step sees it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore};
@@ -13,13 +13,17 @@ use super::lease::Term;
 use crate::api::time::Time;
 use crate::api::{Progress, StepInFlight};
 use crate::controller::decide::recheck;
+use crate::controller::model::view::{ProgramOrMistakes, View};
 use crate::controller::ports::World;
 use crate::execute::{self, Check, HostError};
 use crate::plan::{Checkpoint, Finding, Permit, PlanImages};
+use crate::policy::ProtectedPods;
 
 /// Each holds a copy of the facts.
 const RECHECKS_AT_ONCE: usize = 8;
 const SLOW_CHECK: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
+/// A view costs more in a larger cluster, so drains share what one has shown of the documents for so long.
+const DOCUMENTS_LIFE: chrono::TimeDelta = chrono::TimeDelta::seconds(1);
 const SUSPENSION_POLL: Duration = Duration::from_secs(1);
 
 /// What the steps of one term share.
@@ -33,6 +37,8 @@ pub struct StepContext {
     drain_checks: Semaphore,
     /// The same for the views of steps whose check is slow to come.
     polls: Semaphore,
+    /// The documents as a step last saw them, and when it looked.
+    documents: Mutex<Option<(Time, ProgramOrMistakes)>>,
 }
 
 pub struct StepHost {
@@ -51,7 +57,33 @@ impl StepContext {
             rechecks: Semaphore::new(RECHECKS_AT_ONCE),
             drain_checks: Semaphore::new(1),
             polls: Semaphore::new(1),
+            documents: Mutex::default(),
         })
+    }
+
+    async fn view(&self) -> Result<View, DecisionError> {
+        let at = self.world.observer.now();
+        let view = usable(self.world.observer.view().await)?;
+        let mut latest = self.documents.lock().unwrap_or_else(PoisonError::into_inner);
+        if latest.as_ref().is_none_or(|(seen_at, _)| *seen_at <= at || *seen_at > self.world.observer.now()) {
+            *latest = Some((at, view.program.clone()));
+        }
+        Ok(view)
+    }
+
+    async fn documents(&self) -> Result<ProgramOrMistakes, DecisionError> {
+        let recent = || {
+            let latest = self.documents.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            latest.filter(|(seen_at, _)| (self.world.observer.now() - *seen_at).abs() < DOCUMENTS_LIFE)
+        };
+        if let Some((_, program)) = recent() {
+            return Ok(program);
+        }
+        let _turn = self.polls.acquire().await;
+        match recent() {
+            Some((_, program)) => Ok(program),
+            None => Ok(self.view().await?.program),
+        }
     }
 }
 
@@ -85,7 +117,7 @@ impl StepHost {
             observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
         }
         let run = journal.lock().await?.run().clone();
-        let view = usable(observer.view().await)?;
+        let view = self.shared.view().await?;
         let (permit, program, now) = (permit.clone(), view.program.clone(), observer.now());
         let findings =
             evaluator.run("a step's check", move || recheck::objections(&permit, checkpoint, run, view, now)).await;
@@ -134,6 +166,11 @@ impl execute::Host for StepHost {
 
     async fn plan_images(&self, _: &Permit) -> Result<Option<PlanImages>, HostError> {
         self.images().await.map_err(|error| HostError::Facts(error.into()))
+    }
+
+    async fn protected_pods(&self) -> Result<Vec<ProtectedPods>, HostError> {
+        let program = self.shared.documents().await.map_err(|error| HostError::Facts(error.into()))?;
+        Ok(program.map_err(|_| HostError::Documents)?.parts.protected_pods.clone())
     }
 
     async fn may_act(&self) {

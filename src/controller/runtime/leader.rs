@@ -148,6 +148,8 @@ impl<'a> Leader<'a> {
         let starts = plan.iter().flat_map(|plan| &plan.waves).filter_map(|wave| wave.start);
         let holds = plan.iter().flat_map(|plan| &plan.findings).filter_map(|finding| finding.until);
         let timers = run.rests.iter().filter_map(|timer| timers::until(timer, now));
+        let waivers = view.program.iter().flat_map(|program| &program.clauses).flat_map(|clause| &clause.waivers);
+        let holds = holds.chain(waivers.filter_map(|waiver| waiver.from));
         Ok(starts.chain(holds).chain(timers).chain(stalls_at).filter(|&time| time > now).min())
     }
 

@@ -3,6 +3,7 @@
 mod holds;
 mod overlay;
 mod planned;
+mod requested;
 mod state;
 mod upgrade;
 pub mod warnings;
@@ -35,6 +36,7 @@ pub struct StatusUpdate {
 
 /// `run` may have steps in flight that `plan` has as its first wave.
 pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: Time) -> StatusUpdate {
+    let requested = requested::of(subject, view, plan.map_or(now, |plan| plan.now));
     let now = chrono::SubsecRound::trunc_subsecs(now, 0);
     let planned = view.program.as_ref().ok().zip(plan).and_then(|(program, plan)| {
         let is_subject = |upgrade: &&Upgrade| upgrade.kind() == subject.kind && *upgrade.name == subject.name;
@@ -84,6 +86,7 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
             None => before.warnings.clone(),
         },
         approval: planned.as_ref().and_then(|planned| planned.summary()?.approval.clone()),
+        requested,
         run: (run.is_open() && run.targets.contains_key(&subject.id())).then(|| run.name()),
     };
     let cause =

@@ -1,5 +1,6 @@
 use super::*;
 use crate::api::{Phase, Progress, RunPhase};
+use crate::controller::decide::started;
 use crate::controller::decide::transitions::{self, MOST_ENTRIES};
 
 #[test]
@@ -289,7 +290,8 @@ fn the_journal_of_5000_nodes_and_ten_passes_is_under_half_of_what_etcd_takes() {
     let permits = rig.decide().permits;
     assert_eq!(permits.len(), MOST_ENTRIES);
 
-    let procedure = rig.view().program.unwrap().upgrades[0].procedure.clone();
+    let program = rig.view().program.unwrap();
+    let procedure = program.upgrades[0].procedure.clone();
     let (mut run, mut grant) = (Run::default(), permits[0].grant().clone());
     grant.image = Some(format!("factory.talos.dev/metal-installer/{:064}:v1.12.6", 0));
     let failure = Failure { reason: FailureReason::TimedOut, message: "x".repeat(9000), unbooted: false };
@@ -300,6 +302,9 @@ fn the_journal_of_5000_nodes_and_ten_passes_is_under_half_of_what_etcd_takes() {
         let last = pass == 9 && node >= 5000 - MOST_ENTRIES;
         let outcome = if last { Outcome::Failed(failure.clone()) } else { Outcome::Done };
         transitions::end(&mut run, &grant.step, &outcome, &Default::default(), rig.now);
+        if (node + 1) % MOST_ENTRIES == 0 {
+            started::prune(&mut run, &program, &rig.facts, rig.now);
+        }
     }
     assert_eq!(run.steps.len() + run.steps_dropped as usize, 50_000);
     let bytes = serde_json::to_string(&run).unwrap().len();

@@ -5,6 +5,7 @@ mod decisions;
 mod deletions;
 mod goals;
 mod leading;
+mod limits;
 mod operations;
 mod rechecks;
 mod soaks;

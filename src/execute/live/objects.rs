@@ -110,6 +110,7 @@ pub fn pod(PodObject { metadata, spec, status }: PodObject, own: Option<&OwnPod>
     };
     Pod {
         uid: metadata.uid.unwrap_or_default(),
+        labels: metadata.labels.unwrap_or_default(),
         stays: metadata.annotations.is_some_and(|all| all.contains_key("kubernetes.io/config.mirror"))
             || owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet")
             || matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))

@@ -4,5 +4,6 @@ mod compatibility;
 mod goals;
 mod kubernetes_steps;
 mod machines;
+mod protected_pods;
 mod talos_steps;
 mod world;

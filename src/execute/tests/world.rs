@@ -13,6 +13,7 @@ use crate::api::{
 };
 use crate::execute::{Check, Host, HostError, KubeError, Outcome, Ports, PulledPass, run};
 use crate::plan::{Checkpoint, Effect, Finding, Grant, Permit, PlanImages};
+use crate::policy::ProtectedPods;
 use crate::talos::Error;
 use crate::testkit::memory::{Call, Cluster, Event, Node, Pace, SECRET, Wire, v};
 
@@ -43,6 +44,7 @@ pub struct State {
     pub paused_in: Option<Checkpoint>,
     /// What the controller answers a permit that has none.
     pub plan_images: Option<PlanImages>,
+    pub protected_pods: Vec<ProtectedPods>,
     /// The next call of this name gives this error; and whether it takes effect first.
     pub faults: Vec<(&'static str, Error, bool)>,
 }
@@ -273,6 +275,10 @@ impl Host for World {
 
     async fn plan_images(&self, _: &Permit) -> Result<Option<PlanImages>, HostError> {
         Ok(self.state().plan_images.clone())
+    }
+
+    async fn protected_pods(&self) -> Result<Vec<ProtectedPods>, HostError> {
+        Ok(self.state().protected_pods.clone())
     }
 
     async fn may_act(&self) {

@@ -2,7 +2,7 @@
 
 use super::Direction::{self, Changed, Looser, Stricter};
 use super::change::{Log, Pair, pair};
-use super::{Change, Side, schedules};
+use super::{Change, Side, limits, schedules};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Mode, Otherwise, Rule, UpgradePolicySpec, Version, Waiver};
 
@@ -61,6 +61,7 @@ fn contents(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicySpec,
         };
         log.add(Changed, "drainOnce", message);
     }
+    limits::compare(log, old, new);
     waivers(log, &old.waivers, &new.waivers);
 }
 
@@ -73,10 +74,16 @@ fn declarations(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicyS
         }
     }
     for (index, resource) in new.resources.iter().enumerate() {
-        let was = old.resources.iter().find(|was| was.r#as == resource.r#as).map(|was| was.selection());
-        if let Some(was) = was.filter(|was| *was != resource.selection()) {
-            let mut log = log.part(&format!("resources.{}", resource.r#as), &format!("resources[{index}]"));
-            let (before, after) = (was.to_string(), resource.selection().to_string());
+        let Some(was) = old.resources.iter().find(|was| was.r#as == resource.r#as) else { continue };
+        let mut log = log.part(&format!("resources.{}", resource.r#as), &format!("resources[{index}]"));
+        log.switch(
+            "optional",
+            (was.optional, resource.optional),
+            true,
+            "a kind that is not served counts as no objects",
+        );
+        if was.selection() != resource.selection() {
+            let (before, after) = (was.selection().to_string(), resource.selection().to_string());
             log.edit(Changed, "", "It selects other objects.", Some(before), Some(after));
         }
     }
@@ -149,12 +156,15 @@ fn waivers(log: &mut Log<'_>, old: &[Waiver], new: &[Waiver]) {
 fn includes(wide: &Waiver, narrow: &Waiver) -> bool {
     let version = |waiver: &Waiver| waiver.version.as_deref().map(str::parse::<Version>);
     let until = |waiver: &Waiver| waiver.until.as_deref().map_or(Ok(Time::MAX_UTC), parse_time);
+    let from = |waiver: &Waiver| waiver.from.as_deref().map_or(Ok(Time::MIN_UTC), parse_time);
     wide.rule == narrow.rule
+        && from(wide) <= from(narrow)
         && (wide.version.is_none() || version(wide) == version(narrow))
         && until(wide) >= until(narrow)
 }
 
 fn scope(waiver: &Waiver) -> String {
     let until = waiver.until.as_ref().map_or("with no end".to_owned(), |until| format!("until {until}"));
-    format!("for {} {until}", waiver.version.as_deref().unwrap_or("every version"))
+    let from = waiver.from.as_ref().map_or(String::new(), |from| format!(" from {from}"));
+    format!("for {}{from} {until}", waiver.version.as_deref().unwrap_or("every version"))
 }

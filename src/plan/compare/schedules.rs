@@ -33,7 +33,7 @@ pub(super) fn renamed(log: &mut Log<'_>, before: &str, after: &str) {
 }
 
 /// Both sides have compiled, so a duration can only be missing.
-fn length(text: Option<&String>) -> TimeDelta {
+pub(super) fn length(text: Option<&String>) -> TimeDelta {
     text.and_then(|text| parse_duration(text).ok()).unwrap_or_default()
 }
 

@@ -1,10 +1,10 @@
 //! What the schedule of a pass keeps, and what it can ask about one step.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::held::Held;
-use super::lines::{Lines, StepAttributes};
+use super::lines::{LimitBranch, Lines, StepAttributes};
 use crate::api::time::Time;
 use crate::api::{OpenPass, StepKind};
 use crate::plan::budgets::BudgetTracker;
@@ -68,16 +68,28 @@ impl Schedule<'_> {
 
     pub fn form_lines(&mut self) {
         (self.lines, self.held) = Default::default();
-        for index in self.waiting.clone() {
-            let gates = self.gates(index);
+        let entered: Vec<_> = self.waiting.clone().into_iter().map(|index| (index, self.gates(index))).collect();
+        let mut groups = vec![HashMap::new(); self.cx.limits().len()];
+        for group in entered.iter().flat_map(|(_, gates)| gates).flat_map(|&gates| self.timetable.limits(gates)) {
+            let number = groups[group.limit].len();
+            groups[group.limit].entry(group).or_insert(number);
+        }
+        for (index, gates) in entered {
             let step = &self.steps_in_order[index].step;
             let (node, upgrades) = (step.node, [step.upgrade, step.last().upgrade]);
             let mut cooldowns = self.state.cooldowns.range((node, 0)..(node + 1, 0));
+            let memberships = self.budgets.memberships(node);
+            let limits = gates.iter().flat_map(|&gates| self.timetable.limits(gates)).map(|group| {
+                let all = &groups[group.limit];
+                let after_budgets = memberships.partition_point(|it| self.budgets.group_count(it.budget) <= all.len());
+                LimitBranch { after_budgets, groups: all.len(), limit: group.limit, group: all[group] }
+            });
             let attributes = StepAttributes {
+                limits: limits.collect(),
                 upgrades,
                 control_plane: self.state.cluster.node(node).is_control_plane(),
                 cooling: cooldowns.any(|(_, &end)| end > self.state.clock),
-                memberships: self.budgets.memberships(node),
+                memberships,
             };
             self.lines.add(index, attributes, gates);
         }
@@ -92,7 +104,9 @@ impl Schedule<'_> {
     pub fn opening(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Opening {
         let step = &self.steps_in_order[index].step;
         let eval = eval(self.cx, self.state, step);
-        gates.as_ref().map_or(Opening::Now, |&gates| self.timetable.opening(gates, step, &eval, self.state.next_end()))
+        gates.as_ref().map_or(Opening::Now, |&gates| {
+            self.timetable.opening(gates, step, &eval, &self.state.limits, self.state.next_end())
+        })
     }
 
     pub fn judge(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {

@@ -43,6 +43,17 @@ pub struct StepAttributes {
     pub cooling: bool,
     /// The budgets with the fewest groups come first, since one full group there holds the most.
     pub memberships: Vec<BudgetMembership>,
+    pub limits: Vec<LimitBranch>,
+}
+
+/// A step's group in one limit. Limits stand among the budgets, by their number of groups too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LimitBranch {
+    /// How many of the step's budgets have no more groups than the limit.
+    pub after_budgets: usize,
+    pub groups: usize,
+    pub limit: usize,
+    pub group: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,20 +63,26 @@ enum Attribute {
     Alone(usize),
     Budget(usize),
     BudgetMembership(BudgetMembership),
+    Limit(LimitBranch),
     Gates(Option<usize>),
 }
 
 impl Lines {
     /// Steps are added in their order.
     pub fn add(&mut self, step: usize, attributes: StepAttributes, gates: Result<usize, Box<Note>>) {
-        let StepAttributes { upgrades, control_plane, cooling, memberships } = attributes;
+        let StepAttributes { upgrades, control_plane, cooling, memberships, mut limits } = attributes;
+        limits.sort_unstable();
+        let shared = (0..=memberships.len()).flat_map(|place| {
+            let limits = limits.iter().filter(move |it| it.after_budgets == place).map(|&it| Attribute::Limit(it));
+            let budget =
+                memberships.get(place).map(|&it| [Attribute::Budget(it.budget), Attribute::BudgetMembership(it)]);
+            limits.chain(budget.into_iter().flatten())
+        });
         let path = [Attribute::Upgrade(upgrades), Attribute::ControlPlane(control_plane)].into_iter();
-        let path =
-            path.chain((cooling || gates.is_err()).then_some(Attribute::Alone(step)))
-                .chain(memberships.into_iter().flat_map(|membership| {
-                    [Attribute::Budget(membership.budget), Attribute::BudgetMembership(membership)]
-                }))
-                .chain([Attribute::Gates(gates.as_ref().ok().copied())]);
+        let path = path
+            .chain((cooling || gates.is_err()).then_some(Attribute::Alone(step)))
+            .chain(shared)
+            .chain([Attribute::Gates(gates.as_ref().ok().copied())]);
         let leaf = self.queue.leaf(path);
         self.lines.resize_with(self.lines.len().max(leaf + 1), || None);
         self.lines[leaf].get_or_insert(Line { gates, reported: Vec::new(), awaited: None });
@@ -136,6 +153,15 @@ impl Lines {
     pub fn park(&mut self, step: usize, until: Option<Time>) {
         self.queue.put_aside(self.id(step), []);
         self.parked.extend(until.map(|until| (until, self.id(step))));
+    }
+
+    /// Puts aside the lines that share this step's group in a limit, which is full until then.
+    pub fn park_limit(&mut self, step: usize, limit: usize, until: Time) {
+        let is_limit =
+            |(_, shared): &(BranchId, Attribute)| matches!(shared, Attribute::Limit(it) if it.limit == limit);
+        let (branch, _) = self.queue.path(self.id(step)).find(is_limit).expect("each of its limits is on the path");
+        self.queue.put_aside(branch, []);
+        self.parked.insert((until, branch));
     }
 
     pub fn next_wake(&self) -> Option<Time> {

@@ -106,6 +106,7 @@ impl Schedule<'_> {
                     continue;
                 }
                 Opening::At(time, closed) => {
+                    self.park_full_limits(index);
                     self.wait_for(index, time, closed);
                     Some(time)
                 }
@@ -208,6 +209,25 @@ impl Schedule<'_> {
         self.precheck();
         self.form_lines();
         true
+    }
+
+    /// Many lines can share a limit, and only a few get through each time that it has room. So once they have been
+    /// told of it, they wait for it together.
+    fn park_full_limits(&mut self, step: usize) {
+        let (program, now) = (self.cx.program, self.state.clock);
+        let line = self.lines.of(step);
+        let groups = line.gates.iter().flat_map(|&gates| self.timetable.limits(gates));
+        let reported = groups.filter(|&group| line.reported.iter().any(|gate| gate.limit_group() == Some(group)));
+        let full = reported.filter_map(|group| {
+            // The lines may have different targets, so any waiver ends the common wait.
+            let waivers = program[program.parts.limits[group.limit].clause].waivers.iter();
+            let end = self.state.limits.full_until(self.cx, group, 1, now)?;
+            let end = waivers.filter_map(|waiver| waiver.first_start(now)).fold(end, Time::min);
+            (end > now).then_some((group.limit, end))
+        });
+        for (limit, end) in full.collect::<Vec<_>>() {
+            self.lines.park_limit(step, limit, end);
+        }
     }
 
     /// Reports what closes the line of this step.

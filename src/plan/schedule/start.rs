@@ -19,11 +19,22 @@ impl Schedule<'_> {
         let planned = self.planned(&self.steps_in_order[index].step)?;
         let mut notes = judgement.notes.clone();
         if let Ok(&gates) = self.lines.of(index).gates.as_ref() {
-            notes.extend(self.timetable.waived(gates, &eval(self.cx, self.state, &self.steps_in_order[index].step)));
+            notes.extend(self.timetable.waived(
+                gates,
+                &eval(self.cx, self.state, &self.steps_in_order[index].step),
+                &self.state.limits,
+            ));
+            let now = self.state.clock;
+            let next = now + self.steps_in_order[index].step.step.duration;
+            self.timetable.limits(gates).for_each(|group| self.state.limits.count(self.cx, group, now));
+            self.timetable.next_limits(gates).for_each(|group| self.state.limits.count(self.cx, group, next));
             self.record.zone = self.record.zone.or_else(|| self.timetable.zone(gates, self.cx.program));
         }
         notes.extend(judgement.cleared.iter().cloned());
         notes.extend(self.drain_warnings(index, &planned));
+        if planned.drains || planned.reboots {
+            notes.extend(self.cx.protected_pods.notes(&planned.node));
+        }
         self.report(index, &notes);
         self.trace(index, Moment::Started, &notes);
         if let Some((_, clauses)) =

@@ -5,7 +5,8 @@ use chrono::TimeDelta;
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{Fact, Version};
 use crate::plan::Effect;
-use crate::plan::note::{Note, NoteText, add_a_waiver};
+use crate::plan::limits::LimitGroup;
+use crate::plan::note::{Note, NoteText, add_a_waiver, one_line};
 use crate::policy::cel::InputFingerprint;
 use crate::policy::{ClauseId, Program, Restriction, Window};
 
@@ -20,6 +21,11 @@ pub enum Gate {
         upgrade: usize,
     },
     Freeze(usize),
+    /// The group must have room for so many `steps`: two, if both steps under one cordon count in it.
+    Limit {
+        group: LimitGroup,
+        steps: usize,
+    },
     Soak {
         stage: usize,
         until: Time,
@@ -41,6 +47,10 @@ pub enum Gate {
 }
 
 impl Gate {
+    pub fn limit_group(&self) -> Option<&LimitGroup> {
+        if let Self::Limit { group, .. } = self { Some(group) } else { None }
+    }
+
     /// None unless it is in the calendar.
     pub(super) fn restriction<'a>(&self, program: &'a Program) -> Option<Restriction<'a>> {
         match self {
@@ -49,7 +59,11 @@ impl Gate {
             }
             Self::Maintenance { upgrade } => Some(Restriction::Maintenance(&program.upgrades[*upgrade].maintenance)),
             Self::Freeze(index) => Some(Restriction::Freeze(&program.parts.freezes[*index])),
-            Self::Soak { .. } | Self::RebootAfter { .. } | Self::Backoff { .. } | Self::Rule { .. } => None,
+            Self::Limit { .. }
+            | Self::Soak { .. }
+            | Self::RebootAfter { .. }
+            | Self::Backoff { .. }
+            | Self::Rule { .. } => None,
         }
     }
 
@@ -65,7 +79,11 @@ impl Gate {
             }
             Self::Soak { stage, .. } => vec![parts.stages[stage].clause],
             Self::RebootAfter { clause, .. } => vec![clause],
-            Self::Backoff { .. } => vec![program.planner.back_off],
+            Self::Limit { ref group, .. } => vec![parts.limits[group.limit].clause],
+            Self::Backoff { ref rule, .. } => {
+                let protected = parts.protected_pods.iter().find(|it| it.id == *rule);
+                vec![protected.map_or(program.planner.back_off, |it| it.clause)]
+            }
             Self::Rule { index, .. } => vec![parts.rules[index].clause],
         }
     }
@@ -102,6 +120,20 @@ impl Gate {
                 "The reboots begin at {}. To go sooner, set an earlier `talos.rebootAfter`.",
                 format_time(until)
             ))],
+            Self::Limit { ref group, .. } => {
+                let limit = &program.parts.limits[group.limit];
+                let steps = if limit.max == 1 { "1 step".to_owned() } else { format!("{} steps", limit.max) };
+                let of = limit
+                    .group_by
+                    .as_ref()
+                    .map_or(String::new(), |by| format!(" for each `{}`", one_line(by.source())));
+                let rate = format!("At most {steps} may start in {}{of}", format_duration(limit.per));
+                vec![NoteText::Plain(format!("{rate}, and that is used up. {}", sooner()))]
+            }
+            Self::Backoff { .. } if clauses[0] != program.planner.back_off => vec![NoteText::Plain(
+                "The node's protected pods did not end in time, so other nodes go first. To go sooner, end them."
+                    .to_owned(),
+            )],
             Self::Backoff { withdrawals, ref rule, .. } => vec![NoteText::Plain(format!(
                 "The step was withdrawn {withdrawals} times in a row, last by {rule}, so it waits before the next try. \
                  If the drain itself turns that rule false, change the rule."

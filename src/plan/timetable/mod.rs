@@ -1,4 +1,5 @@
-//! When time lets a step start: windows, freezes, soaks, back-offs, and Wait rules that read `now`.
+//! When time lets a step start: windows, freezes, limits, soaks, back-offs, and Wait rules that read `now` or whose
+//! waiver is yet to begin.
 
 mod gate;
 mod search;
@@ -12,7 +13,9 @@ use chrono_tz::Tz;
 
 use self::gate::Gates;
 use self::search::{Effort, Search, both_open};
+use super::Effect;
 use super::context::{Context, EvalContext};
+use super::limits::{LimitGroup, LimitTracker, groups_of};
 use super::note::Note;
 use super::passes::PendingStep;
 use super::soak::Soaking;
@@ -34,6 +37,8 @@ struct CachedOpening {
     volatile: bool,
     /// The last answer, with the time and the revision that it was for.
     searched: Option<(Opening, Time, u64)>,
+    /// Until when each of its limits was full at that search.
+    limits_full_until: Vec<Option<Time>>,
 }
 
 impl Timetable {
@@ -55,12 +60,18 @@ impl Timetable {
             Self::gates_of(step, &EvalContext { step: Some(&step.step), ..*eval }, soaks, cleared, length)
         };
         let then = step.then.as_deref().map(gates_of).transpose()?.map(Box::new);
-        let gates = Gates { then, ..gates_of(step)? };
+        let mut gates = Gates { then, ..gates_of(step)? };
+        share_limits(&mut gates, eval.cx.program)?;
         Ok(*self.ids.entry(gates).or_insert_with_key(|gates| {
             let rules = &eval.cx.program.parts.rules;
             let mut all = gates.gates.iter().chain(gates.then.iter().flat_map(|then| &then.gates));
             let volatile = all.any(|gate| matches!(gate, Gate::Rule { index, .. } if rules[*index].reads.other_nodes));
-            self.entries.push(CachedOpening { gates: gates.clone(), volatile, searched: None });
+            self.entries.push(CachedOpening {
+                gates: gates.clone(),
+                volatile,
+                searched: None,
+                limits_full_until: Vec::new(),
+            });
             self.entries.len() - 1
         }))
     }
@@ -100,8 +111,14 @@ impl Timetable {
             let clause = parts.freezes[index].clause;
             gates.extend((eval.matches(clause)? && !cleared.contains(&clause)).then_some(Gate::Freeze(index)));
         }
+        gates.extend(groups_of(eval)?.into_iter().map(|group| Gate::Limit { group, steps: 1 }));
+        let is_waived_later =
+            |clause: ClauseId| program[clause].waived_from(&step.step.target, eval.now) > Some(eval.now);
         for (index, rule) in parts.rules.iter().enumerate() {
-            if rule.otherwise == Otherwise::Wait && rule.reads.now && !cleared.contains(&rule.clause) {
+            if rule.otherwise == Otherwise::Wait
+                && (rule.reads.now || is_waived_later(rule.clause))
+                && !cleared.contains(&rule.clause)
+            {
                 gates.push(Gate::Rule { index, inputs: eval.inputs(rule) });
             }
         }
@@ -114,9 +131,19 @@ impl Timetable {
         id: usize,
         step: &PendingStep,
         eval: &EvalContext<'_>,
+        limits: &LimitTracker,
         next_change: Option<Time>,
     ) -> Opening {
-        let CachedOpening { gates, volatile, searched } = &mut self.entries[id];
+        let CachedOpening { gates, volatile, searched, limits_full_until } = &mut self.entries[id];
+        let all = gates.gates.iter().chain(gates.then.iter().flat_map(|then| &then.gates));
+        let full_until = all.filter_map(|gate| match gate {
+            Gate::Limit { group, steps } => Some(limits.full_until(eval.cx, group, *steps, eval.now)),
+            _ => None,
+        });
+        let full_until: Vec<_> = full_until.collect();
+        if *limits_full_until != full_until {
+            (*searched, *limits_full_until) = (None, full_until);
+        }
         let revision = if *volatile { eval.cluster.revision() } else { 0 };
         let known = searched.as_ref().filter(|(.., searched_in)| *searched_in == revision);
         match known {
@@ -124,9 +151,9 @@ impl Timetable {
             Some((opening @ (Opening::NoWindow(_) | Opening::NoTime(_)), ..)) if !*volatile => return opening.clone(),
             _ => {}
         }
-        let search = Search { gates, eval };
+        let search = Search { gates, eval, limits };
         let last = &EvalContext { step: Some(&step.last().step), ..*eval };
-        let then = gates.then.as_deref().map(|gates| Search { gates, eval: last });
+        let then = gates.then.as_deref().map(|gates| Search { gates, eval: last, limits });
         let give_up_at = next_change.filter(|_| *volatile);
         let opening = match known {
             _ if then.iter().chain([&search]).all(|it| it.closed_now().next().is_none()) => Opening::Now,
@@ -145,7 +172,7 @@ impl Timetable {
     }
 
     /// The warnings for gates that a waiver opens now.
-    pub fn waived(&self, id: usize, eval: &EvalContext<'_>) -> Vec<Note> {
+    pub fn waived(&self, id: usize, eval: &EvalContext<'_>, limits: &LimitTracker) -> Vec<Note> {
         let gates = &self.entries[id].gates;
         let lifted = gates.gates.iter().filter(|gate| !matches!(gate, Gate::Rule { .. })).filter_map(|gate| {
             let program = eval.cx.program;
@@ -153,7 +180,7 @@ impl Timetable {
             let waived = clauses
                 .into_iter()
                 .find_map(|clause| Some((clause, program[clause].waiver(&gates.target, eval.now)?)))?;
-            Search { gates, eval }.would_be_closed(gate).then(|| Note::waived(waived.0, waived.1))
+            Search { gates, eval, limits }.would_be_closed(gate).then(|| Note::waived(waived.0, waived.1))
         });
         lifted.collect()
     }
@@ -162,7 +189,36 @@ impl Timetable {
         &self.entries[id].gates.gates
     }
 
+    /// The groups that these steps count in.
+    pub fn limits(&self, id: usize) -> impl Iterator<Item = &LimitGroup> {
+        self.gates(id).iter().filter_map(Gate::limit_group)
+    }
+
+    /// Those that the steps which follow under the same cordon count in.
+    pub fn next_limits(&self, id: usize) -> impl Iterator<Item = &LimitGroup> {
+        self.entries[id].gates.then.iter().flat_map(|then| &then.gates).filter_map(Gate::limit_group)
+    }
+
     pub fn zone(&self, id: usize, program: &Program) -> Option<Tz> {
         self.gates(id).iter().find_map(|gate| Some(gate.windows(program).first()?.zone))
     }
+}
+
+/// The second step under a cordon is not asked again, so a group that counts both needs room for both at the start. One
+/// that never has it refuses this route.
+fn share_limits(gates: &mut Gates, program: &Program) -> Result<(), Box<Note>> {
+    for gate in gates.then.iter_mut().flat_map(|then| &mut then.gates) {
+        if let Gate::Limit { group, steps } = gate
+            && gates.gates.iter().any(|first| first.limit_group() == Some(group))
+        {
+            *steps = 2;
+            let limit = &program.parts.limits[group.limit];
+            if limit.max < *steps {
+                let message =
+                    "It counts both steps under one drain, and has room for one. Raise `max`, or narrow its `match`.";
+                return Err(Box::new(Note::new(limit.clause, Effect::Deny, message)));
+            }
+        }
+    }
+    Ok(())
 }

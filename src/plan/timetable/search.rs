@@ -10,6 +10,7 @@ use crate::api::time::Time;
 use crate::plan::Effect;
 use crate::plan::context::EvalContext;
 use crate::plan::judge::passes;
+use crate::plan::limits::LimitTracker;
 use crate::plan::note::Note;
 use crate::policy::{Closed, Rule, first_open};
 
@@ -26,6 +27,7 @@ pub struct Effort {
 pub struct Search<'a> {
     pub gates: &'a Gates,
     pub eval: &'a EvalContext<'a>,
+    pub limits: &'a LimitTracker,
 }
 
 enum SearchFailure {
@@ -116,8 +118,12 @@ impl Search<'_> {
 
     fn closed(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
         let program = self.eval.cx.program;
-        self.closed_unwaived(gate, time, spent)
-            .filter(|_| !program.waives(&gate.clauses(program), &self.gates.target, time))
+        program.unless_waived(
+            self.closed_unwaived(gate, time, spent)?,
+            &gate.clauses(program),
+            &self.gates.target,
+            time,
+        )
     }
 
     fn closed_unwaived(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
@@ -125,6 +131,9 @@ impl Search<'_> {
         match *gate {
             Gate::Windows { .. } | Gate::Maintenance { .. } | Gate::Freeze(_) => {
                 gate.restriction(program)?.closed(time, self.gates.length)
+            }
+            Gate::Limit { ref group, steps } => {
+                self.limits.full_until(self.eval.cx, group, steps, time).map(Closed::until)
             }
             Gate::Soak { until, .. } | Gate::RebootAfter { until, .. } | Gate::Backoff { until, .. } => {
                 (time < until).then(|| Closed::until(until))
@@ -150,8 +159,8 @@ pub fn both_open(searches: [Search<'_>; 2], give_up_at: Option<Time>, effort: &m
     let (mut time, mut passed) = (now, Vec::<(Gate, Time)>::new());
     while time - now < TimeDelta::days(366) {
         let before = time;
-        for Search { gates, eval } in &searches {
-            let search = Search { gates, eval: &eval.at(Some(time)) };
+        for Search { gates, eval, limits } in &searches {
+            let search = Search { gates, eval: &eval.at(Some(time)), limits };
             if search.closed_now().next().is_none() {
                 continue;
             }

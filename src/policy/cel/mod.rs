@@ -5,7 +5,8 @@
 //!
 //! Each layer uses only itself and those before it:
 //!
-//! 1. `limits`, `error`, `problem`, `key`, `compare_op`, `range`, `patterns`, `syntax`, `scan_cache`
+//! 1. `limits`, `error`, `problem`, `key`, `compare_op`, `range`, `patterns`, `syntax`, `scan_cache`, `quantity`,
+//!    `url`, `address`
 //! 2. Values and types: `value`, `types`, `schema`, `signatures`, `path`
 //! 3. The checked form: `term`, `paths`, `scope`, `lint`
 //! 4. The state of an evaluation: `meter`, `bindings`, `fingerprint`
@@ -13,6 +14,7 @@
 //! 6. What evaluates parts of an expression: `check`, `explain`, `partial`, `pins`
 //! 7. What the rest of talgate calls: `expression`, `inputs`, `batch`
 
+mod address;
 mod batch;
 mod bindings;
 mod check;
@@ -36,6 +38,7 @@ mod patterns;
 mod pins;
 mod plain;
 mod problem;
+mod quantity;
 mod range;
 mod scan_cache;
 mod schema;
@@ -46,6 +49,7 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod types;
+mod url;
 mod value;
 
 pub use batch::{BatchCondition, test_all};

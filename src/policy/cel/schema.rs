@@ -98,6 +98,7 @@ record!(STEP, "step", ValueRef::Step(step), {
     "approval": Type::Text => Ok(ValueRef::Text(&step.approval)),
     "duration": Type::Duration => Ok(ValueRef::Duration(step.duration)),
     "upgrade": Type::Text => Ok(ValueRef::Text(&step.upgrade)),
+    "requestedAt": Type::Time => known(&step.requested_at).map(|&time| ValueRef::Time(time)),
 });
 
 record!(CLUSTER, "cluster", ValueRef::Cluster(cluster), {

@@ -40,6 +40,28 @@ const TABLE: &[&str] = &[
     ".satisfies: version; range -> bool",
     "catalog.kubernetesFor: version -> support",
     "catalog.talosFor: version -> string",
+    // Kubernetes' quantities, URLs, IP addresses and CIDRs
+    "quantity: string -> quantity",
+    "url: string -> url",
+    "ip: string -> ip",
+    "cidr: string -> cidr",
+    "isQuantity isURL isIP isCIDR ip.isCanonical: string -> bool",
+    "sign .sign .asInteger: quantity -> int",
+    ".isInteger: quantity -> bool",
+    ".asApproximateFloat: quantity -> double",
+    ".add .sub: quantity; X -> quantity for quantity int",
+    ".compareTo: quantity; quantity -> int",
+    ".isLessThan .isGreaterThan: quantity; quantity -> bool",
+    ".getScheme .getHost .getHostname .getPort .getEscapedPath: url -> string",
+    ".getQuery: url -> query",
+    ".family: ip -> int",
+    ".isUnspecified .isLoopback .isLinkLocalMulticast .isLinkLocalUnicast .isGlobalUnicast: ip -> bool",
+    ".containsIP: cidr; X -> bool for ip string",
+    ".containsCIDR: cidr; X -> bool for cidr string",
+    ".ip: cidr -> ip",
+    ".masked: cidr -> cidr",
+    ".prefixLength: cidr -> int",
+    "string: X -> string for ip cidr",
     // Strings
     ".contains .startsWith .endsWith: string; string -> bool",
     "matches .matches: string; regex -> bool",
@@ -116,7 +138,7 @@ fn parse(row: &'static str) -> Vec<Signature> {
     names.split(' ').flat_map(|name| choices.split(' ').map(move |x| signature(name, x))).collect()
 }
 
-fn parse_type(text: &str, x: &str) -> Type {
+fn parse_type(text: &'static str, x: &'static str) -> Type {
     match text.trim().trim_end_matches(')').split_once('(').unwrap_or((text.trim().trim_end_matches(')'), "")) {
         ("list", item) => Type::list(parse_type(item, x)),
         ("optional", value) => Type::optional(parse_type(value, x)),
@@ -133,6 +155,8 @@ fn parse_type(text: &str, x: &str) -> Type {
         ("timestamp", _) => Type::Time,
         ("duration", _) => Type::Duration,
         ("version", _) => Type::Version,
+        (name @ ("quantity" | "url" | "ip" | "cidr"), _) => Type::Opaque(name),
+        ("query", _) => Type::map(Type::Text, Type::list(Type::Text)),
         ("type", _) => Type::Meta,
         ("support", _) => Type::Record(&schema::SUPPORT),
         ("regex", _) => Type::Written(Notation::Regex),

@@ -20,6 +20,8 @@ pub enum Type {
     Time,
     Duration,
     Version,
+    /// One of Kubernetes' `quantity`, `url`, `ip` and `cidr`. It has only functions and `==`.
+    Opaque(&'static str),
     /// What `type()` gives.
     Meta,
     /// A string with one of these values.
@@ -120,6 +122,7 @@ impl fmt::Display for Type {
             Self::Time => "timestamp",
             Self::Duration => "duration",
             Self::Version => "version",
+            Self::Opaque(name) => name,
             Self::Meta => "type",
             Self::Parameter => "T",
             Self::Record(record) => record.name,

@@ -7,9 +7,13 @@ use chrono::TimeDelta;
 
 use super::compiler::{Compiler, FieldPath};
 use super::window;
-use crate::api::{self, CountOrPercent, Document, Location, Mode, Otherwise, StepKind, UpgradePolicySpec};
+use crate::api::time::LONGEST_DURATION;
+use crate::api::{self, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StepKind, UpgradePolicySpec};
 use crate::policy::cel::{Expect, ExprSite, Expression};
-use crate::policy::{Budget, Clause, ClauseId, Freeze, Limit, OrderKey, Parts, Policy, Rule, Stage, Window};
+use crate::policy::{
+    Budget, Clause, ClauseId, DEFAULT_PROTECTION_TIMEOUT, Freeze, LONGEST_LIMIT_PERIOD, Limit, OrderKey, Parts, Policy,
+    ProtectedPods, RateLimit, Rule, Stage, Window,
+};
 
 pub const BUILT_IN_POLICY: &str = "builtin";
 const LONGEST_ESTIMATE: TimeDelta = TimeDelta::hours(168);
@@ -61,6 +65,12 @@ impl Parts {
         for (budget, field) in root.each("budgets", &spec.budgets) {
             parts.budgets.extend(builder.budget(budget, &field));
         }
+        for (limit, field) in root.each("limits", &spec.limits) {
+            parts.limits.extend(builder.rate_limit(limit, &field));
+        }
+        for (pods, field) in root.each("protectedPods", &spec.protected_pods) {
+            parts.protected_pods.push(builder.protected_pods(pods, &field));
+        }
         for kind in StepKind::ALL {
             let (name, stated) = match kind {
                 StepKind::Talos => ("estimates.talos", &spec.estimates.talos),
@@ -92,7 +102,15 @@ fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root
             compiler.problems(&field.child("expression"), &variable.expression, problems);
         }
     }
-    Policy { name: document.name.clone(), mode: spec.mode, waivable: spec.waivable.unwrap_or(true), resources, scope }
+    let optional_resources = spec.resources.iter().filter(|it| it.optional).map(|it| it.r#as.clone()).collect();
+    Policy {
+        name: document.name.clone(),
+        mode: spec.mode,
+        waivable: spec.waivable.unwrap_or(true),
+        resources,
+        optional_resources,
+        scope,
+    }
 }
 
 fn identifier(compiler: &mut Compiler, taken: &mut BTreeMap<String, Location>, field: &FieldPath<'_>, name: &str) {
@@ -204,6 +222,39 @@ impl PolicyCompiler<'_> {
         let clause = self.compiler.add(Clause { waivable: false, ..clause });
         let by = self.expression(&field.child("by"), Some(&key.by), ExprSite::Schedule, Expect::Key)?;
         Some(OrderKey { clause, by, descending: key.descending })
+    }
+
+    fn rate_limit(&mut self, limit: &api::RateLimit, field: &FieldPath<'_>) -> Option<RateLimit> {
+        let clause = self.scheduling_clause(field, &limit.name, limit.r#match.as_ref());
+        let group_by =
+            self.expression(&field.child("groupBy"), limit.group_by.as_ref(), ExprSite::Schedule, Expect::Key);
+        let per = self.compiler.positive_duration(&field.child("per"), Some(&limit.per), LONGEST_LIMIT_PERIOD);
+        let max = usize::try_from(limit.max).ok().filter(|&max| max > 0);
+        if max.is_none() {
+            self.compiler.error(
+                &field.child("max"),
+                "`max` must be at least 1",
+                "to hold every step, use a freeze or `suspend`",
+            );
+        }
+        Some(RateLimit { clause, group_by, max: max?, per: per? })
+    }
+
+    fn protected_pods(&mut self, stated: &api::ProtectedPods, field: &FieldPath<'_>) -> ProtectedPods {
+        let clause = self.clause(field, &stated.name, None, ExprSite::Schedule);
+        let (id, source) = (clause.id.clone(), clause.location.position());
+        let clause = self.compiler.add(Clause { waivable: false, ..clause });
+        let (namespace, label_selector) =
+            (stated.namespace.clone().filter(|it| !it.is_empty()), stated.label_selector.clone());
+        if namespace.is_none() && label_selector.is_none() {
+            let help = "add a `labelSelector` or a `namespace`; `labelSelector: {}` protects every pod";
+            self.compiler.error(field, "this does not say which pods are protected", help);
+        }
+        let pods = Selection { api_version: "v1".into(), kind: "Pod".into(), namespace, name: None, label_selector };
+        let timeout =
+            self.compiler.positive_duration(&field.child("timeout"), stated.timeout.as_ref(), LONGEST_DURATION);
+        let pods = self.compiler.selection(field, pods);
+        ProtectedPods { clause, id, source, pods, timeout: timeout.unwrap_or(DEFAULT_PROTECTION_TIMEOUT) }
     }
 
     fn budget(&mut self, budget: &api::Budget, field: &FieldPath<'_>) -> Option<Budget> {

@@ -18,9 +18,17 @@ pub(super) fn attach(compiler: &mut Compiler, policies: &[Policy], documents: &[
             let waiver = Waiver {
                 reason: stated.reason.clone(),
                 version: stated.version.as_ref().and_then(|text| compiler.parse(&field.child("version"), text)),
+                from: stated.from.as_ref().and_then(|text| compiler.time(&field.child("from"), text)),
                 until: stated.until.as_ref().and_then(|text| compiler.time(&field.child("until"), text)),
                 location: field.location(),
             };
+            if waiver.from.zip(waiver.until).is_some_and(|(from, until)| until <= from) {
+                compiler.error(
+                    &field.child("until"),
+                    "this waiver ends before it begins",
+                    "make `until` later than `from`",
+                );
+            }
             let field = field.child("rule");
             check_id(compiler, &field, &stated.rule);
             if document.spec.mode == Mode::Audit {
@@ -53,7 +61,7 @@ fn check_id(compiler: &mut Compiler, field: &FieldPath<'_>, id: &str) {
     if named().next().is_some() {
         return;
     }
-    let kinds = "a waiver lifts a rule, a health check, a window, a freeze or a stage's soak";
+    let kinds = "a waiver lifts a rule, a health check, a window, a freeze, a limit or a stage's soak";
     if compiler.clauses.iter().any(|clause| clause.id == id) {
         return compiler.error(
             field,

@@ -60,7 +60,7 @@ fn targets<'a>(program: &'a Program, probe: &Probe<'_>) -> Vec<(Fact<Version>, &
 }
 
 fn has_live_waiver(program: &Program, clause: ClauseId, now: Time) -> bool {
-    program.upgrades.iter().any(|upgrade| program.waives(&[clause], &Fact::Known(upgrade.target.clone()), now))
+    program.upgrades.iter().any(|upgrade| program[clause].waiver(&Fact::Known(upgrade.target.clone()), now).is_some())
 }
 
 fn is_too_short(window: &Window, joined: &[&Window], length: TimeDelta, now: Time) -> bool {
@@ -91,7 +91,7 @@ fn no_time(
     let first_start = |gates: &[Restriction<'_>]| {
         let Ok(first) = first_open(gates, now, None, |gate, time| {
             let closed = gate.closed(time, probe.length);
-            Ok::<_, Infallible>(closed.filter(|_| !program.waives(&gate.clauses(), target, time)))
+            Ok::<_, Infallible>(closed.and_then(|closed| program.unless_waived(closed, &gate.clauses(), target, time)))
         });
         first
     };

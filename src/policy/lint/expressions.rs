@@ -58,11 +58,12 @@ impl Linter<'_> {
                 self.warn(&path, format!("the rule {id} can never fail"), help);
             }
         }
-        let lists: [(_, Vec<_>); 4] = [
+        let lists: [(_, Vec<_>); _] = [
             ("windows", spec.windows.iter().map(|it| (&it.name, &it.r#match)).collect()),
             ("freezes", spec.freezes.iter().map(|it| (&it.name, &it.r#match)).collect()),
             ("stages", spec.stages.iter().map(|it| (&it.name, &it.r#match)).collect()),
             ("budgets", spec.budgets.iter().map(|it| (&it.name, &it.r#match)).collect()),
+            ("limits", spec.limits.iter().map(|it| (&it.name, &it.r#match)).collect()),
         ];
         for (list, items) in lists {
             for (index, (name, source)) in items.into_iter().enumerate() {
@@ -75,6 +76,9 @@ impl Linter<'_> {
         }
         for (index, key) in spec.order.iter().enumerate() {
             self.expression(&format!("spec.order[{index}].by"), Some(&key.by));
+        }
+        for (index, limit) in spec.limits.iter().enumerate() {
+            self.expression(&format!("spec.limits[{index}].groupBy"), limit.group_by.as_ref());
         }
         for (index, budget) in spec.budgets.iter().enumerate() {
             self.expression(&format!("spec.budgets[{index}].groupBy"), budget.group_by.as_ref());

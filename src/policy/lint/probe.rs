@@ -46,6 +46,7 @@ impl<'a> Probe<'a> {
             approved: false,
             duration: length,
             upgrade: "".into(),
+            requested_at: Fact::Absent,
         };
         Self { kind, role, length, program, cluster: Cluster::new(vec![Arc::new(node)]), step }
     }

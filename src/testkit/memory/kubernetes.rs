@@ -96,7 +96,8 @@ impl<W: Wire> Kubernetes for W {
         let seen = seen.clone();
         let edit = |node: &mut Node| {
             if node.state.our_cordon {
-                (node.state.cordoned, node.pods) = (false, Node::workload(&node.state.revision));
+                node.state.cordoned = false;
+                node.reopen();
             }
             (node.state.labelled, node.state.our_cordon) = (false, false);
         };

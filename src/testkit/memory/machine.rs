@@ -14,6 +14,8 @@ use crate::execute::{Component, NodeState, Pod};
 use crate::facts::image::schematic_in;
 use crate::talos::Pending;
 
+/// The name of a long-running pod, and its label.
+pub const JOB: &str = "job";
 pub const STATIC_PODS: [Component; 3] = [Component::ApiServer, Component::ControllerManager, Component::Scheduler];
 const COMPONENTS: [Component; 5] =
     [Component::ApiServer, Component::ControllerManager, Component::Scheduler, Component::Proxy, Component::Kubelet];
@@ -152,6 +154,16 @@ impl Node {
         [("agent", true), ("db", false), ("web", false)].map(pod).into()
     }
 
+    /// The pods that were evicted come back, and a job goes on.
+    pub(super) fn reopen(&mut self) {
+        self.pods.retain(|pod| pod.name == JOB);
+        self.pods.extend(Self::workload(&self.state.revision));
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.pods.iter().any(|pod| pod.name == JOB && !pod.terminating)
+    }
+
     /// The versions that the machine config names.
     pub fn configured(&self) -> BTreeMap<Component, Version> {
         let config: Value = serde_saphyr::from_str(&self.config).unwrap();
@@ -235,7 +247,7 @@ impl Cluster {
     pub fn set_cordon(&mut self, name: &str, cordoned: bool) {
         let node = self.nodes.get_mut(name).unwrap();
         if std::mem::replace(&mut node.state.cordoned, cordoned) && !cordoned {
-            node.pods = Node::workload(&node.state.revision);
+            node.reopen();
         }
         self.publish(name);
     }
@@ -246,6 +258,15 @@ impl Cluster {
         let (uid, owner) = (format!("{owner}-late-{}", self.revision), Some(owner.into()));
         let pod = Pod { namespace: "apps".into(), name: uid.clone(), uid, owner, ..Pod::default() };
         self.nodes.get_mut(name).unwrap().pods.push(pod);
+    }
+
+    /// Binds a job to the node, whether or not that is cordoned, or ends it.
+    pub fn set_job(&mut self, name: &str, runs: bool) {
+        self.revision += 1;
+        let (uid, labels) = (format!("{JOB}-{}", self.revision), [(JOB.into(), "true".into())].into());
+        let pods = &mut self.nodes.get_mut(name).unwrap().pods;
+        pods.retain(|pod| pod.name != JOB);
+        pods.extend(runs.then(|| Pod { namespace: "apps".into(), name: JOB.into(), uid, labels, ..Pod::default() }));
     }
 
     pub fn set_ready(&mut self, name: &str, ready: bool) {

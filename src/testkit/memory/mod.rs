@@ -14,7 +14,7 @@ use crate::execute::{Component, KubeError, PulledPass};
 use crate::talos::Error;
 
 pub use self::kubernetes::proxy;
-pub use self::machine::{Event, Node, Pace, STATIC_PODS};
+pub use self::machine::{Event, JOB, Node, Pace, STATIC_PODS};
 
 /// It stands in every machine config, and must reach no journal.
 pub const SECRET: &str = "s3cr3t-token";

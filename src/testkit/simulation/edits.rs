@@ -93,6 +93,8 @@ fn edit_policy(random: &mut Rng, wishes: &mut Wishes, fault: Fault, now: Time) -
         Fault::NewFreeze => policy.freeze = stays.then(|| random::period(random, now, 30)),
         Fault::NewWindow => policy.window = stays.then(|| random::window(random)),
         Fault::NewBudget => policy.budget = stays.then(|| random::budget(random)),
+        Fault::NewLimit => policy.limit = stays.then(|| random::limit(random)),
+        Fault::NewProtection => policy.protects_jobs = stays.then(|| random::protection(random)),
         Fault::NewStage => policy.canary = stays.then(|| random::canary(random)),
         Fault::NewSoak => policy.canary.as_mut()?.soak = random::soak(random),
         Fault::NewWaiver if policy.waivers.is_empty() || random.bool() => policy.waivers.push(waiver),

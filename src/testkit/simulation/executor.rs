@@ -8,6 +8,7 @@ use crate::api::{Procedure, Progress};
 use crate::controller::ports::Executor;
 use crate::execute::{Check, Clients, Host, HostError, KubeError, Outcome};
 use crate::plan::{Checkpoint, Permit, PlanImages};
+use crate::policy::ProtectedPods;
 
 pub struct Weakened<T>(pub T);
 
@@ -37,6 +38,10 @@ impl Host for Weakened<Arc<dyn Host>> {
 
     async fn plan_images(&self, permit: &Permit) -> Result<Option<PlanImages>, HostError> {
         self.0.plan_images(permit).await
+    }
+
+    async fn protected_pods(&self) -> Result<Vec<ProtectedPods>, HostError> {
+        self.0.protected_pods().await
     }
 
     async fn may_act(&self) {

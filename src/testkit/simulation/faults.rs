@@ -63,6 +63,8 @@ faults! {
     SlowPods,
     /// One is bound to a node that is cordoned already.
     LatePod,
+    /// A pod that the policy may protect is bound to a node, cordoned or not, and ends by itself.
+    LongJob,
     /// The replacements of evicted pods tolerate the cordon, and come back.
     TolerantPods,
     /// Somebody else cordons a node.
@@ -102,6 +104,8 @@ faults! {
     NewFreeze,
     NewWindow,
     NewBudget,
+    NewLimit,
+    NewProtection,
     NewStage,
     NewSoak,
     NewWaiver,
@@ -276,6 +280,7 @@ fn strike(world: &World, state: &mut State, fault: Fault) -> Option<String> {
             state.cluster.bind(&name, owner);
             Some(format!("of {owner} on {name}"))
         }
+        Fault::LongJob => afflict(state, |node| node.stage == "running" && !node.has_job(), Cluster::set_job),
         Fault::Cordon => afflict(state, |node| !node.state.cordoned, Cluster::set_cordon),
         Fault::Uncordon => {
             let name = state.pick(|node| node.state.our_cordon && node.state.cordoned)?;

@@ -12,6 +12,13 @@ pub fn documents(mut wishes: Wishes, before: &Wishes, run: Option<&Run>) -> Wish
     if Safeguard::DeletionTimestamp.is_removed() {
         wishes.upgrades.iter_mut().for_each(|upgrade| upgrade.deleting = false);
     }
+    if Safeguard::Limits.is_removed() {
+        wishes.policy.limit = None;
+        wishes.tidy();
+    }
+    if Safeguard::ProtectedPods.is_removed() {
+        wishes.policy.protects_jobs = None;
+    }
     // The length is the one that the step began with.
     if Safeguard::PresentSoak.is_removed() && run.is_some_and(Run::is_open) {
         if let Some((new, old)) = wishes.policy.canary.as_mut().zip(before.policy.canary) {

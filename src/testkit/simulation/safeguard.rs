@@ -27,6 +27,8 @@ pub enum Safeguard {
     FailureOfTheRun,
     /// A soak lasts as long as the policy says now.
     PresentSoak,
+    Limits,
+    ProtectedPods,
 }
 
 thread_local! {

@@ -121,6 +121,7 @@ fn cause(why: &str) -> &str {
     match why.split([':', '[']).next().unwrap().split_once('/') {
         Some((_, name)) if name.starts_with("rule-") => "a rule",
         Some((_, "workers" | "pool")) => "a budget",
+        Some((_, "rate" | "pace")) => "a limit",
         Some((_, "canary" | "pilot")) => "a stage",
         Some(("UpgradePolicy", _)) => "a broken policy",
         Some((_, name)) => name,

@@ -154,13 +154,13 @@ fn a_minor_that_removes_something_in_use_is_denied() {
 
 #[test]
 fn every_mistake_in_values_is_reported_at_once() {
-    let policy = "{windows: [{name: a, start: '0 0 30 2 *', duration: 1d, timezone: Europe/Berln}], \
+    let policy = "{windows: [{name: a, start: '0 0 30 2 *', duration: 1w, timezone: Europe/Berln}], \
         budgets: [{name: a, maxUnavailable: 0%}], freezes: [{name: f, from: '2026-01-02T00:00:00Z', until: '2026-01-01T00:00:00Z'}], \
         variables: [{name: my-name, expression: '1'}], waivers: [{rule: node-ready, reason: ' '}]}";
     let output = workers(1).with("parallelism: 0").policy(policy).run(&[]);
     for text in [
         "never fires",
-        "`1d` is not a duration",
+        "`1w` is not a duration",
         "did you mean Europe/Berlin?",
         "the name `a` is used twice",
         "a budget of 0",

@@ -7,6 +7,7 @@ mod fewest;
 mod field_reports;
 mod goals;
 mod guards;
+mod limits;
 mod machines;
 mod mid_run;
 mod route;

@@ -8,6 +8,7 @@ mod examples;
 mod faults;
 mod goals;
 mod holds;
+mod limits;
 mod machines;
 mod outages;
 

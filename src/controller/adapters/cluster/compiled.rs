@@ -27,7 +27,7 @@ impl CompiledDocuments {
         let program = documents::compile(stored);
         let reads = program.as_ref().map(|program| NodeReads::of(program, stored)).unwrap_or_default();
         let same_reads = before.map(|before| before.reads.clone()).filter(|before| **before == reads);
-        let needed = program.iter().filter(|it| !it.upgrades.is_empty()).flat_map(|program| program.fact_requests());
+        let needed = program.iter().filter(|it| !it.upgrades.is_empty()).flat_map(|program| program.watched_facts());
         let watches = needed.map(|request| {
             let running = before.and_then(|before| before.watches.get(&request).cloned());
             let watch = running.unwrap_or_else(|| Arc::new(FactWatch::start(&request, client, changed.clone())));

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::cache::{Cache, Watched};
 use super::error::WatchError;
 use crate::api::Selection;
-use crate::collect::for_rules;
+use crate::collect::{SelectError, for_rules};
 use crate::facts::{FactAnswer, FactRequest, Observation, SeenNodes, is_of_nodes};
 use crate::kubernetes::Client;
 
@@ -40,7 +40,13 @@ impl FactWatch {
             Self::Objects(selection, cache) => {
                 let seen_at = cache.seen_at();
                 let (objects, health) = cache.read().await;
-                Observation { seen_at, answer: FactAnswer::Objects(selection.clone(), health.map(|()| objects).into()) }
+                let answer = match health {
+                    Err(WatchError::Select(cause @ SelectError::NotServed { .. })) => {
+                        FactAnswer::NotServed(selection.clone(), cause.to_string())
+                    }
+                    health => FactAnswer::Objects(selection.clone(), health.map(|()| objects).into()),
+                };
+                Observation { seen_at, answer }
             }
         }
     }

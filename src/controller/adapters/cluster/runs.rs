@@ -5,8 +5,10 @@ use serde_json::Value;
 
 use super::replacer::OnlyMetadata;
 use crate::api::time::Time;
-use crate::api::{Run, RunFacts};
+use crate::api::{DOCUMENT_KINDS, Fact, Run, RunFacts, UpgradeRequests, is_upgrade_kind};
 use crate::controller::decide::transitions;
+use crate::controller::model::documents::Stored;
+use crate::controller::model::subject::requests;
 use crate::controller::ports::StoreError;
 use crate::kubernetes::{Api, Client, Error, SHORT_DEADLINE};
 
@@ -52,9 +54,25 @@ pub async fn latest_run_object(client: &Client) -> Result<Option<(Run, Value)>, 
 
 /// What a controller has under way, for a live plan or snapshot. Where none is installed, that is nothing.
 pub async fn under_way(client: &Client, now: Time) -> Result<RunFacts, RunReadError> {
-    match latest_run_object(&client.with_deadline(SHORT_DEADLINE)).await {
-        Ok(Some((run, _))) => Ok(transitions::facts(&run, now)),
-        Ok(None) | Err(RunReadError::Request(Error::NotFound(_))) => Ok(RunFacts::default()),
-        Err(error) => Err(error),
+    let client = &client.with_deadline(SHORT_DEADLINE);
+    let run = match latest_run_object(client).await {
+        Ok(Some((run, _))) => transitions::facts(&run, now),
+        Ok(None) => RunFacts::default(),
+        Err(RunReadError::Request(Error::NotFound(_))) => return Ok(RunFacts::default()),
+        Err(error) => return Err(error),
+    };
+    Ok(RunFacts { requested: requested(client).await, ..run })
+}
+
+/// Few policies read it, so a credential that may not list upgrades makes only this unknown.
+async fn requested(client: &Client) -> Fact<Vec<UpgradeRequests>> {
+    let mut subjects = Vec::new();
+    for (kind, plural) in DOCUMENT_KINDS.into_iter().filter(|(kind, _)| is_upgrade_kind(kind)) {
+        match client.ours(plural).list_at_once().await {
+            Ok(objects) => subjects.extend(objects.iter().map(|object| Stored::new(kind, object).subject)),
+            Err(Error::NotFound(_)) => {}
+            Err(error) => return Fact::unknown(format!("cannot list {plural}: {}", error.brief())),
+        }
     }
+    requests(&subjects)
 }

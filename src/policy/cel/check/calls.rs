@@ -16,7 +16,7 @@ use crate::policy::cel::signatures::{SIGNATURES, Signature, overloads, spell};
 use crate::policy::cel::term::{Access, Op, Term};
 use crate::policy::cel::types::Type;
 
-const NAMESPACES: &[&str] = &["catalog", "cel", "lists", "math", "optional", "sets", "strings"];
+const NAMESPACES: &[&str] = &["catalog", "cel", "ip", "lists", "math", "optional", "sets", "strings"];
 
 impl Checker<'_> {
     pub(super) fn call(&mut self, tree: &IdedExpr, call: &CallExpr, bytes: Range<usize>) -> Term {

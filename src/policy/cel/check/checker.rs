@@ -66,6 +66,10 @@ impl Checker<'_> {
             problem.help("test for a field with `has()`, and for a key with `in`")
         } else if either(|ty| *ty == Type::Version) {
             problem.help("compare with a full version in quotes, such as \"v1.30.0\", or compare `.minor` with an int")
+        } else if either(|ty| matches!(ty, Type::Opaque(_))) {
+            problem.help(
+                "convert the other side, as with `quantity(...)` or `ip(...)`; quantities order with `isLessThan()`",
+            )
         } else if either(|ty| *ty == Type::Duration) {
             problem.help("write a duration as duration(\"10m\")")
         } else if either(|ty| *ty == Type::Time) {

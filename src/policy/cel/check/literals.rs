@@ -74,13 +74,16 @@ impl Checker<'_> {
         }
     }
 
-    /// Evaluates `duration()`, `timestamp()` or `semver()` of literals, so that a bad one is found on loading.
+    /// Evaluates `duration()`, `timestamp()`, `semver()` and the like of literals, so that a bad one is found on loading.
     pub(super) fn fold(&mut self, term: Term) -> Term {
         let parses = term.function().is_some_and(|name| ["duration", "timestamp", "semver"].contains(&name));
-        if !parses || !term.args.iter().all(|arg| matches!(arg.op, Op::Literal(_))) {
+        let is_opaque = matches!(term.ty, Type::Opaque(_));
+        if !(parses || is_opaque) || !term.args.iter().all(|arg| matches!(arg.op, Op::Literal(_))) {
             return term;
         }
-        let literal = match PlainProgram::new(&term, self.source).run(Activation::default(), plain::key) {
+        // An opaque value has no literal, so it is only checked.
+        let finish: plain::Finish<Key> = if is_opaque { |_| Ok(Key::Bool(true)) } else { plain::key };
+        let literal = match PlainProgram::new(&term, self.source).run(Activation::default(), finish) {
             Ok(Key::Duration(duration)) => Literal::Duration(duration),
             Ok(Key::Time(time)) => Literal::Time(time),
             Ok(Key::Version(version)) => Literal::Version(version),

@@ -76,6 +76,7 @@ fn evaluate(expression: &Expression) {
         approved: false,
         duration: TimeDelta::minutes(10),
         upgrade: "talos".into(),
+        requested_at: Fact::Absent,
     };
     let (mut cluster, now) = (cluster(), parse_time("2026-03-29T00:59:30Z").ok());
     let meter = Meter::new(cluster.nodes().len(), 1);

@@ -7,6 +7,7 @@ use cel::common::value::Val;
 
 use super::aliases::Boxed;
 use super::errors::{ExecResult, error};
+use super::opaque::Opaque;
 use super::parsed::as_version;
 use crate::policy::cel::error::EvalError;
 use crate::policy::cel::limits::{BYTES_PER_UNIT, COST_LIMIT, over_cost_limit};
@@ -41,10 +42,11 @@ pub fn charge(units: usize) -> ExecResult<()> {
     if SPENT.get() > LIMIT.get() { Err(error(over_cost_limit())) } else { Ok(()) }
 }
 
-/// The length of a string, of bytes or of a version's pre-release. For other values it is 0.
+/// The length of a string, of bytes, of a URL or of a version's pre-release. For other values it is 0.
 pub fn length(value: &dyn Val) -> usize {
     let bytes = (value.downcast_ref::<CelString>().map(|text| text.inner().len()))
         .or_else(|| value.downcast_ref::<CelBytes>().map(|bytes| bytes.inner().len()))
+        .or_else(|| value.downcast_ref().map(Opaque::length))
         .or_else(|| as_version(value)?.prerelease.as_deref().map(str::len));
     bytes.unwrap_or(0)
 }

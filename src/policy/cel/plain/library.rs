@@ -5,17 +5,18 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, Expr};
 use cel::common::functions::Function;
-use cel::common::types::{CelBool, CelInt, CelString, CelTimestamp, DYN_TYPE, Kind};
+use cel::common::types::{CelString, CelTimestamp, DYN_TYPE, Kind};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, IdedExpr, extensions};
 
 use super::aliases::{Boxed, CallArgs, CallResult};
 use super::cost::{self, VALUE};
 use super::errors::{ExecResult, error};
+use super::opaque::Opaque;
 use super::parsed::{ParsedLiteral, as_version};
-use super::values::{boolean, int, items, kind, text, version};
-use super::{lists, operators};
-use crate::api::time::{TimeError, parse_time};
+use super::values::{boolean, int, items, kind, number, string, text, truth, version};
+use super::{kubernetes, lists, operators};
+use crate::api::time::parse_time;
 use crate::api::{Version, VersionError};
 use crate::policy::cel::limits::BYTES_PER_UNIT;
 use crate::policy::cel::patterns::Pattern;
@@ -49,9 +50,6 @@ const OURS: &[(&str, Function)] = &[
     ("minor", |args| number(version(&*args[0])?.minor.into())),
     ("patch", |args| number(version(&*args[0])?.patch.into())),
     ("minorsBehind", |args| number(version(&*args[0])?.minors_behind(&*version(&*args[1])?))),
-    ("compareTo", |args| number(version(&*args[0])?.cmp(&version(&*args[1])?) as i64)),
-    ("isLessThan", |args| truth(version(&*args[0])? < version(&*args[1])?)),
-    ("isGreaterThan", |args| truth(version(&*args[0])? > version(&*args[1])?)),
     ("satisfies", |args| {
         let range = range(&*args[1])?;
         cost::charge(range.cost(cost::length(&*args[0])))?;
@@ -60,7 +58,10 @@ const OURS: &[(&str, Function)] = &[
     // Conversions
     ("string", |args| match as_version(&*args[0]) {
         Some(version) => cost::scan(&*args[0]).and_then(|()| string(version.to_string())),
-        None => standard("string", false, args),
+        None => match args[0].downcast_ref() {
+            Some(address @ (Opaque::Ip(_) | Opaque::Cidr(_))) => string(address.to_string()),
+            _ => standard("string", false, args),
+        },
     }),
     ("duration", duration),
     ("timestamp", timestamp),
@@ -104,7 +105,7 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     for extension in [extensions::strings, extensions::lists, extensions::math] {
         env.add_extension(extension).expect("the extensions do not overlap");
     }
-    for (name, function) in OURS {
+    for (name, function) in OURS.iter().chain(kubernetes::FUNCTIONS) {
         for count in 1..=4 {
             let parameters = (0..count).map(|_| DYN_TYPE).collect();
             env.add_overload(&format!("@{name}"), &count.to_string(), parameters, *function)
@@ -115,19 +116,7 @@ pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 });
 
 pub fn is_ours(name: &str) -> bool {
-    OURS.iter().any(|(ours, _)| *ours == name)
-}
-
-fn truth<'b, 'v>(holds: bool) -> CallResult<'b, 'v> {
-    Ok(CowVal::owned(CelBool::from(holds)))
-}
-
-fn number<'b, 'v>(number: i64) -> CallResult<'b, 'v> {
-    Ok(CowVal::owned(CelInt::from(number)))
-}
-
-fn string<'b, 'v>(text: String) -> CallResult<'b, 'v> {
-    Ok(CowVal::owned(CelString::from(text)))
+    OURS.iter().chain(kubernetes::FUNCTIONS).any(|(ours, _)| *ours == name)
 }
 
 /// Calls the crate's function of this name. Its methods can only be reached through an expression.
@@ -177,10 +166,9 @@ fn duration<'b, 'v>(args: CallArgs<'b, 'v>) -> CallResult<'b, 'v> {
         && !unsigned.ends_with(is_numeric)
         && unsigned.split(is_numeric).all(|unit| ["", "h", "m", "s", "ms", "us", "ns"].contains(&unit))
         && unsigned.split(char::is_alphabetic).all(|number| number.is_empty() || number.parse::<f64>().is_ok());
-    (whole || unsigned == "0")
-        .then(|| standard("duration", false, args).ok())
-        .flatten()
-        .ok_or_else(|| error(TimeError::NotADuration(written)))
+    (whole || unsigned == "0").then(|| standard("duration", false, args).ok()).flatten().ok_or_else(|| {
+        error(format!("`{written}` is not a duration, such as 45s, 10m or 1h30m; the largest unit is h"))
+    })
 }
 
 /// The crate keeps the written offset, and `getHours()` would answer in it rather than in UTC.

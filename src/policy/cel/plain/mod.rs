@@ -3,9 +3,11 @@
 mod aliases;
 mod cost;
 mod errors;
+mod kubernetes;
 mod library;
 mod lists;
 mod lookup;
+mod opaque;
 mod operators;
 mod output;
 mod parsed;

@@ -9,6 +9,7 @@ use cel::common::value::{CowVal, Val};
 use super::aliases::{CallArgs, CallResult};
 use super::errors::{ExecResult, decode, encode, error, type_name, wrong_type};
 use super::lookup::lookup;
+use super::opaque::Opaque;
 use super::parsed::as_version;
 use super::values::{self, is_node, kind};
 use super::{cost, output};
@@ -75,6 +76,15 @@ pub fn equal(left: &dyn Val, right: &dyn Val) -> ExecResult<bool> {
     }
     if let (Some(left), Some(right)) = (left.downcast_ref::<CelOptional>(), right.downcast_ref::<CelOptional>()) {
         return same(left.option(), right.option());
+    }
+    // As in Kubernetes, a quantity and a string are not just unequal: `!=` would hold whatever the string says.
+    if let (Some(own), other) | (other, Some(own)) = (left.downcast_ref::<Opaque>(), right.downcast_ref::<Opaque>())
+        && kinds.0 != Kind::NullType
+        && kinds.1 != Kind::NullType
+    {
+        cost::scan(left)?;
+        let equal = other.and_then(|other| own.is_equal(other));
+        return equal.ok_or_else(|| error(format!("cannot compare {} with {}", type_name(left), type_name(right))));
     }
     let entry = |key: &dyn Val| same(lookup(left, key)?.as_deref(), lookup(right, key)?.as_deref());
     match kinds {

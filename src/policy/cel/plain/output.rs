@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use super::cost;
 use super::errors::{ExecResult, LONGEST_TEXT, decode, error, shortened, wrong_type};
 use super::lookup::lookup;
+use super::opaque::Opaque;
 use super::parsed::as_version;
 use super::values::{self, is_node, kind};
 use crate::api::time::format_duration;
@@ -107,7 +108,7 @@ fn scalar(value: &dyn Val) -> Option<Value> {
         }
         Kind::Duration => json!(duration(*value.downcast_ref::<CelDuration>()?.inner())),
         Kind::Type => json!(value.downcast_ref::<CelType>()?.name()),
-        _ => json!(as_version(value)?.to_string()),
+        _ => json!(value.downcast_ref().map(Opaque::to_string).or_else(|| Some(as_version(value)?.to_string()))?),
     })
 }
 

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use cel::common::types::{CelBool, CelInt, CelString, Kind};
-use cel::common::value::Val;
+use cel::common::value::{CowVal, Val};
 
+use super::aliases::CallResult;
 use super::cost;
 use super::errors::{ExecResult, error, wrong_type};
 use super::parsed::as_version;
@@ -60,4 +61,16 @@ pub fn members<'b, 'v>(value: &'b (dyn Val + 'v)) -> ExecResult<Vec<&'b (dyn Val
         });
     }
     Ok(members)
+}
+
+pub fn truth<'b, 'v>(holds: bool) -> CallResult<'b, 'v> {
+    Ok(CowVal::owned(CelBool::from(holds)))
+}
+
+pub fn number<'b, 'v>(number: i64) -> CallResult<'b, 'v> {
+    Ok(CowVal::owned(CelInt::from(number)))
+}
+
+pub fn string<'b, 'v>(text: String) -> CallResult<'b, 'v> {
+    Ok(CowVal::owned(CelString::from(text)))
 }

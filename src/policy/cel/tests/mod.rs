@@ -3,6 +3,7 @@
 mod checking;
 mod compatibility;
 mod evaluation;
+mod kubernetes;
 mod limits;
 mod shortcut;
 mod showing;
@@ -69,6 +70,7 @@ impl Fixture {
             approved: false,
             duration: TimeDelta::minutes(10),
             upgrade: "talos".into(),
+            requested_at: Fact::Known(parse_time("2026-03-04T12:00:00Z").unwrap()),
         };
         let (cluster, now) = (Cluster::new(serde_json::from_value(nodes).unwrap()), parse_time("2026-03-07T23:30:00Z"));
         Self { scope, cluster, catalog: Catalog::built_in(), resources, node: 1, step, now: now.unwrap() }

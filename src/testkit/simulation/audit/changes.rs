@@ -46,6 +46,7 @@ impl Auditor {
         require!(Permit, held || harmless, "the journal no longer holds the intent for `{deed}`");
         let drains = matches!(verb, Verb::Cordon | Verb::Evict | Verb::Delete);
         require!(Drain, entry.drains || !drains, "`{deed}`, though the permit has no drain");
+        self.spares_jobs(deed, sight)?;
         for (component, version) in &deed.moves {
             self.keeps_skew(truth, name, *component, version, sight)?;
         }

@@ -37,6 +37,8 @@ pub struct History {
     pub cordoned_by_others: Since,
     /// It is not cordoned, or has a pod that must go.
     pub undrained: Since,
+    /// It has a job that is not terminating.
+    pub job: Since,
     pub held: Since,
     /// Without the annotation that names the mirror, and with it.
     pub mirrored: [Since; 2],
@@ -81,6 +83,7 @@ impl History {
         self.cordoned.set(state.cordoned);
         self.cordoned_by_others.set(state.cordoned && !state.our_cordon);
         self.undrained.set(!state.cordoned || node.pods.iter().any(|pod| !pod.stays && !pod.tolerates_cordon));
+        self.job.set(node.has_job());
         self.held.set(site.held.contains(&state.name));
         let mirrored = site.mirrored.contains(&state.name);
         self.mirrored[0].set(!mirrored);

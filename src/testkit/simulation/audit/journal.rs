@@ -41,6 +41,7 @@ impl Auditor {
         for (place, entry) in new.in_flight.iter().enumerate() {
             if !has(old.in_flight.iter().chain(failed(old)), &entry.step) {
                 self.starts(truth, new, place, sight)?;
+                self.started.push(entry.step.clone());
             }
             self.history(&entry.step.node).flying.set(true);
         }
@@ -80,6 +81,7 @@ impl Auditor {
                 let unchanged = !history.changed || is_undone;
                 require!(Journal, unchanged, "the step of {node} is withdrawn after it has changed the node");
                 history.withdrawals = Some((withdrawals + 1, sight.read, run));
+                self.started.retain(|step| *step != entry.step);
             }
             None => {
                 require!(Journal, false, "the step of {node} is forgotten");

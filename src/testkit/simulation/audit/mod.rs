@@ -4,6 +4,7 @@ mod changes;
 mod goals;
 mod history;
 mod journal;
+mod limits;
 mod order;
 mod policy;
 mod ready;
@@ -19,7 +20,7 @@ use self::history::{History, Since};
 use super::site::Site;
 use super::wishes::Wishes;
 use crate::api::time::Time;
-use crate::api::{JournalEntry, Run};
+use crate::api::{JournalEntry, Run, StepInFlight};
 use crate::testkit::memory::Cluster;
 
 pub use self::changes::Change;
@@ -35,7 +36,7 @@ pub enum Promise {
     Drain,
     Quorum,
     Skew,
-    /// Budgets, parallelism and cooldowns.
+    /// Budgets, limits, parallelism and cooldowns.
     Budget,
     /// Windows and freezes.
     Window,
@@ -89,6 +90,8 @@ pub struct Auditor {
     editions: Vec<(Instant, Wishes)>,
     /// The steps in flight after each write to the journal.
     journals: Vec<(Instant, Vec<JournalEntry>)>,
+    /// Every step that has got a permit, and was not withdrawn.
+    started: Vec<StepInFlight>,
     /// Of every node that there has been.
     nodes: BTreeMap<String, History>,
     storage_is_sick: Since,
@@ -109,6 +112,7 @@ impl Auditor {
         let mut auditor = Self {
             editions: vec![(now, wishes.clone())],
             journals: Vec::new(),
+            started: Vec::new(),
             nodes: cluster.nodes.keys().map(|name| (name.clone(), History::default())).collect(),
             storage_is_sick: Since::default(),
             halted: Since::default(),

@@ -80,6 +80,7 @@ impl Case<'_> {
         self.passes_rules(upgrade)?;
         self.is_in_time(upgrade)?;
         self.within_budgets(Some(upgrade))?;
+        self.within_limit()?;
         self.has_room(upgrade)?;
         self.follows_earlier_stages()?;
         self.awaits_no_soak()?;

@@ -76,6 +76,7 @@ const RARE: &[&str] = &[
     "withdrawn: etcd-quorum",
     "withdrawn: failed-step",
     "withdrawn: healthChecks",
+    "withdrawn: jobs",
     "withdrawn: maintenance",
     "withdrawn: outage-approval",
     "withdrawn: parallelism",

@@ -125,3 +125,15 @@ fn it_misses_the_look_before_a_call_is_repeated() {
 fn it_misses_the_version_check_before_done() {
     is_missed(Safeguard::VersionBeforeDone, &[Fault::RollbackOnBoot], &[Promise::Ready]);
 }
+
+#[test]
+fn it_misses_the_limits() {
+    let is_limited = |it: &Scenario| has_workers(it) && it.wishes.policy.limit.is_some();
+    is_missed_where(Safeguard::Limits, is_limited, &[Fault::Crash], &[Promise::Budget]);
+}
+
+#[test]
+fn it_misses_the_protected_pods() {
+    let protects = |it: &Scenario| has_workers(it) && it.wishes.policy.protects_jobs.is_some();
+    is_missed_where(Safeguard::ProtectedPods, protects, &[Fault::LongJob], &[Promise::Drain]);
+}

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Budget, ESTIMATE_SECONDS, Kind, Life, Nodes, Policy, Test, Upgrade, WINDOW_PERIOD, Wishes};
+use super::{Budget, ESTIMATE_SECONDS, Kind, Life, Limit, Nodes, Policy, Test, Upgrade, WINDOW_PERIOD, Wishes};
 use crate::api::time::format_time;
+use crate::testkit::memory::JOB;
 use crate::testkit::simulation::site::{HOSTNAME, ROLE, STORAGE, ZONE};
 
 impl Wishes {
@@ -119,6 +120,15 @@ impl Policy {
                 "oneGroupAtATime": one_zone_at_a_time.then_some(true),
                 "cooldown": seconds(cooldown),
             }]);
+        }
+        if let Some(Limit { name, matches, by_zone, max, per }) = self.limit {
+            let group_by = by_zone.then_some("node.zone");
+            spec["limits"] =
+                json!([{"name": name, "match": matches.cel(), "groupBy": group_by, "max": max, "per": seconds(per)}]);
+        }
+        if let Some(timeout) = self.protects_jobs {
+            let selector = json!({"matchLabels": {JOB: "true"}});
+            spec["protectedPods"] = json!([{"name": "jobs", "labelSelector": selector, "timeout": seconds(timeout)}]);
         }
         if let Some(mut window) = self.window.map(window) {
             (window["name"], window["match"]) = ("window".into(), "step.reboots".into());

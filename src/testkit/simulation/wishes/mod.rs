@@ -77,6 +77,9 @@ pub struct Policy {
     pub window: Option<i64>,
     pub freeze: Option<(Time, Time)>,
     pub canary: Option<Canary>,
+    pub limit: Option<Limit>,
+    /// Jobs are protected pods, with a timeout of so many seconds.
+    pub protects_jobs: Option<u64>,
     pub waivers: Vec<Waiver>,
     pub drain_once: bool,
     /// Zone b goes before zone a.
@@ -103,6 +106,16 @@ pub struct Budget {
     pub one_zone_at_a_time: bool,
     /// In seconds.
     pub cooldown: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub name: &'static str,
+    pub matches: Match,
+    pub by_zone: bool,
+    pub max: usize,
+    /// In seconds.
+    pub per: u64,
 }
 
 /// A stage of the policy's own.
@@ -176,6 +189,7 @@ impl Wishes {
         let mut ids = [ROOM_TO_DRAIN, NO_DOWNGRADE, OUTAGE_APPROVAL].map(String::from).to_vec();
         ids.extend(policy.rules.iter().map(Rule::id));
         ids.extend(policy.window.map(|_| WINDOW.to_owned()));
+        ids.extend(policy.limit.map(Limit::id));
         ids.extend(policy.freeze.map(|_| FREEZE.to_owned()));
         ids.extend(policy.canary.filter(|canary| canary.soak > 0).map(Canary::id));
         ids.extend(self.live().filter(|upgrade| upgrade.checks_health).map(Upgrade::health_check_id));
@@ -225,6 +239,12 @@ impl Policy {
             Some(canary) if canary.nodes.have(node) => Canary::PLACE,
             _ => 2 + usize::from(is_worker(node)),
         }
+    }
+}
+
+impl Limit {
+    pub fn id(self) -> String {
+        format!("policy/{}", self.name)
     }
 }
 

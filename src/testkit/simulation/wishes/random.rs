@@ -4,7 +4,8 @@ use chrono::{SubsecRound, TimeDelta};
 use fastrand::Rng;
 
 use super::{
-    Budget, Canary, Kind, Life, Match, NO_DOWNGRADE, Nodes, Otherwise, Policy, Rule, Test, Upgrade, Waiver, Wishes,
+    Budget, Canary, Kind, Life, Limit, Match, NO_DOWNGRADE, Nodes, Otherwise, Policy, Rule, Test, Upgrade, Waiver,
+    Wishes,
 };
 use crate::api::Version;
 use crate::api::time::Time;
@@ -88,6 +89,8 @@ pub fn policy(random: &mut Rng, upgrades: &[Upgrade], now: Time) -> Policy {
         window: one_in(random, 4).then(|| window(random)),
         freeze: one_in(random, 6).then(|| period(random, now, 300)),
         canary: one_in(random, 3).then(|| canary(random)),
+        limit: one_in(random, 3).then(|| limit(random)),
+        protects_jobs: random.bool().then(|| protection(random)),
         waivers: Vec::new(),
         reversed: one_in(random, 4),
         drain_once: false,
@@ -120,6 +123,16 @@ pub fn budget(random: &mut Rng) -> Budget {
         one_zone_at_a_time: by_zone && one_in(random, 3),
         cooldown: pick(random, [0, 0, 40, 150]),
     }
+}
+
+pub fn limit(random: &mut Rng) -> Limit {
+    let (max, per) = pick(random, [(1, 45), (1, 120), (2, 200), (3, 400)]);
+    let matches = pick(random, [Match::All, Match::Reboots, Match::Disruptive, Match::Workers]);
+    Limit { name: pick(random, ["rate", "rate", "pace"]), matches, by_zone: one_in(random, 3), max, per }
+}
+
+pub fn protection(random: &mut Rng) -> u64 {
+    pick(random, [20, 20, 90, 24 * 3600])
 }
 
 pub fn canary(random: &mut Rng) -> Canary {
