@@ -28,12 +28,16 @@ mod permitted;
 mod plan;
 mod policy;
 mod policy_test;
+#[cfg(feature = "cluster")]
+mod prometheus;
 mod report;
 mod repository;
 #[cfg(feature = "cluster")]
 mod talos;
 #[cfg(any(test, fuzzing))]
 mod testkit;
+#[cfg(feature = "cluster")]
+mod web;
 
 pub use cli::main;
 #[cfg(fuzzing)]

@@ -56,6 +56,22 @@ webhook:
   # Also review tuppr's TalosUpgrade and KubernetesUpgrade against your policies.
   guardTuppr: false
 
+# Where the queries of policies are asked. The Secrets are in this namespace, and may appear or be renewed later.
+prometheus:
+  # With any path before /api/v1, such as http://prometheus-operated.monitoring:9090 or http://mimir-gateway/prometheus.
+  url: ""
+  # A Secret with a bearer token under the key `token`.
+  tokenSecret: ""
+  # In place of a token: a user, and a Secret with the key `password`.
+  username: ""
+  passwordSecret: ""
+  # A Secret with the key `ca.crt`. Default: the image's CA certificates.
+  caSecret: ""
+  # For Mimir, Cortex or Thanos.
+  tenant: ""
+  # Default: X-Scope-OrgID.
+  tenantHeader: ""
+
 # Where the silences of an upgrade are held, such as http://alertmanager-operated.monitoring:9093.
 # A URL with a password belongs in a Secret: pass it as TALGATE_ALERTMANAGER_URL in extraEnv instead.
 alertmanagerUrl: ""
@@ -87,7 +103,7 @@ networkPolicy:
   metricsFrom: []
   # Egress is allowed to DNS and to these ports: the Kubernetes API, before and after its Service, and the Talos API.
   egressPorts: [443, 6443, 50000]
-  # More egress rules, such as for Alertmanager.
+  # More egress rules, such as for Prometheus and Alertmanager.
   extraEgress: []
 
 # Where the webhook and the metrics listen. In a cluster whose first address family is IPv6: "[::]".

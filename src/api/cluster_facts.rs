@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::time::Time;
 use super::{
-    Fact, LabelSelector, Labels, Minor, RunFacts, StringMap, Version, annotation_keys, is_default, selects_objects,
+    Fact, LabelSelector, Labels, Minor, QueryResult, RunFacts, StringMap, Version, annotation_keys, is_default,
+    selects_objects,
 };
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -49,6 +50,9 @@ pub struct ClusterFacts {
     /// The selections that were made. Any other is absent, not empty.
     #[serde(default, skip_serializing_if = "is_default")]
     pub collected: Option<Vec<Collected>>,
+    /// The results of Prometheus queries. Any other is absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queries: Vec<QueryResult>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

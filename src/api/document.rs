@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    Diagnostic, GROUP, KubernetesUpgradeSpec, NextStep, Origin, ReleaseCatalogSpec, StepInFlight, StepKind, StringMap,
-    TUPPR_GROUP, TalosUpgradeSpec, UpgradePolicySpec, ZONE_LABEL,
+    Diagnostic, GROUP, Halt, KubernetesUpgradeSpec, NextStep, Origin, ReleaseCatalogSpec, StepInFlight, StepKind,
+    StringMap, TUPPR_GROUP, TalosUpgradeSpec, UpgradePolicySpec, ZONE_LABEL,
 };
 
 /// Each kind that people write, and its plural.
@@ -82,6 +82,12 @@ pub trait OfUpgrade {
 impl OfUpgrade for NextStep {
     fn upgrade(&self) -> (&'static str, &str) {
         (StepKind::Kubelet.upgrade_kind(), &self.upgrade)
+    }
+}
+
+impl OfUpgrade for Halt {
+    fn upgrade(&self) -> (&'static str, &str) {
+        (self.kind.upgrade_kind(), &self.upgrade)
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, ProtectedPods, RateLimit, is_default, selects_objects};
+use super::{LabelSelector, ProtectedPods, Query, RateLimit, is_default, selects_objects};
 
 /// What may be upgraded, when, and in which order. All policies apply together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,12 @@ pub struct UpgradePolicySpec {
     /// Live objects, read as the list resources.<as>.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resources: Vec<Resource>,
+    /// Prometheus queries, read as the list of samples queries.<as>.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queries: Vec<Query>,
+    /// Conditions on each node as it is now. They only warn, whether or not anything is planned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub audits: Vec<Audit>,
     /// Conditions on each step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: Vec<Rule>,
@@ -169,6 +175,33 @@ pub struct Stage {
     /// How long its nodes must stay ready before anything else starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soak: Option<String>,
+    /// CEL that must be true from the stage's first step to the end of its soak. It sees no step or node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub require: Option<String>,
+    /// When `require` is false, Wait holds the stage and starts its soak over, and Halt stops the run. Default: Wait.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub otherwise: Option<StageOtherwise>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StageOtherwise {
+    Wait,
+    Halt,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Audit {
+    /// Unique in this policy. The id is <policy>/<name>.
+    pub name: String,
+    /// CEL: the nodes that the audit is about. Default: all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub r#match: Option<String>,
+    /// CEL that should be true of each of those nodes. It sees no step.
+    pub require: String,
+    /// What to tell people of a node for which it is false.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

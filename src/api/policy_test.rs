@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::time::Time;
-use super::{ClusterFacts, Goal, Node, Object, StringMap, Version};
+use super::{ClusterFacts, Goal, Node, Object, QueryResult, StringMap, Version};
 
 /// Plans to make, and what each must say. What stands beside `cases` holds for all of them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -62,6 +62,9 @@ pub struct Given {
     pub nodes: BTreeMap<String, Object>,
     /// Kubernetes objects to add to the facts. Once this is stated, a selection that finds none is empty, not absent.
     pub resources: Option<Vec<Object>>,
+    /// Results of queries to add to the facts. Each replaces one with the same `promql`.
+    #[serde(default)]
+    pub queries: Vec<QueryResult>,
     /// The time of the plan. Default: the facts' observedAt.
     #[serde(default)]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]

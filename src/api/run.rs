@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::time::{Time, format_duration, parse_duration};
 use super::{
-    Backoff, Goal, HeldSilence, HookJournal, Hooks, OpenPass, PastSteps, Progress, RebootMode, SilenceMatcher,
-    SoakedVersion, StepInFlight, StepKind, StringMap, Version, is_default,
+    Backoff, Goal, HaltRecord, HeldSilence, HookJournal, Hooks, OpenPass, PastSteps, Progress, RebootMode,
+    SilenceMatcher, SoakedVersion, StepInFlight, StepKind, StringMap, Version, Watched, is_default,
 };
 
 /// The journal and audit record of one run. Only the controller writes it.
@@ -49,6 +49,9 @@ pub struct Run {
     /// Steps that stop the run until a person retries.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: Vec<FailedJournalEntry>,
+    /// A stage whose `require` stops the run until a person retries, or sets another target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halted: Option<HaltRecord>,
     /// Nodes whose last step was withdrawn, for the first time in a row.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withdrawn: BTreeSet<String>,
@@ -188,6 +191,12 @@ pub struct Timer {
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub since: Time,
     pub state: TimerState,
+    /// Its steps all went back to an older version, so the stage's `require` is not asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollback: bool,
+    /// How much has been soaked, for a stage with a `require`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watched: Option<Watched>,
 }
 
 /// Interrupted: one of its nodes is not ready, and it starts over when that is.
@@ -306,6 +315,11 @@ impl Run {
     pub fn number_of(name: &str) -> Option<u32> {
         let number = name.strip_prefix("run-")?.parse().ok()?;
         (Self { number, ..Self::default() }.name() == name).then_some(number)
+    }
+
+    /// Whether a step, a pre hook or a halt waits for a person.
+    pub fn is_stopped(&self) -> bool {
+        !self.failed.is_empty() || self.hooks.failed.is_some() || self.halted.is_some()
     }
 
     /// The default value stands for a cluster that has had no run.

@@ -23,6 +23,9 @@ pub struct RunFacts {
     /// Steps that stop the run until a person retries.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: Vec<FailedStep>,
+    /// A stage whose `require` stops the run until a person retries, or sets another target.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub halted: Option<Halt>,
     /// Stages whose nodes are soaking, or have soaked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub soaks: Vec<Soak>,
@@ -150,6 +153,9 @@ pub struct Soak {
     /// What is soaking. Default: it may be anything.
     #[serde(default, skip_serializing_if = "is_default")]
     pub of: Option<SoakedVersion>,
+    /// It does not count at present, because the stage's `require` is not seen to hold.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -244,6 +250,23 @@ impl RunFacts {
             own.flat_map(|it| &it.targets).find(|it| it.target == target).map_or(now, |it| it.at)
         })
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Halt {
+    /// The id of the stage whose `require` was false.
+    pub stage: String,
+    /// The name of the upgrade that moved the stage.
+    pub upgrade: String,
+    /// One of the nodes that it moved.
+    pub node: String,
+    /// What it moved.
+    pub kind: StepKind,
+    /// That node's target. Another one clears the halt.
+    pub target: Version,
+    /// What was seen, and the way out.
+    pub message: String,
 }
 
 impl SoakedVersion {

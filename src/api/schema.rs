@@ -39,10 +39,10 @@ fn status() -> Value {
 }
 
 /// Policies and catalogs have no steps.
-fn conditions_only() -> Value {
+fn status_with(others: &[&str]) -> Value {
     let mut schema = status();
     if let Some(fields) = schema["properties"].as_object_mut() {
-        fields.retain(|name, _| ["observedGeneration", "conditions"].contains(&name.as_str()));
+        fields.retain(|name, _| ["observedGeneration", "conditions"].iter().chain(others).any(|kept| kept == name));
     }
     schema
 }
@@ -72,7 +72,7 @@ pub const KINDS: &[Kind] = &[
         schema: of::<Manifest<UpgradePolicySpec>>,
         stored: Some(Storage {
             plural: "upgradepolicies",
-            status: Some(conditions_only),
+            status: Some(|| status_with(&["warnings"])),
             columns: &[("Mode", "string", ".spec.mode"), READY, REASON, MESSAGE],
         }),
     },
@@ -81,7 +81,7 @@ pub const KINDS: &[Kind] = &[
         schema: of::<Manifest<ReleaseCatalogSpec>>,
         stored: Some(Storage {
             plural: "releasecatalogs",
-            status: Some(conditions_only),
+            status: Some(|| status_with(&[])),
             columns: &[READY, REASON, MESSAGE],
         }),
     },

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::time::Time;
 use super::{Goal, RequestedTarget, StepKind, StringMap, Version, is_default};
 
-/// What the controller last saw. Policies and catalogs have only `observedGeneration` and `conditions`.
+/// What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+/// also the `warnings` of its audits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {

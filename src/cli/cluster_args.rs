@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::prometheus_args::PrometheusArgs;
 use crate::api::FleetCluster;
 
 #[derive(Clone, clap::Args)]
@@ -18,6 +19,8 @@ pub struct ClusterArgs {
     /// The talosconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Facts")]
     pub talos_context: Option<String>,
+    #[command(flatten)]
+    pub prometheus: PrometheusArgs,
 }
 
 impl ClusterArgs {
@@ -28,6 +31,7 @@ impl ClusterArgs {
             context: self.context.clone().or(cluster.context.clone()),
             talosconfig: self.talosconfig.clone(),
             talos_context: self.talos_context.clone().or(cluster.talos_context.clone()),
+            prometheus: self.prometheus.clone(),
         }
     }
 }

@@ -27,7 +27,7 @@ pub struct Args {
     /// The node that `node` stands for; `step` is its first step
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// The policy whose `vars` and `resources` are meant [default: the one that has them]
+    /// The policy whose `vars`, `resources` and `queries` are meant [default: the one that has them]
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
     #[command(flatten)]
@@ -63,6 +63,7 @@ fn evaluate(args: &Args) -> Result<Exit, Stop> {
         cluster: &cluster,
         catalog,
         resources: &resources,
+        queries: &policy.map(|policy| policy.samples(&facts)).unwrap_or_default(),
         node,
         step: step.as_ref(),
         now: Some(now),

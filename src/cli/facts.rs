@@ -23,7 +23,13 @@ impl FactsArgs {
     /// `variables` are for a talconfig.yaml.
     pub fn gather(&self, requests: &[FactRequest], variables: &Variables) -> Result<Gathered, GatherError> {
         let Some(path) = &self.facts else { return cluster::facts::gather(&self.cluster, requests) };
-        load_facts(path, variables).map(Gathered::from).map_err(GatherError::Invalid)
+        self.with_queries(load_facts(path, variables).map_err(GatherError::Invalid)?.into(), requests)
+    }
+
+    /// Facts from a file, with Prometheus's answers if it is named.
+    pub fn with_queries(&self, mut gathered: Gathered, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+        let asked = cluster::prometheus::add_queries(&self.cluster.prometheus, requests, &mut gathered.facts);
+        asked.map(|()| gathered).map_err(|error| GatherError::Invalid(vec![error]))
     }
 
     /// Reads the facts on another core while `work` runs, if they are in a plain file.
@@ -33,7 +39,12 @@ impl FactsArgs {
         work: impl FnOnce() -> T,
     ) -> (T, Option<Result<Gathered, GatherError>>) {
         let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
-        if is_file { join(work, || Some(self.gather(&[], variables))) } else { (work(), None) }
+        // Which queries to ask is not known before `work` is done.
+        if is_file && self.cluster.prometheus.prometheus_url.is_none() {
+            join(work, || Some(self.gather(&[], variables)))
+        } else {
+            (work(), None)
+        }
     }
 
     /// For a machine config in `--facts`. `base` is the work tree, and the base's copy of it.
@@ -46,6 +57,9 @@ impl FactsArgs {
     }
 
     pub fn names_one_cluster(&self) -> bool {
-        self.facts.is_some() || self.cluster.context.is_some() || self.cluster.talos_context.is_some()
+        self.facts.is_some()
+            || self.cluster.context.is_some()
+            || self.cluster.talos_context.is_some()
+            || self.cluster.prometheus.prometheus_url.is_some()
     }
 }

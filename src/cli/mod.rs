@@ -23,6 +23,7 @@ mod now;
 mod output;
 mod parallel;
 mod plan;
+mod prometheus_args;
 mod reboot;
 mod schema;
 mod sources;

@@ -41,3 +41,13 @@ pub mod facts {
         Err(GatherError::Invalid(vec![super::unsupported().help(help)]))
     }
 }
+
+pub mod prometheus {
+    use crate::api::{ClusterFacts, Diagnostic};
+    use crate::cli::prometheus_args::PrometheusArgs;
+    use crate::facts::FactRequest;
+
+    pub fn add_queries(args: &PrometheusArgs, _: &[FactRequest], _: &mut ClusterFacts) -> Result<(), Diagnostic> {
+        args.prometheus_url.as_ref().map_or(Ok(()), |_| Err(super::unsupported().help(super::FULL_BUILD)))
+    }
+}

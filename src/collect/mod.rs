@@ -34,6 +34,7 @@ use futures::future::join_all;
 use crate::api::ClusterFacts;
 use crate::api::kubernetes::node_from_object;
 use crate::facts::{FactRequest, SeenNodes, record_observations};
+use crate::prometheus::Prometheus;
 use crate::{kubernetes, talos};
 
 pub struct Collection {
@@ -47,6 +48,7 @@ pub struct Collection {
 pub async fn collect(
     kubernetes: &kubernetes::Client,
     talos: Option<&talos::Client>,
+    prometheus: Option<&Prometheus>,
     requests: &[FactRequest],
     progress: &(dyn Fn(usize) + Sync),
 ) -> Result<Collection, ListError> {
@@ -71,7 +73,7 @@ pub async fn collect(
         find_drain_blockers(kubernetes),
         find_removed_apis(kubernetes),
         cluster_id(kubernetes),
-        outside::observe_all(kubernetes, requests, SeenNodes { objects: Some(&nodes), seen_at }),
+        outside::observe_all(kubernetes, prometheus, requests, SeenNodes { objects: Some(&nodes), seen_at }),
     );
     let mut notes = Vec::new();
     let drain_blockers = blockers.unwrap_or_else(|cause| {

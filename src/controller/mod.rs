@@ -24,6 +24,7 @@ use self::runtime::lease::Election;
 use crate::evaluator::Evaluator;
 use crate::execute::{Clients, LiveKubernetes, LiveTalos, OwnPod};
 use crate::kubernetes::Client;
+use crate::prometheus::Prometheus;
 use crate::talos;
 
 pub use adapters::cluster::under_way;
@@ -42,17 +43,28 @@ pub struct Settings {
     pub lease_duration: Duration,
     pub kept_runs: u32,
     pub webhook: Option<Webhook>,
+    pub prometheus: Option<Prometheus>,
     pub operations: OperationsSettings,
 }
 
 /// Runs until `stop`. It fails only if no client can be made from the settings.
 pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube::Error> {
-    let Settings { kubernetes, talos, namespace, identity, own_pod, lease_duration, kept_runs, webhook, operations } =
-        settings;
+    let Settings {
+        kubernetes,
+        talos,
+        namespace,
+        identity,
+        own_pod,
+        lease_duration,
+        kept_runs,
+        webhook,
+        prometheus,
+        operations,
+    } = settings;
     let connect = || Client::rate_limited(&kubernetes);
     let talos = talos::Client::new(talos, talos::Limits::default());
     let evaluator = Evaluator::on_threads();
-    let watcher = Watcher::start(connect()?, talos.clone(), evaluator.clone(), operations.external_state());
+    let watcher = Watcher::start(connect()?, talos.clone(), prometheus, evaluator.clone(), operations.external_state());
     let watcher = Arc::new(watcher);
     let lease = ClusterLease::new(connect()?, &namespace);
     let (election, leadership) = Election::new(lease, identity, lease_duration);

@@ -26,7 +26,10 @@ pub fn minimal(mut facts: ClusterFacts, documents: &Documents) -> ClusterFacts {
     for step in &mut facts.run.failed {
         step.message = format!("A step has failed; {WITHHELD}. See `talgate status`.");
     }
-    ClusterFacts { resources: Vec::new(), collected: Some(Vec::new()), ..facts }
+    if let Some(halt) = &mut facts.run.halted {
+        halt.message = format!("The stage has halted the run; {WITHHELD}. See `talgate status`.");
+    }
+    ClusterFacts { resources: Vec::new(), queries: Vec::new(), collected: Some(Vec::new()), ..facts }
 }
 
 fn withhold<T>(fact: &mut Fact<T>) {

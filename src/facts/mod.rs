@@ -7,6 +7,7 @@ pub mod image;
 mod marks;
 mod minimal;
 mod outside;
+mod queries;
 mod resources;
 mod step;
 
@@ -16,5 +17,6 @@ pub use goal::*;
 pub use marks::remove_marks;
 pub use minimal::minimal;
 pub use outside::*;
+pub use queries::*;
 pub use resources::*;
 pub use step::*;

@@ -7,18 +7,22 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::queries::{Samples, query_result, record_query};
 use super::resources::{Objects, identity, selects};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Collected, Fact, Selection};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FactRequest {
+    /// PromQL.
+    Query(String),
     Objects(Selection),
 }
 
 /// What was asked, and what came of it. A fact that is absent was not asked for after all.
 #[derive(Clone, Debug, PartialEq)]
 pub enum FactAnswer {
+    Query(String, Fact<Samples>),
     Objects(Selection, Fact<Objects>),
     /// The cluster does not serve the kind, in these words.
     NotServed(Selection, String),
@@ -54,45 +58,32 @@ impl SeenNodes<'_> {
 
 /// Puts the answers where rules read them. Facts that have a time are as old as their oldest answer.
 pub fn record_observations(facts: &mut ClusterFacts, observations: Vec<Observation>) {
-    let collected = facts.collected.get_or_insert_default();
+    facts.collected.get_or_insert_default();
     for Observation { seen_at, answer } in observations {
         facts.observed_at = facts.observed_at.map(|at| at.min(seen_at));
         match answer {
-            FactAnswer::Objects(Selection { api_version, kind, namespace, name, label_selector }, found) => {
-                let unknown = match found {
-                    Fact::Known(objects) => {
-                        facts.resources.extend(objects);
-                        None
-                    }
-                    Fact::Unknown(cause) => Some(cause.to_string()),
-                    Fact::Absent => continue,
-                };
-                collected.push(Collected {
-                    api_version,
-                    kind,
-                    namespace,
-                    name,
-                    label_selector,
-                    unknown,
-                    not_served: false,
-                });
+            FactAnswer::Query(promql, found) => {
+                query_result(promql, found).into_iter().for_each(|result| record_query(facts, result));
             }
-            FactAnswer::NotServed(Selection { api_version, kind, namespace, name, label_selector }, cause) => {
-                let unknown = Some(cause);
-                collected.push(Collected {
-                    api_version,
-                    kind,
-                    namespace,
-                    name,
-                    label_selector,
-                    unknown,
-                    not_served: true,
-                });
+            FactAnswer::Objects(selection, Fact::Known(objects)) => {
+                facts.resources.extend(objects);
+                record_selection(facts, selection, None, false);
             }
+            FactAnswer::Objects(selection, Fact::Unknown(cause)) => {
+                record_selection(facts, selection, Some(cause.to_string()), false);
+            }
+            FactAnswer::Objects(_, Fact::Absent) => {}
+            FactAnswer::NotServed(selection, cause) => record_selection(facts, selection, Some(cause), true),
         }
     }
     facts.resources.sort_by(|a, b| key(a).cmp(&key(b)));
     facts.resources.dedup_by(|a, b| key(a) == key(b));
+}
+
+fn record_selection(facts: &mut ClusterFacts, selection: Selection, unknown: Option<String>, not_served: bool) {
+    let Selection { api_version, kind, namespace, name, label_selector } = selection;
+    let collected = Collected { api_version, kind, namespace, name, label_selector, unknown, not_served };
+    facts.collected.get_or_insert_default().push(collected);
 }
 
 fn key(object: &Value) -> impl Ord {

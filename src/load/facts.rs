@@ -153,6 +153,7 @@ fn with_positions(file: &Arc<SourceFile>) -> Result<ClusterFacts, Vec<Diagnostic
             FactsLocation::Node(index) if aligned => nodes.get(index).copied(),
             FactsLocation::Node(_) => first.get("nodes"),
             FactsLocation::Resource(index) => first.get("resources").and_then(|list| list.items().get(index)),
+            FactsLocation::Query(index) => first.get("queries").and_then(|list| list.items().get(index)),
             FactsLocation::Field(name) => first.get(name),
         };
         errors.push(Diagnostic::error(message).at(at(file, &tree.unwrap_or(first).bytes)));
@@ -204,6 +205,7 @@ pub(super) enum FactsLocation {
     Field(&'static str),
     Node(usize),
     Resource(usize),
+    Query(usize),
 }
 
 /// Mistakes that the types let through.
@@ -242,6 +244,11 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(FactsLocation, String)> {
                 problems.push((FactsLocation::Node(index), message));
             }
         }
+    }
+    let mut asked = HashSet::new();
+    for (index, result) in facts.queries.iter().enumerate() {
+        let repeated = (!asked.insert(result.promql.trim())).then_some("this query has two results: keep one of them");
+        problems.extend(repeated.or(result.problem()).map(|it| (FactsLocation::Query(index), it.to_owned())));
     }
     for (index, object) in facts.resources.iter().enumerate() {
         if !object["apiVersion"].is_string() || !object["kind"].is_string() {

@@ -75,6 +75,7 @@ pub fn stand_in(field: &str, unique: usize) -> Option<Value> {
     Some(match field {
         "name" | "as" => json!(format!("unnamed{unique}")),
         "require" | "expr" => json!("true"),
+        "promql" => json!("up"),
         "expression" => json!("dyn(true)"),
         "version" => json!("v1.0.0"),
         "talos" | "kubernetes" => json!({"version": "v1.0.0"}),

@@ -7,11 +7,11 @@ use chrono::TimeDelta;
 use super::claims::Claims;
 use super::note::Note;
 use super::protected_pods::ProtectedPodsByNode;
-use super::{Options, health};
+use super::{Options, halt, health};
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
-use crate::facts::{Cluster, NodeId, Objects, Step};
+use crate::facts::{Cluster, NodeId, Objects, Queries, Step, outside_items};
 use crate::policy::cel::{Bindings, InputFingerprint, Meter};
 use crate::policy::{ClauseId, MatchIndex, Program, RateLimit, Rule};
 
@@ -34,6 +34,9 @@ pub(super) struct Context<'a> {
     purpose: Purpose,
     /// For each policy.
     resources: Vec<Resources>,
+    queries: Vec<Queries>,
+    /// What a halt says of every step but a rollback.
+    pub halt: Option<Note>,
     pub meter: Meter,
 }
 
@@ -86,7 +89,7 @@ impl<'a> Context<'a> {
         purpose: Purpose,
     ) -> Self {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
-        let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
+        let meter = Meter::new(cluster.nodes().len(), outside_items(facts));
         let health = program.upgrades.iter().map(|upgrade| {
             let checks =
                 upgrade.health_checks.iter().filter(|_| !purpose.recheck().is_some_and(|recheck| recheck.drained));
@@ -112,6 +115,8 @@ impl<'a> Context<'a> {
             Purpose::DryRun => ProtectedPodsByNode::new(program, facts),
             Purpose::Permits | Purpose::Recheck(_) => ProtectedPodsByNode::default(),
         };
+        let queries = parts.policies.iter().map(|policy| policy.samples(facts)).collect();
+        let halt = halt::halt_note(program, facts);
         Self {
             program,
             facts,
@@ -124,6 +129,8 @@ impl<'a> Context<'a> {
             tainted,
             purpose,
             resources,
+            queries,
+            halt,
             meter,
         }
     }
@@ -134,6 +141,15 @@ impl<'a> Context<'a> {
 
     pub fn is_rechecked(&self, node: NodeId) -> bool {
         self.purpose.recheck().is_some_and(|recheck| recheck.node == node)
+    }
+
+    pub fn is_recheck(&self) -> bool {
+        self.purpose.recheck().is_some()
+    }
+
+    /// Whether this is the check of a step whose drain has begun.
+    pub fn is_after_drain(&self) -> bool {
+        self.purpose.recheck().is_some_and(|recheck| recheck.drained)
     }
 
     /// Whether a drain may have turned the rule false. Other nodes stay skipped, or they would hold this one.
@@ -175,10 +191,12 @@ impl<'a> EvalContext<'a> {
     /// What the expressions of this clause see.
     pub fn bindings(&self, clause: ClauseId) -> Bindings<'a> {
         static NONE: Resources = BTreeMap::new();
+        static NO_QUERIES: Queries = BTreeMap::new();
         Bindings {
             cluster: self.cluster,
             catalog: &self.cx.program.catalog,
             resources: self.cx.program[clause].policy.map_or(&NONE, |policy| &self.cx.resources[policy]),
+            queries: self.cx.program[clause].policy.map_or(&NO_QUERIES, |policy| &self.cx.queries[policy]),
             node: Some(self.cluster.node(self.node)),
             step: self.step,
             now: Some(self.now),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::context::EvalContext;
 use super::findings::worded;
-use super::note::{Note, NoteText, cannot_tell};
+use super::note::{Note, NoteText, cannot_tell, name_absent};
 use super::passes::PendingStep;
 use super::{Effect, room};
 use crate::api::Otherwise;
@@ -51,7 +51,8 @@ pub(super) fn passes(rule: &Rule, eval: &EvalContext<'_>, spent: &mut usize) -> 
         return test(eval.bindings(rule.clause));
     }
     // A rule that is false whatever the objects say was not turned false by the drain. The meter's caches have seen them.
-    let without_objects = Bindings { resources: &BTreeMap::new(), meter: None, ..eval.bindings(rule.clause) };
+    let without_objects =
+        Bindings { resources: &BTreeMap::new(), queries: &BTreeMap::new(), meter: None, ..eval.bindings(rule.clause) };
     Ok(!eval.cx.is_rechecked(eval.node) || test(without_objects) != Ok(false))
 }
 
@@ -67,7 +68,7 @@ pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
     };
     let deferrable = (rule.always_deferred && cx.is_dry_run())
         || (!cx.options.strict && (rule.built_in || matches!(effect, Effect::Wait | Effect::Warn)));
-    Some(match passes(rule, eval, &mut 0).map_err(|failure| name_selection(failure, rule, eval)) {
+    Some(match passes(rule, eval, &mut 0).map_err(|failure| name_absent(failure, cx.program, rule.clause)) {
         Ok(true) => return None,
         Ok(false) => Note::with(rule.clause, effect, NoteText::FailedRule(index)),
         Err(EvalError::Absent { fact }) if deferrable || cx.silent.binary_search(&eval.node).is_ok() => {
@@ -80,15 +81,6 @@ pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
         Err(failure @ EvalError::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
         Err(failure) => Note::unknown(rule.clause, &failure),
     })
-}
-
-/// A mistyped kind or namespace is absent too, so the reader must see what was looked for.
-fn name_selection(failure: EvalError, rule: &Rule, eval: &EvalContext<'_>) -> EvalError {
-    let EvalError::Absent { fact } = &failure else { return failure };
-    let program = eval.cx.program;
-    let policy = program[rule.clause].policy.map(|policy| &program.parts.policies[policy]);
-    let selection = policy.zip(fact.strip_prefix("resources.")).and_then(|(policy, name)| policy.resources.get(name));
-    selection.map_or_else(|| failure.clone(), |selection| EvalError::Absent { fact: format!("{fact} ({selection})") })
 }
 
 /// The note, or the warning that a waiver of `clause` lifted it.
@@ -119,7 +111,7 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
         judgement.notes.push(note);
     }
     // A waiver that kept a node from being skipped may have run out since the pass began.
-    for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.unproven_stages) {
+    for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.stage_notes) {
         judgement.notes.push(unless_waived(note.clone(), note.clause, eval));
     }
     let upgrade = &cx.program.upgrades[step.upgrade];
@@ -131,6 +123,7 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
         let message = "An earlier step failed, and nothing starts until a person runs `talgate retry`.";
         judgement.notes.push(Note::new(cx.program.planner.failed_step, Effect::Wait, message));
     }
+    judgement.notes.extend(cx.halt.iter().filter(|_| !step.step.is_rollback()).cloned());
     let is_cleared = |note: &mut Note| note.effect == Effect::Wait && cleared.contains(&note.clause);
     judgement.cleared = judgement.notes.extract_if(.., is_cleared).collect();
     judgement

@@ -3,6 +3,7 @@
 //! `route` chooses passes, and tries each by running its `schedule` forward on estimates. The controller plans the
 //! same way at every decision, and carries out only what `Schedule::next` started at the present instant.
 
+mod audits;
 mod budgets;
 mod calendar;
 pub mod caveats;
@@ -13,6 +14,7 @@ mod drain_once;
 mod finding;
 mod findings;
 mod finished;
+mod halt;
 mod health;
 mod images;
 mod join;
@@ -41,11 +43,13 @@ mod timetable;
 mod trace;
 mod tracer;
 mod warnings;
+mod watch;
 mod whole;
 
 pub use calendar::*;
 pub use finding::*;
 pub use finished::*;
+pub use halt::halt_stands;
 pub use images::*;
 pub use join::join;
 pub use options::Options;
@@ -54,6 +58,7 @@ pub use permit::*;
 pub use queries::*;
 pub use recheck::Checkpoint;
 pub use trace::*;
+pub use watch::{StageAnswer, ask_stage};
 
 use self::context::Purpose;
 use crate::api::ClusterFacts;

@@ -87,6 +87,19 @@ pub(super) fn cannot_tell(failure: &EvalError) -> String {
     }
 }
 
+/// A mistyped kind or namespace is absent too, and so is a query with no address. The reader must see what was looked for.
+pub(super) fn name_absent(failure: EvalError, program: &Program, clause: ClauseId) -> EvalError {
+    let (EvalError::Absent { fact }, Some(policy)) = (&failure, program[clause].policy) else { return failure };
+    let policy = &program.parts.policies[policy];
+    let selection = fact.strip_prefix("resources.").and_then(|name| policy.resources.get(name));
+    let query = fact.strip_prefix("queries.").and_then(|name| policy.queries.iter().find(|it| it.r#as == name));
+    let query = query.map(|query| format!("`{}`, which needs --prometheus-url", one_line(&query.promql)));
+    match selection.map(ToString::to_string).or(query) {
+        Some(what) => EvalError::Absent { fact: format!("{fact} ({what})") },
+        None => failure,
+    }
+}
+
 /// The way out of a clause that a waiver lifts. It continues a sentence.
 pub(super) fn add_a_waiver(program: &Program, clause: ClauseId) -> String {
     match program[clause].policy.map(|policy| &program.parts.policies[policy]).filter(|policy| !policy.waivable) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
-use super::Trace;
 use super::finding::Finding;
+use super::{Evaluated, Trace};
 use crate::api::time::Time;
 use crate::api::{Goal, OfUpgrade, Position, StepInFlight, StepKind, Version};
 use crate::facts::image;
@@ -37,6 +37,9 @@ pub struct Plan {
     pub etcd_leader: Option<String>,
     #[serde(skip)]
     pub traces: Vec<Trace>,
+    /// The audits, as they evaluated for the traced node.
+    #[serde(skip)]
+    pub audits: Vec<Evaluated>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]

@@ -23,7 +23,7 @@ pub(super) struct PendingStep {
     /// What Skip rules said that did not skip the node: deferred, or waived when the pass began.
     pub skip_notes: Vec<Note>,
     /// The holds of earlier stages that have not tried its version.
-    pub unproven_stages: Vec<Note>,
+    pub stage_notes: Vec<Note>,
     /// For each rule, whether `precheck` has found that it need not be asked again. Empty before that.
     pub passed: Vec<bool>,
     /// The Kubelet step that follows this Talos step under the same cordon.
@@ -333,7 +333,7 @@ impl<'a> Passes<'a> {
             step,
             followers_only: false,
             skip_notes: Vec::new(),
-            unproven_stages: Vec::new(),
+            stage_notes: Vec::new(),
             passed: Vec::new(),
             then: None,
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Plan, PlannedStep};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Goal, Node, Position, RunFacts, StepKind, Version};
-use crate::facts::{Cluster, Step, version_of};
+use crate::facts::{Cluster, Step, outside_items, version_of};
 use crate::policy::cel::{Bindings, Meter};
 use crate::policy::{Clause, Program, Upgrade};
 
@@ -60,13 +60,22 @@ pub fn node_for(
     let findings = plan.all_findings().filter(|finding| finding.rule == clause.id);
     let failed = findings.filter(|finding| !finding.nodes.is_empty()).min_by_key(|finding| finding.effect);
     let resources = clause.policy.map(|policy| program.parts.policies[policy].select(facts)).unwrap_or_default();
-    let meter = Meter::new(cluster.nodes().len(), facts.resources.len());
+    let meter = Meter::new(cluster.nodes().len(), outside_items(facts));
+    let queries = &clause.policy.map(|policy| program.parts.policies[policy].samples(facts)).unwrap_or_default();
     let matches = |planned: &&PlannedStep| {
         let node = cluster.find(&planned.node).map(|id| cluster.node(id));
         let step = node.and_then(|node| as_step(planned, node, program, &facts.run, plan.now));
         let (catalog, now) = (&program.catalog, Some(plan.now));
-        let bindings =
-            Bindings { cluster, catalog, resources: &resources, node, step: step.as_ref(), now, meter: Some(&meter) };
+        let bindings = Bindings {
+            cluster,
+            catalog,
+            resources: &resources,
+            queries,
+            node,
+            step: step.as_ref(),
+            now,
+            meter: Some(&meter),
+        };
         clause.matches(&bindings) == Ok(true)
     };
     let stepping = || plan.steps().find(matches).or(plan.steps().next()).map(|step| &step.node);

@@ -106,6 +106,11 @@ pub fn facts_after(base: &Program, facts: &ClusterFacts, waves: &[Wave], now: Ti
             node.schematic = Fact::Known(schematic.clone());
         }
     }
-    let run = RunFacts { failed: facts.run.failed.clone(), reboots: facts.run.reboots.clone(), ..RunFacts::default() };
+    let run = RunFacts {
+        failed: facts.run.failed.clone(),
+        halted: facts.run.halted.clone(),
+        reboots: facts.run.reboots.clone(),
+        ..RunFacts::default()
+    };
     ClusterFacts { nodes, followers, run, ..facts.clone() }
 }

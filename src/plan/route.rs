@@ -98,6 +98,7 @@ impl<'a> Route<'a> {
             findings
                 .add(&Note::new(program.planner.failed_step, Effect::Wait, &step.message), cluster.find(&step.node));
         }
+        self.cx.halt.iter().for_each(|note| findings.add(note, []));
         claims.check(program, cluster).into_iter().for_each(|(note, node)| findings.add(&note, node));
         if findings.has(Effect::Deny) {
             return Err(Blocked::Refused);
@@ -326,6 +327,7 @@ impl<'a> Route<'a> {
             None if findings.has(Effect::Skip) || !run.in_flight.is_empty() || !run.failed.is_empty() => {
                 Verdict::Waiting
             }
+            None if self.cx.halt.is_some() => Verdict::Waiting,
             None if self.cx.program.upgrades.is_empty() => Verdict::Idle,
             None => Verdict::UpToDate,
         }

@@ -27,9 +27,10 @@ pub(super) fn trace<'n>(
     let parts = &program.parts;
     let rules = parts.rules.iter().map(|rule| evaluate(eval, rule.clause, "require", Some(&rule.require)));
     let windows = parts.windows.iter().flatten().map(|window| window.clause);
-    let matched = windows.chain(parts.freezes.iter().map(|f| f.clause)).chain(parts.stages.iter().map(|s| s.clause));
+    let matched = windows.chain(parts.freezes.iter().map(|f| f.clause));
     let clauses = rules
         .chain(matched.map(|clause| evaluate(eval, clause, "", None)))
+        .chain(parts.stages.iter().map(|stage| evaluate(eval, stage.clause, "require", stage.require.as_ref())))
         .chain(parts.order.iter().map(|key| evaluate(eval, key.clause, "by", Some(&key.by))))
         .chain(parts.limits.iter().map(|limit| evaluate(eval, limit.clause, "groupBy", limit.group_by.as_ref())))
         .chain(parts.budgets.iter().map(|budget| evaluate(eval, budget.clause, "groupBy", budget.group_by.as_ref())));
@@ -37,7 +38,12 @@ pub(super) fn trace<'n>(
     Some(Trace { step: eval.step?.clone(), moment, time, placement: placement(), findings, clauses: clauses.collect() })
 }
 
-fn evaluate(eval: &EvalContext<'_>, id: ClauseId, name: &'static str, body: Option<&Expression>) -> Evaluated {
+pub(super) fn evaluate(
+    eval: &EvalContext<'_>,
+    id: ClauseId,
+    name: &'static str,
+    body: Option<&Expression>,
+) -> Evaluated {
     let (clause, bindings) = (&eval.cx.program[id], eval.bindings(id));
     let matcher = clause.matcher.as_ref().map(|matcher| ("match", matcher));
     let body = body.filter(|_| clause.matches(&bindings) == Ok(true)).map(|body| (name, body));

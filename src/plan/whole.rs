@@ -9,7 +9,7 @@ use super::context::{Context, Purpose};
 use super::record::PlanParts;
 use super::route::Route;
 use super::state::State;
-use super::{Effect, Finding, Options, Permit, Plan, Verdict, drain_once, ordering};
+use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, ordering};
 use crate::api::ClusterFacts;
 use crate::facts::Cluster;
 use crate::policy::{Program, hash};
@@ -28,7 +28,9 @@ pub(super) fn run(
     let cx = Context::new(program, facts, options, &cluster, purpose);
     let run = &facts.run;
     let upgrades = cx.claims.summaries(program, &cluster, run);
-    let (route, verdict) = choose_route(&cx, cluster);
+    let (audited, audits) = (audits::findings(&cx, &cluster), audits::trace(&cx, &cluster));
+    let (mut route, verdict) = choose_route(&cx, cluster);
+    route.record.findings.absorb(audited);
     let reach = if verdict == Verdict::Denied { route.reach() } else { Vec::new() };
 
     let Route { state, record: PlanParts { mut waves, findings, mut permits, traces, zone }, mut passes, .. } = route;
@@ -52,6 +54,7 @@ pub(super) fn run(
         drain_once_saves: (saves > 0).then_some(saves),
         etcd_leader: facts.nodes.iter().find(|node| ordering::leads(facts, node)).map(|node| node.name.clone()),
         traces,
+        audits,
     };
     if !permits.is_empty() {
         let images = super::plan_images(program, facts, &plan);

@@ -8,14 +8,15 @@ use chrono::TimeDelta;
 use super::cel::{Expression, Reads, Scope};
 use super::{ClauseId, ProtectedPods, RateLimit, Window};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Mode, Otherwise, PerKind, Selection};
-use crate::facts::{Objects, select, select_optional};
+use crate::api::{ClusterFacts, Fact, Mode, Otherwise, PerKind, Query, Selection};
+use crate::facts::{Objects, Queries, samples_of, select, select_optional};
 
-/// Of an Audit policy, only the rules are here.
+/// Of an Audit policy, only the rules and the audits are here.
 #[derive(Debug, Default)]
 pub struct Parts {
     pub policies: Vec<Policy>,
     pub rules: Vec<Rule>,
+    pub audits: Vec<Audit>,
     /// One list for each policy that has windows.
     pub windows: Vec<Vec<Window>>,
     pub freezes: Vec<Freeze>,
@@ -36,10 +37,16 @@ pub struct Policy {
     pub resources: BTreeMap<String, Selection>,
     /// The names of those that are empty where their kind is not served.
     pub optional_resources: BTreeSet<String>,
+    pub queries: Vec<Query>,
     pub scope: Scope,
 }
 
 impl Policy {
+    /// What its expressions see as `queries`.
+    pub fn samples(&self, facts: &ClusterFacts) -> Queries {
+        self.queries.iter().map(|query| (query.r#as.clone(), samples_of(facts, query))).collect()
+    }
+
     /// What its expressions see as `resources`.
     pub fn select(&self, facts: &ClusterFacts) -> BTreeMap<String, Fact<Objects>> {
         let select = |name| if self.optional_resources.contains(name) { select_optional } else { select };
@@ -76,6 +83,16 @@ pub struct Freeze {
 pub struct Stage {
     pub clause: ClauseId,
     pub soak: Option<TimeDelta>,
+    pub require: Option<Expression>,
+    /// A false `require` stops the run.
+    pub halts: bool,
+}
+
+#[derive(Debug)]
+pub struct Audit {
+    pub clause: ClauseId,
+    pub require: Expression,
+    pub message: Option<String>,
 }
 
 #[derive(Debug)]

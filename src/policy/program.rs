@@ -6,7 +6,7 @@ use std::ops::Index;
 use chrono::TimeDelta;
 
 use super::cel::{Expect, ExprSite, Expression};
-use super::{Clause, ClauseId, Parts, PlannerClauses, Rule, Upgrade};
+use super::{Clause, ClauseId, Parts, PlannerClauses, Rule, Stage, Upgrade};
 use crate::api::{Selection, StepKind, closest};
 use crate::facts::{Catalog, FactRequest};
 
@@ -42,7 +42,9 @@ impl Program {
 
     /// Every outside fact that the documents read, sorted.
     pub fn watched_facts(&self) -> Vec<FactRequest> {
-        self.selections().into_iter().map(FactRequest::Objects).collect()
+        let queries = self.parts.policies.iter().flat_map(|policy| &policy.queries);
+        let queries: BTreeSet<_> = queries.map(|query| FactRequest::Query(query.promql.trim().to_owned())).collect();
+        queries.into_iter().chain(self.selections().into_iter().map(FactRequest::Objects)).collect()
     }
 
     /// The objects that health checks and policies read.
@@ -87,6 +89,15 @@ impl Program {
             Some(compiled.expect("the built-in messages are valid"))
         };
         rule.message_expression.get_or_init(compile).as_ref()
+    }
+
+    /// The stage with this id, if it has a `require`.
+    pub fn watched_stage(&self, id: &str) -> Option<&Stage> {
+        self.parts.stages.iter().find(|it| it.require.is_some() && self[it.clause].id == id)
+    }
+
+    pub fn audit_ids(&self) -> impl Iterator<Item = &str> {
+        self.parts.audits.iter().map(|audit| self[audit.clause].id.as_str())
     }
 
     /// The soak of the stage with this id.

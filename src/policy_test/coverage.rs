@@ -1,4 +1,4 @@
-//! Which rules, health checks, windows, freezes, limits and protected pods some test made fail.
+//! Which rules, audits, health checks, windows, freezes, limits and protected pods some test made fail.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,6 +27,7 @@ impl Coverage {
     pub(super) fn record(&mut self, program: &Program, plan: &Plan) {
         let parts = &program.parts;
         let rules = parts.rules.iter().filter(|rule| !rule.built_in).map(|rule| rule.clause);
+        let rules = rules.chain(parts.audits.iter().map(|audit| audit.clause));
         let checks = program.upgrades.iter().flat_map(|upgrade| &upgrade.health_checks).map(|check| check.clause);
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
         let windows = windows.chain(parts.limits.iter().map(|limit| limit.clause));

@@ -10,7 +10,7 @@ use crate::api::{
     ClusterFacts, Collected, Diagnostic, Document, Documents, Fact, GROUP, Given, Location, Node, Object, Origin,
     RequestedTarget, UpgradeRequests, closest,
 };
-use crate::facts::identity;
+use crate::facts::{FactRequest, identity, record_query};
 use crate::load::LoadedCase;
 use crate::plan::Options;
 use crate::policy::{self, Program};
@@ -41,6 +41,7 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
     if let Some(program) = &program {
         setup.add_resources(&mut facts, program);
         setup.set_requests(&mut facts, program);
+        setup.add_queries(&mut facts, program);
         for (index, finding) in expect.findings.iter().flatten().enumerate() {
             setup.check_id(program, &finding.rule, &format!("{path}.expect.findings[{index}].rule"));
         }
@@ -65,6 +66,11 @@ fn depends_on_the_date(program: &Program) -> bool {
     !parts.windows.is_empty()
         || !parts.freezes.is_empty()
         || parts.rules.iter().any(|rule| rule.reads.now)
+        || parts
+            .audits
+            .iter()
+            .flat_map(|it| program[it.clause].matcher.iter().chain([&it.require]))
+            .any(|it| it.reads().now)
         || program.upgrades.iter().any(|upgrade| !upgrade.maintenance.is_empty() || upgrade.reboot_after.is_some())
         || program
             .clauses
@@ -209,6 +215,21 @@ impl<'a> Setup<'a> {
             targets: upgrade.targets(&facts.nodes).into_iter().map(|target| RequestedTarget { target, at }).collect(),
         });
         facts.run.requested = Fact::Known(requests.collect());
+    }
+
+    fn add_queries(&mut self, facts: &mut ClusterFacts, program: &Program) {
+        let asked = program.fact_requests();
+        for (given, path) in self.layers {
+            for (index, result) in given.queries.iter().enumerate() {
+                let path = format!("{path}.queries[{index}]");
+                if let Some(problem) = result.problem() {
+                    self.refuse(&path, problem, "write it as in a ClusterFacts");
+                } else if !asked.contains(&FactRequest::Query(result.promql.trim().to_owned())) {
+                    self.refuse(&path, "no policy of this case has this query", "copy `promql` from the policy");
+                }
+                record_query(facts, result.clone());
+            }
+        }
     }
 
     fn check_id(&mut self, program: &Program, id: &str, path: &str) {

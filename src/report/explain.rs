@@ -100,6 +100,7 @@ impl Explanation<'_> {
         if plan.traces.is_empty() {
             self.without_steps(node);
         }
+        self.audits(node);
         for traces in plan
             .traces
             .chunk_by(|a, b| (a.step.kind, a.step.goal, &a.step.to) == (b.step.kind, b.step.goal, &b.step.to))
@@ -112,6 +113,22 @@ impl Explanation<'_> {
             };
             self.heading(&format!("{component} {change}, for the upgrade {}", step.upgrade));
             traces.iter().for_each(|trace| self.moment(trace));
+        }
+    }
+
+    fn audits(&mut self, node: &Node) {
+        let plan = self.plan;
+        for audit in &plan.audits {
+            let finding = plan.findings.iter().find(|it| it.rule == audit.id && it.nodes.contains(&node.name));
+            match finding {
+                _ if !self.concerns(&audit.id) => continue,
+                Some(finding) => self.finding(finding),
+                None if self.request.verbose || self.request.clause.is_some() => {
+                    self.line(2, PLAIN, &format!("{} at {}", audit.id, audit.source));
+                }
+                None => continue,
+            }
+            self.values(audit);
         }
     }
 
@@ -129,7 +146,9 @@ impl Explanation<'_> {
             };
             self.line(1, PLAIN, &format!("{kind} {name} {relation}."));
         }
-        for finding in self.plan.findings.iter().filter(|finding| finding.nodes.contains(&node.name)) {
+        let plan = self.plan;
+        let is_audit = |finding: &Finding| plan.audits.iter().any(|audit| audit.id == finding.rule);
+        for finding in plan.findings.iter().filter(|finding| finding.nodes.contains(&node.name) && !is_audit(finding)) {
             self.finding(finding);
         }
     }

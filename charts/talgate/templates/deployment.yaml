@@ -1,3 +1,9 @@
+{{- $prometheus := .Values.prometheus }}
+{{- if or (ne (empty $prometheus.username) (empty $prometheus.passwordSecret)) (and $prometheus.username $prometheus.tokenSecret) }}
+{{- fail "prometheus takes either tokenSecret, or both username and passwordSecret" }}
+{{- end }}
+{{- $prometheusFiles := dict "token" $prometheus.tokenSecret "password" $prometheus.passwordSecret "ca.crt" $prometheus.caSecret }}
+{{- $hasPrometheusFiles := and $prometheus.url (values $prometheusFiles | compact) -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "talgate.metadata" (list . "talgate") }}
@@ -46,6 +52,23 @@ spec:
             {{- with .Values.alertmanagerUrl }}
             - {{ printf "--alertmanager-url=%s" . | quote }}
             {{- end }}
+            {{- if $prometheus.url }}
+            - {{ printf "--prometheus-url=%s" $prometheus.url | quote }}
+            {{- range $key, $secret := $prometheusFiles }}
+            {{- if $secret }}
+            - --prometheus-{{ trimSuffix ".crt" $key }}-file=/var/run/secrets/prometheus/{{ $key }}
+            {{- end }}
+            {{- end }}
+            {{- with $prometheus.username }}
+            - {{ printf "--prometheus-username=%s" . | quote }}
+            {{- end }}
+            {{- with $prometheus.tenant }}
+            - {{ printf "--prometheus-tenant=%s" . | quote }}
+            {{- with $prometheus.tenantHeader }}
+            - --prometheus-tenant-header={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.notifySecret }}
             - --notify-secret={{ . }}
             {{- end }}
@@ -80,7 +103,22 @@ spec:
           volumeMounts:
             # Never with subPath, which would hide each renewal of this six-hour certificate.
             - {name: talos, mountPath: /var/run/secrets/talos.dev, readOnly: true}
+            {{- if $hasPrometheusFiles }}
+            - {name: prometheus, mountPath: /var/run/secrets/prometheus, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $hasPrometheusFiles }}
+        - name: prometheus
+          projected:
+            defaultMode: 288 # 0440
+            # Optional, so that a missing Secret holds only what reads a query.
+            sources:
+              {{- range $key, $secret := $prometheusFiles }}
+              {{- if $secret }}
+              - secret: {name: {{ quote $secret }}, optional: true, items: [{key: {{ $key }}, path: {{ $key }}}]}
+              {{- end }}
+              {{- end }}
+        {{- end }}
         - name: talos
           secret:
             secretName: {{ .Values.talos.existingSecret | default "talgate-talos" | quote }}

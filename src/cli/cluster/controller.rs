@@ -13,6 +13,7 @@ use super::flags::lease_duration;
 use crate::api::Diagnostic;
 use crate::cli::diagnostics;
 use crate::cli::exit::Exit;
+use crate::cli::prometheus_args::PrometheusArgs;
 use crate::controller::{self, Settings};
 use crate::execute::OwnPod;
 use crate::talos::Talosconfig;
@@ -57,6 +58,8 @@ pub struct Args {
     /// What is logged, such as debug or talgate=debug,warn
     #[arg(long, value_name = "FILTER", env = "TALGATE_LOG", default_value = "talgate=info")]
     log: String,
+    #[command(flatten)]
+    prometheus: PrometheusArgs,
 }
 
 pub fn run(args: Args) -> Exit {
@@ -91,6 +94,7 @@ async fn serve(args: Args) -> Result<(), Diagnostic> {
         lease_duration: args.lease_duration,
         kept_runs: args.keep_runs,
         webhook: listener.map(|listener| controller::Webhook { listener, name: args.webhook_name }),
+        prometheus: super::prometheus::open(&args.prometheus)?,
         operations: args.operations.open().await?,
     };
 

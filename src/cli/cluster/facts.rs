@@ -27,6 +27,7 @@ pub fn gather(args: &ClusterArgs, requests: &[FactRequest]) -> Result<Gathered, 
 
 impl ClusterArgs {
     async fn observe(&self, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
+        let prometheus = super::prometheus::open(&self.prometheus).map_err(invalid)?;
         let connected = self.connect().await;
         let (kubernetes, source) = connected.map_err(|cause| {
             let help = "name a cluster with --kubeconfig and --context, or plan from a file with --facts";
@@ -41,7 +42,7 @@ impl ClusterArgs {
             bar.inc(1);
             bar.set_message(format!("Asked {} of {nodes} nodes", bar.position()));
         };
-        let collection = collect(&kubernetes, talos.as_ref(), requests, &progress).await;
+        let collection = collect(&kubernetes, talos.as_ref(), prometheus.as_ref(), requests, &progress).await;
         bar.finish_and_clear();
         match collection {
             Ok(Collection { mut facts, notes }) => {

@@ -6,6 +6,7 @@ mod error;
 pub mod facts;
 mod flags;
 mod operations;
+pub mod prometheus;
 mod snapshot;
 mod status;
 mod status_text;

@@ -14,7 +14,7 @@ use crate::cli::{diagnostics, output};
 use crate::facts::minimal;
 
 #[derive(clap::Args)]
-#[command(mut_arg("paths", |arg| arg.required(false).help("Also record the objects that these documents select")))]
+#[command(mut_arg("paths", |arg| arg.required(false).help("Also record the objects that these documents select, and their queries")))]
 pub struct Args {
     #[command(flatten)]
     inputs: InputArgs,
@@ -79,5 +79,7 @@ fn gaps(facts: &ClusterFacts) -> Vec<String> {
         .cluster_id
         .is_none()
         .then(|| "The snapshot has no `clusterId`, because the namespace kube-system could not be read.".to_owned());
-    nodes.into_iter().chain(selections).chain(id).collect()
+    let queries =
+        facts.queries.iter().filter_map(|it| Some(format!("`{}` is unknown: {}", it.promql, it.unknown.as_ref()?)));
+    nodes.into_iter().chain(selections).chain(queries).chain(id).collect()
 }

@@ -86,7 +86,11 @@ async fn read_status(client: &Client) -> Result<StatusSummary, ClusterError> {
     let left_behind: Vec<_> = failures().filter_map(|failure| failure.without_upgrade(&subjects)).collect();
     let counting = || documents.iter().filter(|it| !it.subject.gone);
     let statuses: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(current).collect();
-    let shown = documents.iter().filter(|it| is_upgrade_kind(it.subject.kind) || it.subject.status.is("Stalled"));
+    // Every upgrade repeats the warnings of the policies' audits.
+    let warns_alone = |it: &Stored| statuses.is_empty() && !it.subject.status.warnings.is_empty();
+    let shown = documents
+        .iter()
+        .filter(|it| is_upgrade_kind(it.subject.kind) || it.subject.status.is("Stalled") || warns_alone(it));
     // A retry changes no generation, so the failure looks current until the controller has seen it.
     let retried = (counting().filter_map(current).any(has_failed) || !left_behind.is_empty())
         && run.is_some()

@@ -68,7 +68,8 @@ pub fn describe_run(run: &Run) -> String {
     let list = |label: &str, nodes: Vec<&String>| (!nodes.is_empty()).then(|| format!(", {label}: {}", fold(nodes, 5)));
     let in_flight = list("in flight", run.in_flight.iter().map(|entry| &entry.step.node).collect());
     let failed = list("failed", run.failed.iter().map(|failed| &failed.entry.step.node).collect());
-    let nodes = printable(&in_flight.into_iter().chain(failed).collect::<String>());
+    let halted = list("halted by", run.halted.iter().map(|halted| &halted.halt.stage).collect());
+    let nodes = printable(&in_flight.into_iter().chain(failed).chain(halted).collect::<String>());
     format!(
         "{}: {:?} {when}, {} done{nodes}\n",
         document_id(RUN, &run.name()),

@@ -135,6 +135,7 @@ pub fn retry(args: &Args) -> Exit {
             let what = failed.iter().filter(|it| it.listens_to(subject, &subjects)).map(|failure| match failure {
                 RunFailure::Step(failed) => failed.entry.step.node.as_str(),
                 RunFailure::Hook(_) => "its pre hooks",
+                RunFailure::Halt(halted) => halted.halt.stage.as_str(),
             });
             let what: Vec<_> = what.collect();
             if !what.is_empty() {

@@ -52,20 +52,20 @@ impl Fleet {
             Some(_) => live || cluster.facts.is_none(),
             None => live && self.members.len() == 1,
         };
-        let mut changes = Vec::new();
+        let (mut changes, requests) = (Vec::new(), fact_requests(&head, compiled.as_ref()));
         let facts = if given.facts.is_some() {
             let (variables, _) = self.head.variables(member, inputs);
-            given.gather(&[], &variables).map(|mut gathered| {
+            given.gather(&requests, &variables).map(|mut gathered| {
                 given.take_versions_from(base.map(|base| (&self.head.root, &base.root)), &variables, &mut gathered);
                 gathered
             })
         } else if !is_live && given.cluster.context.is_none() {
-            facts::from_file(&self.head, member, inputs, self.named_file.as_deref()).map(|mut gathered| {
+            facts::from_file(&self.head, member, inputs, self.named_file.as_deref()).and_then(|mut gathered| {
                 changes.extend(facts::meet_base(&mut gathered, member, base, inputs));
-                gathered
+                given.with_queries(gathered, &requests)
             })
         } else if head.program.is_some() {
-            from_cluster(member, &given.cluster, &fact_requests(&head, compiled.as_ref()))
+            from_cluster(member, &given.cluster, &requests)
         } else {
             Err(GatherError::Invalid(Vec::new()))
         };

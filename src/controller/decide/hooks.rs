@@ -62,10 +62,12 @@ pub fn start_due(decision: &mut Decision, view: &View, plan: Option<&Plan>) {
         return;
     }
     let stopped = decision.run.hooks.failed.is_some() || a_step_lacks_a_retry(&decision.run, &view.subjects);
+    // A rollback goes on all the same.
+    let halted = decision.run.halted.is_some() && plan.is_none_or(|plan| plan.verdict != Verdict::Allowed);
     let mut rounds = std::mem::take(&mut decision.run.hooks.rounds);
     for round in rounds.iter_mut().filter(|round| round.stage == HookStage::Pre) {
-        let is_over =
-            stopped || (!is_resuming(decision, &round.upgrade, view) && has_ended(&round.upgrade, view, plan));
+        let is_over = stopped
+            || (!is_resuming(decision, &round.upgrade, view) && (halted || has_ended(&round.upgrade, view, plan)));
         if is_over && !decision.is_at_work(&round.upgrade) {
             round.stage = HookStage::Post;
             round.pre.clear();
@@ -90,8 +92,7 @@ pub fn start_due(decision: &mut Decision, view: &View, plan: Option<&Plan>) {
     if let (None, Some(round)) = (&decision.run.hooks.job, post.or_else(pre)) {
         start_job(decision, round);
     }
-    let failed = decision.run.hooks.failed.is_some() || !decision.run.failed.is_empty();
-    decision.run.phase = if failed { RunPhase::Failed } else { RunPhase::Running };
+    decision.run.phase = if decision.run.is_stopped() { RunPhase::Failed } else { RunPhase::Running };
 }
 
 /// The permits that may be used now. If one of them needs a pre hook, that starts instead of them all.

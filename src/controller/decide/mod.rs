@@ -11,6 +11,7 @@ pub mod silences;
 pub mod started;
 pub mod timers;
 pub mod transitions;
+pub mod watch;
 
 pub use decision::Decision;
 
@@ -35,6 +36,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
         decision.notices.extend(transitions::end(&mut decision.run, step, outcome, &resets, now));
     }
     timers::update(&mut decision.run, view, now);
+    watch::update(&mut decision, view, now);
     transitions::forget_reboots(&mut decision.run, &view.facts, now);
     first_halves.iter().for_each(|first| second_half::start(&mut decision, view, first, now));
     hooks::follow_job(&mut decision, view, &resets, now);
@@ -50,11 +52,14 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
 
     let facts = ClusterFacts { run: transitions::facts_in(view, &decision.run, now), ..view.facts.clone() };
     let (plan, permits) = plan::next(program, &facts, now);
+    watch::between_steps(&mut decision, view, program, &plan);
     hooks::start_due(&mut decision, view, Some(&plan));
     let permits = hooks::admit(&mut decision, view, program, &plan, permits);
     start(&mut decision, program, &plan, permits);
     silences::update(&mut decision, view, Some(&plan), now);
-    end_run(&mut decision, program, &plan);
+    if !watch::keeps_open(&decision.run, view, program) {
+        end_run(&mut decision, program, &plan);
+    }
     Decision { plan: Some(plan), ..decision }
 }
 

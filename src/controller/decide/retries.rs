@@ -3,18 +3,23 @@
 use std::collections::BTreeSet;
 
 use super::transitions::explain;
-use crate::api::{FailedHook, FailedJournalEntry, OfUpgrade, Run};
+use crate::api::{FailedHook, FailedJournalEntry, HaltRecord, OfUpgrade, Run};
 use crate::controller::model::subject::{Subject, upgrade_by_id};
 
-/// A step or a pre hook that stops the run.
+/// A step, a pre hook or a stage that stops the run.
 #[derive(Clone, Copy)]
 pub enum RunFailure<'a> {
     Step(&'a FailedJournalEntry),
     Hook(&'a FailedHook),
+    Halt(&'a HaltRecord),
 }
 
 pub fn failures(run: &Run) -> impl Iterator<Item = RunFailure<'_>> {
-    run.failed.iter().map(RunFailure::Step).chain(run.hooks.failed.iter().map(RunFailure::Hook))
+    run.failed
+        .iter()
+        .map(RunFailure::Step)
+        .chain(run.hooks.failed.iter().map(RunFailure::Hook))
+        .chain(run.halted.iter().map(RunFailure::Halt))
 }
 
 impl RunFailure<'_> {
@@ -22,6 +27,7 @@ impl RunFailure<'_> {
         match self {
             Self::Step(failed) => failed.entry.step.upgrade_id(),
             Self::Hook(failed) => failed.upgrade.clone(),
+            Self::Halt(halted) => halted.halt.upgrade_id(),
         }
     }
 
@@ -37,7 +43,9 @@ impl RunFailure<'_> {
     }
 
     pub fn is_retried(self, subjects: &[Subject]) -> bool {
-        let (Self::Step(FailedJournalEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
+        let (Self::Step(FailedJournalEntry { stale_resets, .. })
+        | Self::Hook(FailedHook { stale_resets, .. })
+        | Self::Halt(HaltRecord { stale_resets, .. })) = self;
         subjects.iter().any(|asked| !asked.resets.is_subset(stale_resets) && self.listens_to(asked, subjects))
     }
 
@@ -47,6 +55,7 @@ impl RunFailure<'_> {
             _ if self.owner(subjects).is_some() => return None,
             Self::Step(failed) => explain(failed),
             Self::Hook(failed) => failed.message.clone(),
+            Self::Halt(halted) => halted.halt.message.clone(),
         };
         Some(format!(
             "{} has been deleted, and its failure holds every upgrade until `talgate retry`. {what}",
@@ -57,7 +66,9 @@ impl RunFailure<'_> {
     /// A reset that was removed counts again when it comes back. One that was meant for another upgrade never counts,
     /// not even after this one is deleted.
     fn stale_resets(self, subjects: &[Subject]) -> BTreeSet<String> {
-        let (Self::Step(FailedJournalEntry { stale_resets, .. }) | Self::Hook(FailedHook { stale_resets, .. })) = self;
+        let (Self::Step(FailedJournalEntry { stale_resets, .. })
+        | Self::Hook(FailedHook { stale_resets, .. })
+        | Self::Halt(HaltRecord { stale_resets, .. })) = self;
         let all = subjects.iter().flat_map(|subject| subject.resets.iter().map(move |reset| (subject, reset)));
         let stale = all.filter(|(subject, reset)| stale_resets.contains(*reset) || !self.listens_to(subject, subjects));
         stale.map(|(_, reset)| reset.clone()).collect()
@@ -68,6 +79,9 @@ impl RunFailure<'_> {
 pub(super) fn note_resets(run: &mut Run, subjects: &[Subject]) {
     for failed in &mut run.failed {
         failed.stale_resets = RunFailure::Step(failed).stale_resets(subjects);
+    }
+    if let Some(halted) = &mut run.halted {
+        halted.stale_resets = RunFailure::Halt(halted).stale_resets(subjects);
     }
     if let Some(failed) = &mut run.hooks.failed {
         failed.stale_resets = RunFailure::Hook(failed).stale_resets(subjects);

@@ -66,7 +66,7 @@ pub fn update(decision: &mut Decision, view: &View, plan: Option<&Plan>, now: Ti
 /// Whether the upgrade's next step may come soon. A soak is there for alerts to be heard.
 fn bridges(decision: &Decision, silence: &HeldSilence, view: &View, plan: Option<&Plan>, now: Time) -> bool {
     let latest = silence.idle_since.unwrap_or(now) + LONGEST_GAP;
-    let stopped = !decision.run.failed.is_empty() || decision.run.hooks.failed.is_some();
+    let stopped = decision.run.is_stopped();
     let soon = plan.is_some_and(|plan| match next_wave(plan, &silence.upgrade) {
         Some(wave) => wave.start.is_none_or(|start| start <= latest),
         None => plan.verdict == Verdict::Unknown,

@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use crate::api::time::Time;
 use crate::api::{
     ClusterFacts, Cooldown, Fact, JournalEntry, Node, Run, Soak, SoakedVersion, Span, StepRecord, StepResult, Timer,
-    TimerState,
+    TimerState, Watched,
 };
 use crate::controller::model::view::View;
 use crate::plan;
@@ -34,7 +34,7 @@ pub fn begin(timers: &mut Vec<Timer>, done: &JournalEntry, now: Time) {
     });
     if let Some(stage) = &step.stage {
         let of = SoakedVersion { kind: step.kind, version: step.to.clone(), target: done.target.clone() };
-        join(timers, stage, of, member, done.soak.unwrap_or(Span(TimeDelta::zero())), now);
+        join(timers, stage, of, member, done.soak.unwrap_or(Span(TimeDelta::zero())), now, step.to < step.from);
     }
 }
 
@@ -44,20 +44,49 @@ fn is_cooldown(timer: &Timer, budget: &str, node: &str) -> bool {
 
 fn cooldown(budget: &str, node: &str, duration: Span, since: Time) -> Timer {
     let (id, node) = (budget.to_owned(), Some(node.to_owned()));
-    Timer { id, node, members: BTreeSet::new(), of: None, duration, since, state: TimerState::Counting }
+    Timer {
+        id,
+        node,
+        members: BTreeSet::new(),
+        of: None,
+        duration,
+        since,
+        state: TimerState::Counting,
+        rollback: false,
+        watched: None,
+    }
 }
 
 /// Adds a node whose step ended at `ended` to its stage's soak, which counts from its last node.
-fn join(timers: &mut Vec<Timer>, stage: &str, of: SoakedVersion, member: String, duration: Span, ended: Time) {
+fn join(
+    timers: &mut Vec<Timer>,
+    stage: &str,
+    of: SoakedVersion,
+    member: String,
+    duration: Span,
+    ended: Time,
+    mut rollback: bool,
+) {
     let is_same =
         |timer: &Timer| timer.id == stage && timer.node.is_none() && timer.of.as_ref().is_none_or(|it| *it == of);
     let (mut members, mut since, mut state) = (BTreeSet::from([member]), ended, TimerState::Counting);
     for mut earlier in timers.extract_if(.., |timer| is_same(timer)) {
         members.append(&mut earlier.members);
         since = since.max(earlier.since);
+        rollback &= earlier.rollback;
         state = if earlier.state == TimerState::Interrupted { earlier.state } else { state };
     }
-    timers.push(Timer { id: stage.to_owned(), node: None, members, of: Some(of), duration, since, state });
+    timers.push(Timer {
+        id: stage.to_owned(),
+        node: None,
+        members,
+        of: Some(of),
+        duration,
+        since,
+        state,
+        rollback,
+        watched: None,
+    });
 }
 
 /// A soak that is over is kept until the next pass, because its stage's next step or an edit can start it again.
@@ -81,14 +110,21 @@ pub fn update(run: &mut Run, view: &View, now: Time) {
         for timer in &mut run.rests {
             let length = if timer.node.is_some() { program.cooldown(&timer.id) } else { program.soak(&timer.id) };
             timer.duration = Span(length.unwrap_or_default());
+            // One that was over before its stage had a `require` stays so.
+            let is_watched = timer.node.is_none() && !timer.rollback && program.watched_stage(&timer.id).is_some();
+            let is_open = timer.state != TimerState::Over || !has_lasted(timer, now);
+            let unwatched = is_open.then_some(Watched { until: timer.since, paused: true });
+            timer.watched = timer.watched.or(unwatched).filter(|_| is_watched);
         }
     }
-    for timer in
-        run.rests.iter_mut().filter(|timer| timer.state != TimerState::Over || timer.since + timer.duration.0 > now)
-    {
+    for timer in run.rests.iter_mut().filter(|timer| timer.state != TimerState::Over || !has_lasted(timer, now)) {
         count(timer, &view.facts, &view.ready_since, now);
     }
     run.rests.retain(|timer| timer.node.is_none() || (timer.state != TimerState::Over && !timer.duration.0.is_zero()));
+}
+
+fn has_lasted(timer: &Timer, now: Time) -> bool {
+    timer.since + timer.duration.0 <= timer.watched.map_or(now, |watched| watched.until)
 }
 
 /// `ready_since` also shows a lapse that nobody was watching.
@@ -103,7 +139,8 @@ fn count(timer: &mut Timer, facts: &ClusterFacts, ready_since: &BTreeMap<String,
     };
     timer.state = match all_ready {
         false => TimerState::Interrupted,
-        true if timer.since + timer.duration.0 <= now => TimerState::Over,
+        // Only a look at its stage's `require` ends one that is watched.
+        true if timer.watched.is_none() && has_lasted(timer, now) => TimerState::Over,
         true => TimerState::Counting,
     };
 }
@@ -141,19 +178,27 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
         if own.iter().all(|timer| timer.id != stage) {
             let recorded = own.iter().find_map(|timer| timer.of.clone());
             let of = recorded.unwrap_or_else(|| SoakedVersion::on_the_way(step.kind, &step.to, placed.target.as_ref()));
-            join(&mut run.rests, &stage, of, member, length, step.ended_at);
+            join(&mut run.rests, &stage, of, member, length, step.ended_at, step.to < step.from);
         }
     }
 }
 
 /// When it began, or would if its nodes are ready from now on.
 fn since(timer: &Timer, now: Time) -> Time {
-    if timer.state == TimerState::Interrupted { now } else { timer.since }
+    match timer.watched {
+        _ if timer.state == TimerState::Interrupted => now,
+        Some(Watched { until, paused: true }) => now - (until - timer.since).max(TimeDelta::zero()),
+        _ => timer.since,
+    }
+}
+
+fn is_paused(timer: &Timer) -> bool {
+    timer.state != TimerState::Over && timer.watched.is_some_and(|watched| watched.paused)
 }
 
 /// When it ends, if its nodes are ready from now on.
 pub fn until(timer: &Timer, now: Time) -> Option<Time> {
-    (timer.state != TimerState::Over).then(|| since(timer, now) + timer.duration.0)
+    (timer.state != TimerState::Over && !is_paused(timer)).then(|| since(timer, now) + timer.duration.0)
 }
 
 /// Soaks that are over are there too, so that a plan for a longer one shows the wait.
@@ -163,7 +208,7 @@ pub fn deadlines(timers: &[Timer], now: Time) -> (Vec<Soak>, Vec<Cooldown>) {
         let (id, began) = (timer.id.clone(), since(timer, now));
         let (since, until) = (Some(began), began + timer.duration.0);
         match &timer.node {
-            None => soaks.push(Soak { stage: id, until, since, of: timer.of.clone() }),
+            None => soaks.push(Soak { stage: id, until, since, of: timer.of.clone(), paused: is_paused(timer) }),
             Some(node) => cooldowns.push(Cooldown { budget: id, node: node.clone(), until, since }),
         }
     }

@@ -37,6 +37,7 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
         etcd_leader: run.etcd_leader.clone().filter(|_| run.is_open()),
         in_flight: run.in_flight.iter().map(|entry| entry.step.clone()).collect(),
         failed: failed.collect(),
+        halted: run.halted.as_ref().map(|halted| halted.halt.clone()),
         reboots: run.reboots.clone(),
         soaks,
         cooldowns,
@@ -197,7 +198,7 @@ pub fn clear(run: &mut Run, step: &StepInFlight, progress: Option<Progress>) {
         started::forget(run, step);
     }
     run.in_flight.extend(cleared.zip(progress).map(|(failed, progress)| JournalEntry { progress, ..failed.entry }));
-    if run.failed.is_empty() {
+    if run.failed.is_empty() && run.halted.is_none() {
         run.phase = RunPhase::Running;
     }
 }

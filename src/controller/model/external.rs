@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::time::Time;
 use crate::api::{HeldSilence, HookJob};
 
 /// The part of a view that no policy reads.
@@ -16,6 +17,8 @@ pub struct ExternalState {
     pub tuppr: Option<Tuppr>,
     /// Why each read that the plan needs is forbidden, with the RBAC rule that would mend it.
     pub missing_grants: Vec<String>,
+    /// Since when the leader has decided without a break. Only its own views say.
+    pub watching_since: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -13,6 +13,15 @@ pub struct Summary {
     pub failures: Option<Failures>,
     /// Each rule that warns, and of how many nodes.
     pub warnings: BTreeMap<String, usize>,
+    /// Every audit, by id.
+    pub audits: BTreeMap<String, AuditedNodes>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct AuditedNodes {
+    pub failed: usize,
+    /// It could not be evaluated for these.
+    pub unknown: usize,
 }
 
 /// Those that stop the run, whether or not their upgrades still exist.
@@ -20,4 +29,5 @@ pub struct Summary {
 pub struct Failures {
     pub steps: usize,
     pub hooks: usize,
+    pub stages: usize,
 }

@@ -14,7 +14,7 @@ use super::reporter::{Reporter, StatusNotWritten};
 use super::steps::Steps;
 use crate::api::time::Time;
 use crate::api::{JournalEntry, Phase, Run};
-use crate::controller::decide::{Decision, decide, dry_run, timers};
+use crate::controller::decide::{Decision, decide, dry_run, timers, watch};
 use crate::controller::model::view::View;
 use crate::controller::ports::World;
 use crate::execute;
@@ -61,6 +61,8 @@ pub struct Leader<'a> {
     steps: Steps,
     kept_runs: u32,
     failing_since: Option<Instant>,
+    /// The first and the latest of the looks that have followed each other without a break.
+    watching: Option<(Time, Time)>,
     reporter: Reporter<'a>,
 }
 
@@ -79,7 +81,16 @@ impl<'a> Leader<'a> {
         stop: CancellationToken,
     ) -> Self {
         let steps = Steps::new(world.clone(), journal.clone(), term.clone(), stop);
-        Self { world, term, journal, steps, kept_runs, failing_since: None, reporter: Reporter::new(world, term) }
+        Self {
+            world,
+            term,
+            journal,
+            steps,
+            kept_runs,
+            failing_since: None,
+            watching: None,
+            reporter: Reporter::new(world, term),
+        }
     }
 
     async fn serve(&mut self) {
@@ -97,6 +108,8 @@ impl<'a> Leader<'a> {
                     (began.elapsed().clamp(SETTLE, SETTLE * 10), due.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP))
                 }
                 Err(trouble) => {
+                    // What the last look saw may not have reached the journal.
+                    self.watching.take_if(|_| matches!(trouble, TurnError::Undecided(_)));
                     let failing = self.failing_since.get_or_insert(began).elapsed();
                     match trouble {
                         _ if failing < PATIENCE => {}
@@ -150,6 +163,7 @@ impl<'a> Leader<'a> {
         let timers = run.rests.iter().filter_map(|timer| timers::until(timer, now));
         let waivers = view.program.iter().flat_map(|program| &program.clauses).flat_map(|clause| &clause.waivers);
         let holds = holds.chain(waivers.filter_map(|waiver| waiver.from));
+        let timers = timers.chain(watch::next_look(&run, &view, now).filter(|_| !self.world.observing));
         Ok(starts.chain(holds).chain(timers).chain(stalls_at).filter(|&time| time > now).min())
     }
 
@@ -178,7 +192,8 @@ impl<'a> Leader<'a> {
             if let Some(nodes) = &fresh {
                 observer.refresh(nodes).await?;
             }
-            let view = usable(observer.view().await)?;
+            let mut view = usable(observer.view().await)?;
+            view.external.watching_since = Some(self.look(observer.now()));
             let (view, before, mut decision) = self.decide(view).await?;
             let mut journal = self.journal.lock().await?;
             let Some(run) = journal.carry_over(&before, decision.run) else { continue };
@@ -203,6 +218,12 @@ impl<'a> Leader<'a> {
             self.steps.follow(journal.run(), &decision.permits)?;
             return Ok((view, decision));
         }
+    }
+
+    /// Since when this leader has been watching.
+    fn look(&mut self, now: Time) -> Time {
+        let unbroken = self.watching.filter(|&(_, last)| last <= now && now - last <= watch::LONGEST_GAP);
+        self.watching.insert((unbroken.map_or(now, |(first, _)| first), now)).0
     }
 
     /// Also gives the journal that it was made on. That is not locked meanwhile, so steps can save their progress.

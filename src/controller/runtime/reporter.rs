@@ -13,7 +13,7 @@ use crate::controller::model::notice::Notice;
 use crate::controller::model::summary::Failures;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Published, StoreError, Wanted, World};
-use crate::controller::status::{self, warnings};
+use crate::controller::status::{self, audits, warnings};
 use crate::plan::{Plan, Verdict};
 
 /// Each status that is written wakes the leader, so words that always differ would keep it busy.
@@ -44,7 +44,7 @@ impl<'a> Reporter<'a> {
     /// Gives what `write_statuses` does.
     pub async fn report(&mut self, view: &View, decision: &Decision) -> Result<Option<Time>, StatusNotWritten> {
         let (run, plan) = (&decision.run, decision.plan.as_ref());
-        self.publish(run, plan);
+        self.publish(view, run, plan);
         decision.notices.iter().for_each(|notice| self.announce(notice, view));
         self.announce_left_behind(view, run);
         let idle = plan.is_some_and(|plan| plan.verdict == Verdict::Idle);
@@ -54,13 +54,22 @@ impl<'a> Reporter<'a> {
         self.write_statuses(view, run, plan).await
     }
 
-    fn publish(&self, run: &Run, plan: Option<&Plan>) {
+    fn publish(&self, view: &View, run: &Run, plan: Option<&Plan>) {
         let Published { wanted, summary } = &self.world.published;
         summary.send_modify(|summary| {
             summary.decided_at = Some(plan.map_or_else(|| self.world.observer.now(), |plan| plan.now));
-            summary.failures = Some(Failures { steps: run.failed.len(), hooks: run.hooks.failed.iter().len() });
+            summary.failures = Some(Failures {
+                steps: run.failed.len(),
+                hooks: run.hooks.failed.iter().len(),
+                stages: run.halted.iter().len(),
+            });
             if plan.is_some_and(warnings::is_whole) {
                 summary.warnings.clear();
+            }
+            if let Some((program, plan)) = view.program.as_ref().ok().zip(plan) {
+                // Audits are asked under any verdict.
+                summary.warnings.retain(|rule, _| !summary.audits.contains_key(rule));
+                summary.audits = audits::counts(program, plan);
             }
             let rules = plan.into_iter().flat_map(warnings::by_rule);
             summary.warnings.extend(rules.map(|(rule, nodes)| (rule.to_owned(), nodes.len())));

@@ -78,7 +78,7 @@ fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
     }
 }
 
-fn clipped(Seen { node, values }: &Seen) -> Seen {
+pub fn clipped(Seen { node, values }: &Seen) -> Seen {
     Seen {
         node: node.clone(),
         values: values.iter().map(|(read, value)| (clip(read, 200), clip(value, 200))).collect(),

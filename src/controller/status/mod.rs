@@ -1,5 +1,6 @@
 //! The status of each document, from scratch. Only times of transition are carried over from the last one.
 
+pub mod audits;
 mod holds;
 mod overlay;
 mod planned;
@@ -82,6 +83,10 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
         warnings: match &planned {
             Some(planned) => warnings::of(planned),
             None if subject.gone => Vec::new(),
+            None if let (false, Ok(program), Some(plan)) = (subject.is_upgrade(), &view.program, plan) => {
+                let own = audits::warnings(program, plan, Some(&subject.name)).into_iter();
+                own.filter(|_| subject.kind == "UpgradePolicy").take(warnings::LISTED).collect()
+            }
             // Without a plan, nothing shows that they have passed.
             None => before.warnings.clone(),
         },

@@ -52,6 +52,7 @@ fn observed(mut state: UpgradeState, planned: &Planned<'_>) -> UpgradeState {
             UpgradeState::new(Reason::Observing, first.unwrap_or_else(|| "Another upgrade would go first.".to_owned()));
     }
     let deferred = plan.findings.iter().filter(|finding| finding.effect == Effect::Deferred);
+    let deferred = deferred.filter(|finding| planned.program.watched_stage(&finding.rule).is_none());
     let deferred: Vec<_> = deferred.map(|it| it.rule.as_str()).collect::<BTreeSet<_>>().into_iter().collect();
     if !deferred.is_empty() && state.reason != Reason::UpToDate {
         state.add(&format!("Not checked, for want of facts that os:reader cannot read: {}.", deferred.join(", ")));

@@ -14,7 +14,8 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
     let Planned { subject, run, plan, upgrade, .. } = planned;
     let own: Vec<_> = run.in_flight.iter().map(|entry| &entry.step).filter(|step| subject.owns(*step)).collect();
     let failed = run.failed.iter().find(|failed| subject.owns(&failed.entry.step));
-    if planned.is_done() && own.is_empty() && failed.is_none() {
+    let halt = run.halted.as_ref().map(|halted| &halted.halt);
+    if planned.is_done() && own.is_empty() && failed.is_none() && !halt.is_some_and(|halt| subject.owns(halt)) {
         let moved = !upgrade.is_talos() && run.done > 0 && run.targets.contains_key(&subject.id());
         let reminder = if moved { format!(" {UPDATE_GIT}") } else { String::new() };
         let own_targets = planned.summary().map(overridden).unwrap_or_default();
@@ -29,6 +30,11 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
             all => format!(" UpgradeRun {} has all {all} failures.", run.name()),
         };
         return UpgradeState::new(Reason::Failed, explain(failed) + &others);
+    }
+    if let Some(halt) = halt {
+        let mut holds = holds::with_effect(planned, Effect::Wait);
+        holds.retain(|hold| hold.rule == halt.stage && hold.until.is_none() && hold.seen.is_none());
+        return UpgradeState { holds, ..UpgradeState::new(Reason::Failed, &halt.message) };
     }
     // The plan takes its node to arrive, and would deny the way back.
     if let Some(step) = run.in_flight.iter().find(|entry| entry.progress.unwanted).map(|entry| &entry.step) {

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::holds;
 use super::planned::Planned;
+use super::{audits, holds};
 use crate::api::{Hold, OfUpgrade, Status, Warning};
 use crate::controller::model::notice::{Notice, clip};
 use crate::controller::model::subject::Subject;
 use crate::plan::{Effect, Plan, Verdict};
 use crate::report::words::fold;
 
-const LISTED: usize = 50;
+pub const LISTED: usize = 50;
 const LISTED_NODES: usize = 10;
 const LONGEST_MESSAGE: usize = 500;
 
@@ -48,7 +48,12 @@ pub fn of(planned: &Planned<'_>) -> Vec<Warning> {
     let present = holds::with_effect(planned, Effect::Warn).into_iter().filter_map(warning);
     let earlier = subject.status.warnings.iter().filter(|_| !is_whole(plan)).cloned();
     let all: BTreeMap<_, _> = earlier.chain(present).map(|warning| (warning.rule.clone(), warning)).collect();
-    all.into_values().take(LISTED).collect()
+    // An audit is about no step, and is asked under any verdict.
+    let mut all: Vec<_> = all.into_values().filter(|it| planned.program.audit_ids().all(|id| id != it.rule)).collect();
+    all.extend(audits::warnings(planned.program, plan, None));
+    all.sort_by(|a, b| a.rule.cmp(&b.rule));
+    all.truncate(LISTED);
+    all
 }
 
 /// Whether a warning that the plan lacks has passed. An unknown fact stops it before it asks every rule.

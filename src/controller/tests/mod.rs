@@ -11,6 +11,7 @@ mod rechecks;
 mod soaks;
 mod statuses;
 mod warnings;
+mod watches;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use serde_json::{Number, Value};
 
 use super::{Converted, Converter, alternative, is_any};
 use crate::api::time::parse_time;
-use crate::api::{Diagnostic, Minor, Version, closest};
+use crate::api::{Diagnostic, Minor, SampleValue, Version, closest};
 use crate::load::tree::{Shape, Tree, boolean, find_template, other_type, parse_text, spells_null, template_error};
 use crate::load::variables::{KEEP_QUOTES, LONGEST_TRIMMED, MAX_NESTING, Unfilled, substitute};
 use crate::load::{leniency, unlike_flux};
@@ -118,6 +118,7 @@ impl Converter<'_> {
         let problem = match schema["format"].as_str() {
             Some("version") => text.parse::<Version>().err().map(|error| error.to_string()),
             Some("minor") => text.parse::<Minor>().err().map(|error| error.to_string()),
+            Some("sample") => text.parse::<SampleValue>().err().map(|error| error.to_string()),
             Some("date-time") => parse_time(text).err().map(|error| error.to_string()),
             _ => None,
         };

@@ -86,6 +86,14 @@ impl Log<'_> {
         }
     }
 
+    pub(super) fn require(&mut self, before: &str, after: &str) {
+        if after.trim() == "true" && before.trim() != "true" {
+            self.edit(Direction::Looser, "require", "It can no longer fail.", Some(before.into()), Some(after.into()));
+        } else {
+            self.text("require", Some(before), Some(after));
+        }
+    }
+
     /// The `match` of something that only ever holds steps back.
     pub(super) fn matcher(&mut self, before: Option<&str>, after: Option<&str>) {
         let (direction, message) = match (before, after) {

@@ -8,6 +8,7 @@ mod policies;
 mod releases;
 mod schedules;
 mod upgrades;
+mod watches;
 
 pub use change::{Change, Direction, Side};
 

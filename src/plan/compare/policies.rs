@@ -2,7 +2,7 @@
 
 use super::Direction::{self, Changed, Looser, Stricter};
 use super::change::{Log, Pair, pair};
-use super::{Change, Side, limits, schedules};
+use super::{Change, Side, limits, schedules, watches};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Mode, Otherwise, Rule, UpgradePolicySpec, Version, Waiver};
 
@@ -73,6 +73,7 @@ fn declarations(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicyS
             log.text("expression", Some(&was.expression), Some(&variable.expression));
         }
     }
+    watches::queries(log, &old.queries, &new.queries);
     for (index, resource) in new.resources.iter().enumerate() {
         let Some(was) = old.resources.iter().find(|was| was.r#as == resource.r#as) else { continue };
         let mut log = log.part(&format!("resources.{}", resource.r#as), &format!("resources[{index}]"));
@@ -90,6 +91,7 @@ fn declarations(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicyS
 }
 
 fn rules(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicySpec) {
+    watches::audits(log, &old.audits, &new.audits);
     let renamed = |a: &Rule, b: &Rule| (&a.r#match, &a.require) == (&b.r#match, &b.require);
     for pair in pair(&old.rules, &new.rules, |a, b| a.name == b.name, renamed) {
         match pair {
@@ -125,11 +127,7 @@ fn rule(log: &mut Log<'_>, old: &Rule, new: &Rule) {
         Otherwise::Skip => log.text("match", old.r#match.as_deref(), new.r#match.as_deref()),
         _ => log.matcher(old.r#match.as_deref(), new.r#match.as_deref()),
     }
-    if new.require.trim() == "true" && old.require.trim() != "true" {
-        log.edit(Looser, "require", "It can no longer fail.", Some(old.require.clone()), Some(new.require.clone()));
-    } else {
-        log.text("require", Some(&old.require), Some(&new.require));
-    }
+    log.require(&old.require, &new.require);
 }
 
 fn waivers(log: &mut Log<'_>, old: &[Waiver], new: &[Waiver]) {

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 
 use super::Direction::{self, Changed, Looser, Stricter};
 use super::change::{Log, Pair, pair};
+use super::watches;
 use crate::api::time::{Time, parse_duration, parse_time};
 use crate::api::{Budget, CountOrPercent, Freeze, OrderKey, Stage, UpgradePolicySpec, Window};
 
@@ -116,7 +117,8 @@ fn stages(log: &mut Log<'_>, old: &[Stage], new: &[Stage]) {
         match pair {
             Pair::Removed(stage) => {
                 let soak = stage.soak.as_ref().map_or(String::new(), |soak| format!(", with its soak of {soak}"));
-                log.part(&stage.name, "stages").add(Looser, "", format!("This stage is removed{soak}."));
+                let message = format!("This stage is removed{soak}.");
+                log.part(&stage.name, "stages").edit(Looser, "", message, stage.require.clone(), None);
             }
             Pair::Added(index, stage) => {
                 let message = "A new stage. It takes its nodes from the stages after it.";
@@ -129,6 +131,7 @@ fn stages(log: &mut Log<'_>, old: &[Stage], new: &[Stage]) {
                 renamed(log, &was.name, &stage.name);
                 log.text("match", was.r#match.as_deref(), stage.r#match.as_deref());
                 log.pause("soak", "Its soak", length(was.soak.as_ref()), length(stage.soak.as_ref()));
+                watches::stage(log, was, stage);
             }
         }
     }

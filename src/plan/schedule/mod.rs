@@ -8,6 +8,7 @@ mod base;
 mod held;
 mod lines;
 mod queue;
+mod required;
 mod start;
 mod stop;
 
@@ -204,8 +205,9 @@ impl Schedule<'_> {
         for Queued { step, .. } in &mut self.steps_in_order[self.stage.clone()] {
             let own = proofs.iter().filter_map(|proof| proof.ask(&step.last().step));
             let first = of_talos.iter().filter(|_| step.then.is_some()).filter_map(|proof| proof.ask(&step.step));
-            step.unproven_stages = own.chain(first).collect();
+            step.stage_notes = own.chain(first).collect();
         }
+        self.ask_requires(stage);
         self.precheck();
         self.form_lines();
         true

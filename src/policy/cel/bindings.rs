@@ -11,7 +11,7 @@ use super::schema;
 use super::value::{NoValue, ReadResult, ValueRef};
 use crate::api::time::Time;
 use crate::api::{Fact, Node};
-use crate::facts::{Catalog, Cluster, Objects, Step};
+use crate::facts::{Catalog, Cluster, Objects, Queries, Step};
 
 /// Everything that one evaluation can read: the bindings of a rule, or the object of a health check.
 #[derive(Clone, Copy, Default)]
@@ -50,6 +50,9 @@ impl<'a> Activation<'a> {
             Root::Resource(name) => {
                 Some(ValueRef::Objects(schema::known(bindings?.resources.get(name).ok_or(NoValue::Absent)?)?))
             }
+            Root::Query(name) => {
+                Some(ValueRef::Samples(schema::known(bindings?.queries.get(name).ok_or(NoValue::Absent)?)?))
+            }
             Root::Object => self.object.map(ValueRef::json),
             Root::Status => self.object.map(|object| match &object["status"] {
                 Value::Null => ValueRef::Object(&NO_STATUS),
@@ -85,6 +88,7 @@ pub struct Bindings<'a> {
     pub cluster: &'a Cluster,
     pub catalog: &'a Catalog,
     pub resources: &'a BTreeMap<String, Fact<Objects>>,
+    pub queries: &'a Queries,
     pub node: Option<&'a Arc<Node>>,
     pub step: Option<&'a Step>,
     pub now: Option<Time>,

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::bindings::Activation;
 use super::error::EvalError;
 use super::path::Root;
-use super::plain;
 use super::term::{CheckedExpr, Op, PlainProgram, Term};
 use super::value::{NoValue, ValueRef};
+use super::{plain, samples};
 
 pub fn explain(expression: &CheckedExpr, activation: Activation<'_>) -> Vec<Subexpression> {
     let mut explainer = Explainer { activation, parts: Vec::new(), opened: BTreeSet::new() };
@@ -67,6 +67,7 @@ pub fn seen(expression: &CheckedExpr, activation: Activation<'_>) -> Vec<(String
             continue;
         }
         let value = match path.follow(activation).1 {
+            Ok(ValueRef::Samples(all)) => samples::describe(expression, &path.root, all, activation),
             Ok(ValueRef::Objects([_])) => "1 object".to_owned(),
             Ok(ValueRef::Objects(objects)) => format!("{} objects", objects.len()),
             Ok(value) => plain::convert(value, plain::display).unwrap_or_else(|failure| failure.to_string()),

@@ -11,7 +11,7 @@
 //! 3. The checked form: `term`, `paths`, `scope`, `lint`
 //! 4. The state of an evaluation: `meter`, `bindings`, `fingerprint`
 //! 5. The evaluators: `plain`, `fast`
-//! 6. What evaluates parts of an expression: `check`, `explain`, `partial`, `pins`
+//! 6. What evaluates parts of an expression: `check`, `samples`, `explain`, `partial`, `pins`
 //! 7. What the rest of talgate calls: `expression`, `inputs`, `batch`
 
 mod address;
@@ -40,6 +40,7 @@ mod plain;
 mod problem;
 mod quantity;
 mod range;
+mod samples;
 mod scan_cache;
 mod schema;
 mod scope;

@@ -14,6 +14,7 @@ pub enum Root {
     Cluster,
     Now,
     Resource(String),
+    Query(String),
     Object,
     Status,
 }
@@ -28,6 +29,7 @@ impl fmt::Display for Root {
             Self::Now => "now",
             Self::Object => "object",
             Self::Status => "status",
+            Self::Query(name) => return write!(f, "queries.{name}"),
             Self::Resource(name) => return write!(f, "resources.{name}"),
         })
     }

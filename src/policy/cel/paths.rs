@@ -47,7 +47,7 @@ pub fn reads(paths: &[Path]) -> Reads {
     Reads {
         now: paths.iter().any(|path| path.root == Root::Now),
         other_nodes: paths.iter().any(is_changed_by_steps),
-        resources: paths.iter().any(|path| matches!(path.root, Root::Resource(_))),
+        resources: paths.iter().any(|path| matches!(path.root, Root::Resource(_) | Root::Query(_))),
         beyond_node: paths.iter().any(|path| path.root != Root::Node),
     }
 }
@@ -58,6 +58,7 @@ pub struct Reads {
     pub now: bool,
     /// `nodes`, or a part of `cluster` that steps change.
     pub other_nodes: bool,
+    /// `resources` or `queries`, which a drain can change.
     pub resources: bool,
     /// Anything but `node`.
     pub beyond_node: bool,

@@ -84,6 +84,11 @@ record!(REMOVAL, "removal", ValueRef::Removal(removal), {
     "name": Type::Text => Ok(ValueRef::Text(&removal.name)),
 });
 
+record!(SAMPLE, "sample", ValueRef::Sample(sample), {
+    "labels": Type::map(Type::Text, Type::Text) => Ok(ValueRef::Labels(&sample.labels)),
+    "value": Type::Double => Ok(ValueRef::Double(sample.value.0)),
+});
+
 record!(STEP, "step", ValueRef::Step(step), {
     "kind": Type::Enum(STEP_KINDS) => Ok(ValueRef::Text(kind_name(step.kind))),
     "goal": Type::Enum(GOALS) => Ok(ValueRef::Text(step.goal.name())),
@@ -136,6 +141,7 @@ impl<'a> ValueRef<'a> {
             Self::Node(_) => &NODE,
             Self::Etcd(_) => &ETCD,
             Self::Removal(_) => &REMOVAL,
+            Self::Sample(_) => &SAMPLE,
             Self::Step(_) => &STEP,
             Self::Cluster(_) => &CLUSTER,
             Self::Span(_) => &SPAN,

@@ -15,7 +15,11 @@ pub enum ExprSite {
     DenyOrSkip,
     /// A window, freeze, stage or order key: no `now`.
     Schedule,
-    /// A budget: neither `now` nor `step`.
+    /// An audit: no `step`.
+    Audit,
+    /// A stage's `require`: neither `step` nor `node`.
+    Stage,
+    /// A budget: no `now`, `step` or `queries`.
     Budget,
     /// Only `object` and `status`.
     HealthCheck,
@@ -35,6 +39,7 @@ pub enum Expect {
 #[derive(Debug, Default)]
 pub struct Scope {
     pub(super) resources: BTreeSet<String>,
+    pub(super) queries: BTreeSet<String>,
     pub(super) variables: Vec<Arc<PolicyVariable>>,
     pub(super) patterns: patterns::Patterns,
 }
@@ -47,6 +52,10 @@ impl Scope {
 
     pub fn declare_resource(&mut self, name: &str) {
         self.resources.insert(name.to_owned());
+    }
+
+    pub fn declare_query(&mut self, name: &str) {
+        self.queries.insert(name.to_owned());
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&Arc<PolicyVariable>> {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::error::EvalError;
 use crate::api::time::Time;
-use crate::api::{Etcd, Labels, Minor, Node, Removal, Version};
+use crate::api::{Etcd, Labels, Minor, Node, Removal, Sample, Version};
 use crate::facts::{Cluster, Step, TalosLine};
 
 /// The wide tag aligns every payload, so that copying one is three whole words.
@@ -29,6 +29,7 @@ pub enum ValueRef<'a> {
     Node(&'a Node),
     Etcd(&'a Etcd),
     Removal(&'a Removal),
+    Sample(&'a Sample),
     Step(&'a Step),
     Cluster(&'a Cluster),
     Span((&'a Version, &'a Version)),
@@ -37,6 +38,7 @@ pub enum ValueRef<'a> {
     Object(&'a Map<String, Value>),
     Texts(&'a [String]),
     Removals(&'a [Removal]),
+    Samples(&'a [Sample]),
     Array(&'a [Value]),
     Objects(&'a [Arc<Value>]),
     Nodes(&'a Cluster),
@@ -105,6 +107,7 @@ impl<'a> ValueRef<'a> {
         match self {
             Self::Texts(items) => Some(items.len()),
             Self::Removals(items) => Some(items.len()),
+            Self::Samples(items) => Some(items.len()),
             Self::Array(items) => Some(items.len()),
             Self::Objects(items) => Some(items.len()),
             Self::Nodes(cluster) => Some(cluster.nodes().len()),
@@ -117,6 +120,7 @@ impl<'a> ValueRef<'a> {
         match self {
             Self::Texts(items) => items.get(index).map(|text| Self::Text(text)),
             Self::Removals(items) => items.get(index).map(Self::Removal),
+            Self::Samples(items) => items.get(index).map(Self::Sample),
             Self::Array(items) => items.get(index).map(Self::json),
             Self::Objects(items) => items.get(index).map(|object| Self::json(object)),
             Self::Nodes(cluster) => cluster.nodes().get(index).map(|node| Self::Node(node)),

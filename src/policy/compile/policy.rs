@@ -8,11 +8,13 @@ use chrono::TimeDelta;
 use super::compiler::{Compiler, FieldPath};
 use super::window;
 use crate::api::time::LONGEST_DURATION;
-use crate::api::{self, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StepKind, UpgradePolicySpec};
+use crate::api::{
+    self, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StageOtherwise, StepKind, UpgradePolicySpec,
+};
 use crate::policy::cel::{Expect, ExprSite, Expression};
 use crate::policy::{
-    Budget, Clause, ClauseId, DEFAULT_PROTECTION_TIMEOUT, Freeze, LONGEST_LIMIT_PERIOD, Limit, OrderKey, Parts, Policy,
-    ProtectedPods, RateLimit, Rule, Stage, Window,
+    Audit, Budget, Clause, ClauseId, DEFAULT_PROTECTION_TIMEOUT, Freeze, LONGEST_LIMIT_PERIOD, Limit, OrderKey, Parts,
+    Policy, ProtectedPods, RateLimit, Rule, Stage, Window,
 };
 
 pub const BUILT_IN_POLICY: &str = "builtin";
@@ -45,6 +47,9 @@ impl Parts {
 
         for (rule, field) in root.each("rules", &spec.rules) {
             self.rules.extend(builder.rule(rule, &field, built_in));
+        }
+        for (audit, field) in root.each("audits", &spec.audits) {
+            self.audits.extend(builder.audit(audit, &field));
         }
         // An Audit policy's other parts are checked all the same, so that enforcing it later brings no surprise.
         let mut unused = Self::default();
@@ -84,7 +89,7 @@ impl Parts {
     }
 }
 
-/// Compiles a policy's resources and variables, which its other parts read.
+/// Compiles a policy's resources, queries and variables, which its other parts read.
 fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root: &FieldPath<'_>) -> Policy {
     let spec = &document.spec;
     let mut scope = compiler.scope.sibling();
@@ -94,6 +99,14 @@ fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root
         identifier(compiler, &mut taken, &field.child("as"), &resource.r#as);
         scope.declare_resource(&resource.r#as);
         resources.insert(resource.r#as.clone(), compiler.selection(&field, resource.selection()));
+    }
+    taken.clear();
+    for (query, field) in root.each("queries", &spec.queries) {
+        identifier(compiler, &mut taken, &field.child("as"), &query.r#as);
+        scope.declare_query(&query.r#as);
+        if query.promql.trim().is_empty() {
+            compiler.error(&field.child("promql"), "`promql` is empty", r#"write a query, such as up{job="api"}"#);
+        }
     }
     taken.clear();
     for (variable, field) in root.each("variables", &spec.variables) {
@@ -109,6 +122,7 @@ fn declare(compiler: &mut Compiler, document: &Document<UpgradePolicySpec>, root
         waivable: spec.waivable.unwrap_or(true),
         resources,
         optional_resources,
+        queries: spec.queries.clone(),
         scope,
     }
 }
@@ -214,7 +228,20 @@ impl PolicyCompiler<'_> {
     fn stage(&mut self, stage: &api::Stage, field: &FieldPath<'_>) -> Stage {
         let clause = self.scheduling_clause(field, &stage.name, stage.r#match.as_ref());
         let soak = self.compiler.duration(&field.child("soak"), stage.soak.as_ref());
-        Stage { clause, soak: soak.filter(|soak| !soak.is_zero()) }
+        let require = self.expression(&field.child("require"), stage.require.as_ref(), ExprSite::Stage, Expect::Bool);
+        if stage.otherwise.is_some() && stage.require.is_none() {
+            let help = "add the `require` that it is for, or remove it";
+            self.compiler.error(&field.child("otherwise"), "`otherwise` has no effect without `require`", help);
+        }
+        let halts = stage.otherwise == Some(StageOtherwise::Halt);
+        Stage { clause, soak: soak.filter(|soak| !soak.is_zero()), require, halts }
+    }
+
+    fn audit(&mut self, audit: &api::Audit, field: &FieldPath<'_>) -> Option<Audit> {
+        let clause = self.clause(field, &audit.name, audit.r#match.as_ref(), ExprSite::Audit);
+        let clause = self.compiler.add(Clause { waivable: false, ..clause });
+        let require = self.expression(&field.child("require"), Some(&audit.require), ExprSite::Audit, Expect::Bool)?;
+        Some(Audit { clause, require, message: audit.message.clone() })
     }
 
     fn order_key(&mut self, key: &api::OrderKey, field: &FieldPath<'_>, index: usize) -> Option<OrderKey> {

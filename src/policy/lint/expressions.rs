@@ -74,6 +74,18 @@ impl Linter<'_> {
                 );
             }
         }
+        let stages = spec.stages.iter().enumerate().map(|(index, it)| ("stages", index, &it.name, it.require.as_ref()));
+        let audits = spec.audits.iter().enumerate().map(|(index, it)| ("audits", index, &it.name, Some(&it.require)));
+        for (list, index, name, require) in stages.chain(audits) {
+            let path = format!("spec.{list}[{index}].require");
+            if self.expression(&path, require).and_then(|it| it.constant()) == Some(true) {
+                self.warn(&path, format!("{policy}/{name} can never fail"), "`require` is true whatever the facts");
+            }
+        }
+        for (index, audit) in spec.audits.iter().enumerate() {
+            let message = format!("{policy}/{} has no effect", audit.name);
+            self.matcher(&format!("spec.audits[{index}]"), audit.r#match.as_ref(), message);
+        }
         for (index, key) in spec.order.iter().enumerate() {
             self.expression(&format!("spec.order[{index}].by"), Some(&key.by));
         }

@@ -57,6 +57,7 @@ impl<'a> Probe<'a> {
             cluster: &self.cluster,
             catalog: &self.program.catalog,
             resources: &BTreeMap::new(),
+            queries: &BTreeMap::new(),
             node: Some(self.cluster.node(0)),
             step: Some(&self.step),
             now: None,

@@ -76,6 +76,9 @@ faults! {
     /// A node's annotation chooses another installer.
     NewImage,
     SickStorage,
+    /// The error rate that a stage's `require` reads.
+    HighErrors,
+    PrometheusOutage,
     CrashLoop,
     NodeJoins,
     NodeLeaves,
@@ -309,6 +312,17 @@ fn strike(world: &World, state: &mut State, fault: Fault) -> Option<String> {
         Fault::SickStorage => {
             let set = |state: &mut State, on| {
                 state.site.storage_fails = on;
+                state.cluster.revision += 1;
+            };
+            set(state, true);
+            world.heal(state, seconds, move |state| set(state, false));
+            lasting("everywhere")
+        }
+        Fault::HighErrors | Fault::PrometheusOutage => {
+            let set = move |state: &mut State, on| {
+                let site = &mut state.site;
+                *(if fault == Fault::HighErrors { &mut site.errors_are_high } else { &mut site.prometheus_is_down }) =
+                    on;
                 state.cluster.revision += 1;
             };
             set(state, true);

@@ -94,7 +94,7 @@ impl State {
             let on_the_run = self.wishes.live().count() == 0 || self.random.bool();
             self.retry(&text, on_the_run.then_some(run.number));
         }
-        run.in_flight.is_empty() && run.failed.is_empty()
+        run.in_flight.is_empty() && run.failed.is_empty() && run.halted.is_none()
     }
 
     /// By an annotation on this run, or else on the upgrades.

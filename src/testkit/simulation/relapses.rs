@@ -43,6 +43,9 @@ pub fn view(mut view: View, wishes: &Wishes, run: Option<&Run>) -> View {
             view.subjects.iter_mut().for_each(|subject| subject.resets.clear());
         }
     }
+    if Safeguard::UnknownQuery.is_removed() {
+        view.facts.queries.iter_mut().filter(|it| it.unknown.is_some()).for_each(|it| *it = Site::default().errors());
+    }
     // The planner does not ask where the pods would go.
     if Safeguard::OneDrain.is_removed() {
         view.facts.nodes.iter_mut().for_each(|node| std::sync::Arc::make_mut(node).cordoned = Fact::Known(false));

@@ -29,6 +29,8 @@ pub enum Safeguard {
     PresentSoak,
     Limits,
     ProtectedPods,
+    /// A query that fails is unknown, and never calm.
+    UnknownQuery,
 }
 
 thread_local! {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::api::{self, Fact, Role};
+use crate::api::{self, Fact, QueryResult, Role};
 use crate::execute::Component;
 use crate::testkit::memory::{Cluster, Node};
 
@@ -16,6 +16,7 @@ pub const HOLD: &str = "example.com/hold";
 pub const UPGRADING: &str = "talgate.dev/upgrading";
 /// An apiVersion and a kind.
 pub const STORAGE: (&str, &str) = ("example.com/v1", "Storage");
+pub const ERRORS: &str = "job:errors:ratio";
 pub const MIRROR: &str = "mirror.example.com/metal-installer";
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Site {
     pub storage_fails: bool,
     /// The storage is also unhealthy while a worker is drained, as Ceph is.
     pub storage_minds_drains: bool,
+    pub errors_are_high: bool,
+    pub prometheus_is_down: bool,
 }
 
 pub fn is_worker(node: &str) -> bool {
@@ -54,6 +57,19 @@ impl Site {
     pub fn storage(&self, cluster: &Cluster) -> Arc<Value> {
         let status = json!({"healthy": !self.storage_is_sick(cluster)});
         json!({"apiVersion": STORAGE.0, "kind": STORAGE.1, "metadata": {"name": "main"}, "status": status}).into()
+    }
+
+    /// Whether anyone who asks Prometheus sees a low error rate.
+    pub fn is_calm(&self) -> bool {
+        !self.errors_are_high && !self.prometheus_is_down
+    }
+
+    pub fn errors(&self) -> QueryResult {
+        let result = match self.prometheus_is_down {
+            true => json!({"promql": ERRORS, "unknown": "connection refused"}),
+            false => json!({"promql": ERRORS, "samples": [{"value": if self.errors_are_high { 0.25 } else { 0.0 }}]}),
+        };
+        serde_json::from_value(result).unwrap()
     }
 
     /// What the API server says of a node.

@@ -6,6 +6,7 @@ use super::safeguard::Safeguard;
 use super::wire::Request;
 use super::world::State;
 use crate::api::{Goal, JournalEntry, Run, Status};
+use crate::controller::decide::watch::HALTED;
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
 use crate::controller::ports::{Announcer, LeaseRecord, LeaseStore, Store, StoreError};
@@ -81,6 +82,7 @@ impl Announcer for Process {
             Notice::Remark { reason: "DrainNotShared", .. } => "outcome: drain not shared".to_owned(),
             Notice::StepDone(step) => format!("outcome: {} step done", step.kind),
             Notice::StepWithdrawn(_, why) => format!("withdrawn: {}", cause(why)),
+            Notice::Remark { reason: HALTED, .. } => "outcome: a stage halted the run".to_owned(),
             Notice::StepStarted(_) => return self.world.delicate.notify_waiters(),
             _ => return,
         };

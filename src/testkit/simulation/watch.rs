@@ -18,7 +18,7 @@ use super::site::STORAGE;
 use super::wire::Request;
 use super::world::State;
 use crate::api::time::Time;
-use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, Version};
+use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, QueryResult, Version};
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
@@ -27,6 +27,7 @@ use crate::testkit::memory::Node;
 
 /// How long an answer from Talos is kept while the Node shows no change.
 const MACHINE_PERIOD: Duration = Duration::from_secs(50);
+const QUERY_PERIOD: Duration = Duration::from_secs(10);
 /// How long a machine that is down may keep a read waiting.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -38,6 +39,8 @@ pub struct Caches {
     nodes: BTreeMap<String, Listed>,
     followers: Fact<Version>,
     storage: Arc<Value>,
+    /// With when it was asked.
+    errors: Option<(QueryResult, Instant)>,
     machines: BTreeMap<String, Answer>,
     in_flight: BTreeSet<String>,
 }
@@ -105,6 +108,11 @@ impl Caches {
         due.iter().for_each(|name| self.ask(state, name));
     }
 
+    fn follow_prometheus(&mut self, state: &State) {
+        self.errors.take_if(|(_, asked)| asked.elapsed() >= QUERY_PERIOD);
+        self.errors.get_or_insert_with(|| (state.site.errors(), Instant::now()));
+    }
+
     fn facts(&self) -> ClusterFacts {
         let node = |(name, listed): (&String, &Listed)| {
             let Answer { talos, schematic, booted_at, etcd, .. } = &self.machines[name];
@@ -126,7 +134,8 @@ impl Caches {
         let (nodes, followers) = (self.nodes.iter().map(node).collect(), self.followers.clone());
         let storage = Collected { api_version: STORAGE.0.into(), kind: STORAGE.1.into(), ..Collected::default() };
         let (resources, collected) = (vec![self.storage.clone()], Some(vec![storage]));
-        ClusterFacts { nodes, followers, resources, collected, ..ClusterFacts::default() }
+        let queries = self.errors.iter().map(|(result, _)| result.clone()).collect();
+        ClusterFacts { nodes, followers, resources, collected, queries, ..ClusterFacts::default() }
     }
 
     /// What `talgate snapshot` would give.
@@ -134,6 +143,7 @@ impl Caches {
         let mut caches = Self::default();
         caches.list(state, |_| true);
         caches.follow_machines(state);
+        caches.follow_prometheus(state);
         caches.facts()
     }
 }
@@ -158,6 +168,7 @@ impl Observer for Process {
             caches.runs = state.runs.keys().copied().collect();
         }
         caches.follow_machines(&state);
+        caches.follow_prometheus(&state);
         let Documents { mut subjects, program } = caches.documents.clone().unwrap();
         subjects.extend(caches.latest_run.clone());
         let ready = caches.nodes.iter().filter(|(_, listed)| listed.sign.1);
@@ -181,6 +192,7 @@ impl Observer for Process {
             let wanted =
                 |name: &str| nodes.contains(name) || (name.starts_with("cp") && !Safeguard::FreshFacts.is_removed());
             caches.list(state, wanted);
+            caches.errors = Some((state.site.errors(), Instant::now()));
             let asked: Vec<_> = state.cluster.nodes.keys().filter(|name| wanted(name)).collect();
             asked.iter().for_each(|name| caches.ask(state, name));
             asked.iter().any(|&name| state.cluster.nodes[name].is_dead())

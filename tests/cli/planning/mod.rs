@@ -13,6 +13,7 @@ mod mid_run;
 mod route;
 mod schedule;
 mod text;
+mod watches;
 
 use serde_json::{Value, json};
 

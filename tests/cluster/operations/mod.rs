@@ -1,10 +1,12 @@
 //! Hooks, silences, notifications, metrics and observe mode. Every controller here has only the chart's RBAC.
 
 mod deletions;
+mod gates;
 mod holds;
 mod hooks;
 mod monitoring;
 mod peers;
+mod prometheus;
 
 use std::ops::Deref;
 use std::process::Command;
@@ -39,7 +41,10 @@ fn program(name: &str) -> Command {
 
 impl Site {
     fn start(flags: &[&str]) -> Self {
-        let cluster = Cluster::start(FACTS, flags);
+        Self::on(Cluster::start(FACTS, flags))
+    }
+
+    fn on(cluster: Cluster) -> Self {
         let mut kubeconfig = yaml(&cluster.proxy.kubeconfig()).remove(0);
         kubeconfig["users"] = json!([{"name": "talgate", "user": {"as": "system:serviceaccount:default:talgate"}}]);
         kubeconfig["contexts"][0]["context"]["user"] = "talgate".into();

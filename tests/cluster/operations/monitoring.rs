@@ -24,16 +24,22 @@ fn metric_names(text: &str) -> BTreeSet<&str> {
 impl Site {
     /// A controller, and the address of its metrics.
     pub(super) fn monitored(&self, identity: &str, alertmanager: Option<&Alertmanager>) -> (Controller, String) {
+        let url = alertmanager.map(|it| format!("--alertmanager-url=http://{}/", it.address));
+        self.monitored_with(identity, url.as_slice())
+    }
+
+    pub(super) fn monitored_with(&self, identity: &str, flags: &[String]) -> (Controller, String) {
         let addresses = || self.log().into_iter().filter_map(|line| line["address"].as_str().map(str::to_owned));
         let before = addresses().count();
-        let url = alertmanager.map(|it| format!("--alertmanager-url=http://{}/", it.address));
-        let flags = ["--metrics-address=127.0.0.1:0", "--notify-secret=notify"].into_iter().chain(url.as_deref());
+        let flags = ["--metrics-address=127.0.0.1:0", "--notify-secret=notify"]
+            .into_iter()
+            .chain(flags.iter().map(String::as_str));
         let controller = self.controller(identity, &flags.collect::<Vec<_>>());
         self.until("its metrics", || addresses().count() > before);
         (controller, addresses().nth(before).unwrap())
     }
 
-    fn notify(&self, url: &str, format: &str) {
+    pub(super) fn notify(&self, url: &str, format: &str) {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "notify", "namespace": "default"},
             "stringData": {"url": url, "format": format}});
         self.sandbox.apply(&secret.to_string());
@@ -91,8 +97,13 @@ fn a_run_is_silenced_notified_and_measured() {
     assert_eq!(checked.code, 0, "{checked:?}\n{running}");
     assert!(!running.contains("w-1"), "{running}");
     let used = read(ALERTS) + &read(DASHBOARD) + &read("docs/operate/operations.md");
-    // No rule warns here, and a metric with no series is left out.
-    let warnings = BTreeSet::from(["talgate_rule_warning", "talgate_rule_warning_nodes"]);
+    // No rule warns here, there is no audit, and a metric with no series is left out.
+    let warnings = BTreeSet::from([
+        "talgate_rule_warning",
+        "talgate_rule_warning_nodes",
+        "talgate_audit_failing_nodes",
+        "talgate_audit_unknown_nodes",
+    ]);
     assert_eq!(&metric_names(&used) - &metric_names(&running), warnings);
     let (standby_process, standby) = site.monitored("standby", None);
     assert!(!site.shows(&standby, "talgate_leader 0").contains("upgrade="));

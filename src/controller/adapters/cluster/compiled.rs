@@ -13,6 +13,7 @@ use crate::controller::model::documents::{self, Stored};
 use crate::controller::model::view::ProgramOrMistakes;
 use crate::facts::{FactRequest, Observation, SeenNodes};
 use crate::kubernetes::Client;
+use crate::prometheus::Prometheus;
 
 pub struct CompiledDocuments {
     pub digest: String,
@@ -23,14 +24,24 @@ pub struct CompiledDocuments {
 
 impl CompiledDocuments {
     /// It takes over from `before` the watches that are still needed, and starts the others.
-    pub fn new(stored: &[Arc<Stored>], before: Option<&Self>, client: &Client, changed: &Arc<Notify>) -> Self {
+    pub fn new(
+        stored: &[Arc<Stored>],
+        before: Option<&Self>,
+        client: &Client,
+        prometheus: Option<&Prometheus>,
+        changed: &Arc<Notify>,
+    ) -> Self {
         let program = documents::compile(stored);
         let reads = program.as_ref().map(|program| NodeReads::of(program, stored)).unwrap_or_default();
         let same_reads = before.map(|before| before.reads.clone()).filter(|before| **before == reads);
-        let needed = program.iter().filter(|it| !it.upgrades.is_empty()).flat_map(|program| program.watched_facts());
+        let needed = program
+            .iter()
+            .filter(|it| !it.upgrades.is_empty() || !it.parts.audits.is_empty())
+            .flat_map(|program| program.watched_facts());
         let watches = needed.map(|request| {
             let running = before.and_then(|before| before.watches.get(&request).cloned());
-            let watch = running.unwrap_or_else(|| Arc::new(FactWatch::start(&request, client, changed.clone())));
+            let watch =
+                running.unwrap_or_else(|| Arc::new(FactWatch::start(&request, client, prometheus, changed.clone())));
             (request, watch)
         });
         Self {

@@ -11,6 +11,7 @@ mod node;
 mod node_reads;
 mod observer;
 mod outside;
+mod query;
 mod replacer;
 mod runs;
 mod store;

@@ -31,6 +31,7 @@ use crate::evaluator::Evaluator;
 use crate::facts::{Objects, SeenNodes, record_observations};
 use crate::kubernetes::Client;
 use crate::policy::Program;
+use crate::prometheus::Prometheus;
 use crate::talos;
 
 const METRICS_PERIOD: Duration = Duration::from_secs(30);
@@ -43,6 +44,7 @@ type NodeSubscribers = watch::Sender<BTreeMap<String, Weak<Notify>>>;
 
 pub struct Watcher {
     client: Client,
+    prometheus: Option<Prometheus>,
     evaluator: Evaluator,
     changed: Arc<Notify>,
     subscribers: NodeSubscribers,
@@ -63,7 +65,13 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn start(client: Client, talos: talos::Client, evaluator: Evaluator, external: ExternalState) -> Self {
+    pub fn start(
+        client: Client,
+        talos: talos::Client,
+        prometheus: Option<Prometheus>,
+        evaluator: Evaluator,
+        external: ExternalState,
+    ) -> Self {
         let changed = Arc::new(Notify::new());
         let (subscribers, reads) = (NodeSubscribers::default(), watch::Sender::default());
         let documents = DOCUMENT_KINDS.map(|(kind, plural)| {
@@ -94,13 +102,14 @@ impl Watcher {
             machines: Machines::new(talos, changed.clone(), external.observing),
             external: Arc::new(ExternalTracker::new(external, changed.clone(), client.clone())),
             client,
+            prometheus,
             evaluator,
             changed,
             subscribers,
         }
     }
 
-    /// Asks Talos about the Nodes that have changed. A view does so only while there is an upgrade.
+    /// Asks Talos about the Nodes that have changed. A view does so only while there is an upgrade or an audit.
     pub async fn follow_machines(&self) {
         self.machines.set_nodes(&self.nodes.read().await.0);
         self.machines.follow_nodes().await;
@@ -125,7 +134,13 @@ impl Watcher {
     /// `objects` gives one for each Node.
     async fn view_with(&self, objects: fn(&[Arc<CachedNode>], &Arc<NodeReads>) -> Option<Objects>) -> View {
         // This may take as long as a dead node does, so everything is read after it.
-        if self.stored().await.0.iter().any(|stored| stored.subject.is_upgrade()) {
+        if self
+            .stored()
+            .await
+            .0
+            .iter()
+            .any(|stored| stored.subject.is_upgrade() || stored.spec["audits"][0].is_object())
+        {
             self.follow_machines().await;
         }
         let (stored, documents_health, compiled) = self.compile().await;
@@ -185,8 +200,10 @@ impl Watcher {
         }
         // The work takes the lock along, so that it is not lost when a review runs out of time.
         let (client, changed, reads) = (self.client.clone(), self.changed.clone(), self.reads.clone());
+        let prometheus = self.prometheus.clone();
         let work = move || {
-            let compiled = Arc::new(CompiledDocuments::new(&stored, latest.as_deref(), &client, &changed));
+            let compiled =
+                Arc::new(CompiledDocuments::new(&stored, latest.as_deref(), &client, prometheus.as_ref(), &changed));
             reads.send_replace(compiled.reads.clone());
             (stored, health, latest.insert(compiled).clone())
         };

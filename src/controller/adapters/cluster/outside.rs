@@ -7,22 +7,36 @@ use tokio::sync::Notify;
 
 use super::cache::{Cache, Watched};
 use super::error::WatchError;
-use crate::api::Selection;
+use super::query::QueryWatch;
+use crate::api::{Fact, Selection};
 use crate::collect::{SelectError, for_rules};
 use crate::facts::{FactAnswer, FactRequest, Observation, SeenNodes, is_of_nodes};
 use crate::kubernetes::Client;
+use crate::prometheus::Prometheus;
 
 /// It stops when it is dropped.
 pub enum FactWatch {
     /// They are cached already.
     Nodes(Selection),
     Objects(Selection, Cache<Arc<Value>>),
+    Query(QueryWatch),
+    /// There is no Prometheus to ask.
+    AbsentQuery(String),
 }
 
 impl FactWatch {
     /// `changed` is notified whenever the answer changes.
-    pub fn start(request: &FactRequest, client: &Client, changed: Arc<Notify>) -> Self {
+    pub fn start(
+        request: &FactRequest,
+        client: &Client,
+        prometheus: Option<&Prometheus>,
+        changed: Arc<Notify>,
+    ) -> Self {
         match request {
+            FactRequest::Query(promql) => match prometheus {
+                Some(prometheus) => Self::Query(QueryWatch::start(promql, prometheus, changed)),
+                None => Self::AbsentQuery(promql.clone()),
+            },
             FactRequest::Objects(selection) if is_of_nodes(selection) => Self::Nodes(selection.clone()),
             FactRequest::Objects(selection) => {
                 let Selection { api_version, kind, .. } = selection.clone();
@@ -36,6 +50,10 @@ impl FactWatch {
     /// The latest answer. It waits only for the first.
     pub async fn latest(&self, nodes: SeenNodes<'_>) -> Observation {
         match self {
+            Self::Query(query) => query.latest().await,
+            Self::AbsentQuery(promql) => {
+                Observation { seen_at: nodes.seen_at, answer: FactAnswer::Query(promql.clone(), Fact::Absent) }
+            }
             Self::Nodes(selection) => nodes.select(selection),
             Self::Objects(selection, cache) => {
                 let seen_at = cache.seen_at();
@@ -54,14 +72,18 @@ impl FactWatch {
     /// Asks again, before the controller acts.
     pub async fn refresh(&self) -> Result<(), WatchError> {
         match self {
-            Self::Nodes(_) => Ok(()),
+            Self::Nodes(_) | Self::AbsentQuery(_) => Ok(()),
+            Self::Query(query) => {
+                query.refresh().await;
+                Ok(())
+            }
             Self::Objects(_, cache) => cache.refresh_if_small().await,
         }
     }
 
     pub fn missing_grant(&self) -> Option<String> {
         match self {
-            Self::Nodes(_) => None,
+            Self::Nodes(_) | Self::Query(_) | Self::AbsentQuery(_) => None,
             Self::Objects(_, cache) => cache.missing_grant(),
         }
     }

@@ -7,11 +7,11 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::web::{SecretUrl, WebError};
 use crate::api::time::Time;
 use crate::api::{HeldSilence, MatchType, SilenceMatcher};
 use crate::controller::model::notice::clip;
 use crate::controller::runtime::lease::Term;
+use crate::web::{SecretUrl, WebError};
 
 /// Outlasts the reboot of the controller's own node.
 const LEASE: TimeDelta = TimeDelta::minutes(15);

@@ -23,7 +23,8 @@ fn metrics_stay() {
         decided_at: Some(Time::UNIX_EPOCH),
         subjects: &[Subject { kind: "TalosUpgrade", name: "talos".into(), status, ..Subject::default() }],
         failing_silences: 0,
-        failures: Some(Failures { steps: 0, hooks: 0 }),
+        failures: Some(Failures { steps: 0, hooks: 0, stages: 0 }),
+        audits: [("production/cve".into(), Default::default())].into(),
         warnings: [("production/heads-up".into(), 1)].into(),
     };
     let text = render(&Counters::new(), &gauges).unwrap();

@@ -20,7 +20,7 @@ impl Exporter {
         let (external, wanted) = (self.external.current(), self.published.wanted.borrow().clone());
         let held = wanted.iter().flat_map(|it| &it.silences).filter(|silence| silence.released_at.is_none());
         let summary = Some(self.published.summary.borrow().clone()).filter(|summary| summary.leading);
-        let Summary { leading, decided_at, subjects, failures, warnings } = summary.unwrap_or_default();
+        let Summary { leading, decided_at, subjects, failures, warnings, audits } = summary.unwrap_or_default();
         let gauges = Gauges {
             observing: external.observing,
             leading,
@@ -29,6 +29,7 @@ impl Exporter {
             subjects: &subjects,
             failures,
             warnings,
+            audits,
             failing_silences: held.filter(|silence| external.error_of(silence).is_some()).count(),
         };
         metrics::render(&self.counters, &gauges)

@@ -14,7 +14,7 @@ use crate::api::{Goal, RunPhase, StepInFlight, StepKind};
 use crate::controller::decide::hooks;
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
-use crate::controller::model::summary::Failures;
+use crate::controller::model::summary::{AuditedNodes, Failures};
 use crate::controller::ports::Announcer;
 
 const STEP_SECONDS: [f64; 9] = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0, 1800.0, 3600.0];
@@ -45,6 +45,7 @@ pub struct Gauges<'a> {
     pub failures: Option<Failures>,
     /// Each rule that warns, and of how many nodes.
     pub warnings: BTreeMap<String, usize>,
+    pub audits: BTreeMap<String, AuditedNodes>,
 }
 
 fn result(name: &str) -> Labels {
@@ -140,14 +141,20 @@ pub fn render(counters: &Counters, gauges: &Gauges<'_>) -> Result<String, std::f
     add("credential_expiry_timestamp_seconds", "When the Talos certificate expires", time(gauges.credential_expiry));
     add("last_decision_timestamp_seconds", "When the leader last decided", time(gauges.decided_at));
     add("silences_failing", "Silences that should be held and are not", plain(Some(gauges.failing_silences as i64)));
-    let failures = gauges.failures.iter().flat_map(|it| [("step", it.steps), ("hook", it.hooks)]);
+    let failures = gauges.failures.iter().flat_map(|it| [("step", it.steps), ("hook", it.hooks), ("stage", it.stages)]);
     let failures = failures.map(|(what, count)| (vec![("failed", what.to_owned())], count as i64));
-    add("run_failures", "Steps and pre hooks that stop the run until a retry", failures.collect());
+    add("run_failures", "Steps, pre hooks and stages that stop the run until a retry", failures.collect());
     let each_rule = |value: fn(usize) -> i64| {
         gauges.warnings.iter().map(|(rule, nodes)| (vec![("rule", rule.clone())], value(*nodes))).collect()
     };
     add("rule_warning", "1 for each rule that warns in the latest plan", each_rule(|_| 1));
     add("rule_warning_nodes", "Nodes that the rule warns of", each_rule(|nodes| nodes as i64));
+
+    let each_audit = |value: fn(&AuditedNodes) -> usize| {
+        gauges.audits.iter().map(|(audit, nodes)| (vec![("audit", audit.clone())], value(nodes) as i64)).collect()
+    };
+    add("audit_failing_nodes", "Nodes for which the audit is false", each_audit(|nodes| nodes.failed));
+    add("audit_unknown_nodes", "Nodes for which the audit cannot be evaluated", each_audit(|nodes| nodes.unknown));
 
     let upgrades = || gauges.subjects.iter().filter(|subject| subject.is_upgrade());
     let labels = |subject: &Subject| vec![("kind", subject.kind.to_owned()), ("upgrade", subject.name.clone())];

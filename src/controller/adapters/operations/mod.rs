@@ -11,7 +11,6 @@ mod metrics;
 mod notifications;
 mod notify;
 mod server;
-mod web;
 
 use std::sync::Arc;
 
@@ -24,14 +23,15 @@ use self::jobs::Jobs;
 use self::metrics::Counters;
 use self::notifications::Notifications;
 use self::notify::Notifier;
-pub use self::server::Probes;
-use self::web::SecretUrl;
 use super::cluster::ExternalTracker;
 use crate::controller::model::external::ExternalState;
 use crate::controller::ports::{Announcer, Published};
 use crate::controller::runtime::lease::Leadership;
 use crate::kubernetes::Client;
 use crate::talos;
+use crate::web::SecretUrl;
+
+pub use self::server::Probes;
 
 pub struct OperationsSettings {
     pub observe: bool,

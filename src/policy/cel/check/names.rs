@@ -14,7 +14,7 @@ use crate::policy::cel::scope::ExprSite;
 use crate::policy::cel::term::{Access, Op, Term};
 use crate::policy::cel::types::Type;
 
-const VARIABLES: &[&str] = &["step", "node", "nodes", "cluster", "now", "resources", "vars", "catalog"];
+const VARIABLES: &[&str] = &["step", "node", "nodes", "cluster", "now", "resources", "queries", "vars", "catalog"];
 const TYPE_NAMES: &[&str] =
     &["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
 
@@ -79,10 +79,13 @@ impl Checker<'_> {
         }
         let owner = [&schema::NODE, &schema::STEP].into_iter().find_map(|record| record.field(name));
         match (name, owner) {
-            ("vars" | "resources", _) => Problem::new(bytes, format!("`{name}` needs a name, as in `{name}.example`")),
+            ("vars" | "resources" | "queries", _) => {
+                Problem::new(bytes, format!("`{name}` needs a name, as in `{name}.example`"))
+            }
             ("catalog", _) => Problem::new(bytes, "`catalog` has only the functions kubernetesFor() and talosFor()"),
             _ if self.scope.variable(name).is_some() => problem.suggest(format!("vars.{name}")),
             _ if self.scope.resources.contains(name) => problem.suggest(format!("resources.{name}")),
+            _ if self.scope.queries.contains(name) => problem.suggest(format!("queries.{name}")),
             (_, Some(field)) => problem.suggest(field.fact),
             ("variables", _) => problem.suggest("vars"),
             ("True" | "False", _) => problem.suggest(name.to_lowercase()),
@@ -102,13 +105,21 @@ impl Checker<'_> {
                 ("this field", "only a Wait or Warn rule can; use a rule with `otherwise: Wait`")
             }
             (Root::Step, ExprSite::Budget) => ("a budget", "a budget also counts nodes that have no step; use `node`"),
+            (Root::Query(_), ExprSite::Budget) => (
+                "a budget",
+                "it is asked while a node is cordoned, and the drain may have moved Prometheus; use a Wait rule",
+            ),
+            (Root::Step, ExprSite::Audit) => ("an audit", "it is asked whether or not a step is planned; use `node`"),
+            (Root::Step | Root::Node, ExprSite::Stage) => {
+                ("a stage's `require`", "it is asked of the whole stage, also while it soaks; use a Wait rule")
+            }
             _ => return,
         };
         let route = through.map(|name| format!(", which `vars.{name}` reads")).unwrap_or_default();
         self.problems.push(Problem::new(bytes.clone(), format!("{who} cannot read `{root}`{route}")).help(help));
     }
 
-    /// `vars.<name>` or `resources.<name>`, if the owner is one of the two.
+    /// `vars.<name>`, `resources.<name>` or `queries.<name>`, if the owner is one of the three.
     fn declared(&mut self, owner: &IdedExpr, name: &str, at: &Range<usize>, bytes: &Range<usize>) -> Option<Term> {
         let owner = self.global(owner).filter(|_| self.site != ExprSite::HealthCheck)?;
         let scope = self.scope;
@@ -118,10 +129,19 @@ impl Checker<'_> {
                 return Some(Term::new(Op::Root(root), Vec::new(), Type::list(Type::Dyn), bytes.clone()));
             }
             "resources" => ("resources", scope.resources.iter().map(String::as_str).collect()),
+            "queries" if scope.queries.contains(name) => {
+                let (root, ty) = (Root::Query(name.to_owned()), Type::list(Type::Record(&schema::SAMPLE)));
+                self.permit(&root, None, bytes);
+                return Some(Term::new(Op::Root(root), Vec::new(), ty, bytes.clone()));
+            }
+            "queries" => ("queries", scope.queries.iter().map(String::as_str).collect()),
             "vars" => match scope.variable(name) {
                 Some(variable) => {
                     let expression = variable.definition.as_ref();
-                    for root in [Root::Now, Root::Step] {
+                    for root in [Root::Now, Root::Step, Root::Node]
+                        .into_iter()
+                        .chain(scope.queries.iter().cloned().map(Root::Query))
+                    {
                         if expression.is_some_and(|expression| expression.paths.iter().any(|path| path.root == root)) {
                             self.permit(&root, Some(name), bytes);
                         }

@@ -84,8 +84,16 @@ fn evaluate(expression: &Expression) {
         let (mut by_inputs, mut by_likeness) = (HashMap::new(), HashMap::new());
         for node in cluster.nodes() {
             let (catalog, node, step) = (&*CATALOG, Some(node), Some(&step));
-            let bindings =
-                Bindings { cluster: &cluster, catalog, resources: &resources, node, step, now, meter: Some(&meter) };
+            let bindings = Bindings {
+                cluster: &cluster,
+                catalog,
+                resources: &resources,
+                queries: &Default::default(),
+                node,
+                step,
+                now,
+                meter: Some(&meter),
+            };
             let Some(value) = agreed_value(expression, &bindings) else { return };
             let earlier =
                 by_inputs.entry(InputFingerprint::read_by(expression, &bindings)).or_insert_with(|| value.clone());

@@ -1,7 +1,7 @@
 //! Released variables, their fields and the functions stay, with their types.
 
 use super::Fixture;
-use crate::policy::cel::schema::VERSION;
+use crate::policy::cel::schema::{SAMPLE, VERSION};
 use crate::policy::cel::signatures::SIGNATURES;
 use crate::policy::cel::types::Type;
 use crate::testkit::compatibility::assert_names;
@@ -23,6 +23,7 @@ fn variables_stay() {
     let fixture = Fixture::new();
     let roots = ["step", "node", "nodes", "cluster", "now", "catalog.kubernetesFor(step.to)"];
     let variables = roots.into_iter().flat_map(|root| describe(root, &fixture.compile(root).checked.term.ty));
+    let variables = variables.chain(describe("queries.<as>[]", &Type::Record(&SAMPLE)));
     assert_names("variable", variables.chain(describe("<version>", &Type::Record(&VERSION))));
 }
 

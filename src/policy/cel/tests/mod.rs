@@ -82,7 +82,9 @@ impl Fixture {
     }
 
     fn bindings(&self) -> Bindings<'_> {
+        static NO_QUERIES: crate::facts::Queries = crate::facts::Queries::new();
         Bindings {
+            queries: &NO_QUERIES,
             cluster: &self.cluster,
             catalog: &self.catalog,
             resources: &self.resources,

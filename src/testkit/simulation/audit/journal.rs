@@ -37,6 +37,7 @@ impl Auditor {
         for entry in failed(old).filter(|entry| !has(failed(new), &entry.step)) {
             self.is_cleared(entry)?;
         }
+        self.halts(old, new, sight)?;
         self.halted.set(!new.failed.is_empty());
         for (place, entry) in new.in_flight.iter().enumerate() {
             if !has(old.in_flight.iter().chain(failed(old)), &entry.step) {

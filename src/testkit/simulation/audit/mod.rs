@@ -1,6 +1,7 @@
 //! Judges what the controller does by the true state of the world. It calls nothing of the planner or the executor.
 
 mod changes;
+mod gates;
 mod goals;
 mod history;
 mod journal;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::gates::Gates;
 use self::history::{History, Since};
 use super::site::Site;
 use super::wishes::Wishes;
@@ -44,6 +46,8 @@ pub enum Promise {
     Rule,
     /// Stages go in order, and each is proven and has soaked before the next.
     Stage,
+    /// A stage's `require` holds its steps, only watched time is soaked, and a halt stands until it is answered.
+    Gate,
     InstalledOnce,
     /// No step is forgotten, and one that has failed stops the run.
     Journal,
@@ -95,6 +99,7 @@ pub struct Auditor {
     /// Of every node that there has been.
     nodes: BTreeMap<String, History>,
     storage_is_sick: Since,
+    gates: Gates,
     /// A failure is in the journal.
     halted: Since,
     /// When a node last joined or left.
@@ -116,6 +121,7 @@ impl Auditor {
             nodes: cluster.nodes.keys().map(|name| (name.clone(), History::default())).collect(),
             storage_is_sick: Since::default(),
             halted: Since::default(),
+            gates: Gates::default(),
             members_changed: None,
             blind_until: now,
             idle: (0, now, 0),
@@ -137,6 +143,7 @@ impl Auditor {
     pub fn observe(&mut self, cluster: &Cluster, site: &Site) {
         let now = Instant::now();
         self.storage_is_sick.set(site.storage_is_sick(cluster));
+        self.gates.observe(site);
         for name in cluster.nodes.keys() {
             if !self.nodes.contains_key(name) {
                 self.nodes.insert(name.clone(), History { joined: Some(now), ..History::default() });
@@ -156,6 +163,7 @@ impl Auditor {
         if self.idle.0 != truth.cluster.revision {
             self.idle = (truth.cluster.revision, Instant::now(), 0);
         }
+        self.gates.look();
         self.idle.2 += 1;
         let (seconds, looks) = (self.idle.1.elapsed().as_secs(), self.idle.2);
         if looks > IDLE_LOOKS.0 + IDLE_LOOKS.1 * seconds {

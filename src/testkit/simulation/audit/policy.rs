@@ -84,6 +84,7 @@ impl Case<'_> {
         self.has_room(upgrade)?;
         self.follows_earlier_stages()?;
         self.awaits_no_soak()?;
+        self.passes_gate()?;
         self.has_a_way_on()
     }
 

@@ -64,7 +64,8 @@ impl Case<'_> {
             let seconds = |policy: &Policy| {
                 policy.canary.filter(|_| policy.stage_of(name) == Canary::PLACE).map_or(0, |canary| canary.soak)
             };
-            let Some(Timer { after, .. }) = self.rest(name, seconds) else { continue };
+            let rest = self.rest(name, seconds).or_else(|| self.unwatched_soak(name, canary));
+            let Some(Timer { after, .. }) = rest else { continue };
             let moves_on = Kind::of(step.kind) == Kind::of(after.step.kind)
                 && step.to > after.step.to
                 && entry.target > after.target;

@@ -58,6 +58,7 @@ const RARE: &[&str] = &[
     "failure: TimedOut",
     "failure: UpgradeRefused",
     "outcome: drain not shared",
+    "outcome: a stage halted the run",
     "outcome: step done after over an hour",
     "person: finds a failure whose upgrade is gone",
     "person: mends a component",
@@ -127,6 +128,32 @@ fn sweep(seeds: Range<u64>, spare: u64, expected: &[&str]) {
 #[test]
 fn a_share_of_the_seeds_has_no_violation() {
     sweep(0..20, 400, COMMON);
+}
+
+/// Few seeds have both a stage with a `require` and trouble in what it reads.
+#[test]
+fn stages_that_watch_have_no_violation() {
+    let least = std::env::var("TALGATE_GATE_SEEDS").map_or(4, |count| count.parse().unwrap());
+    let watches_first = |scenario: &Scenario| {
+        let canary = scenario.wishes.policy.canary.filter(|_| scenario.workers > 0 && scenario.control_planes < 3);
+        canary.is_some_and(|canary| canary.gate.is_some() && canary.soak > 0 && !canary.second)
+    };
+    let mut halts = 0;
+    for (tried, seed) in (0..).filter(|&seed| watches_first(&Scenario::new(seed))).take(least + 50).enumerate() {
+        if tried >= least && halts > 0 {
+            break;
+        }
+        let others = [Fault::PrometheusOutage, Fault::Crash, Fault::Rollback, Fault::NewSoak];
+        let faults = [&[Fault::HighErrors; 3][..], &others].concat();
+        let play = |traced| {
+            super::run(Scenario { faults: faults.clone(), most_faults: 16, ..Scenario::new(seed) }, None, traced)
+        };
+        let rollout = play(false);
+        assert!(rollout.violation.is_none(), "seed {seed}\n{}", play(true).trace);
+        halts += rollout.tally.get("outcome: a stage halted the run").unwrap_or(&0);
+    }
+    println!("{halts} halts");
+    assert!(halts > 0);
 }
 
 #[test]

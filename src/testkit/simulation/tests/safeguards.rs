@@ -97,6 +97,14 @@ fn it_finds_a_soak_that_holds_on_after_it_was_shortened() {
 }
 
 #[test]
+fn it_finds_a_silent_prometheus_that_is_taken_for_calm() {
+    fn soaks(it: &Scenario) -> bool {
+        has_workers(it) && it.wishes.policy.canary.is_some_and(|it| it.gate.is_some() && (45..=300).contains(&it.soak))
+    }
+    is_missed_where(Safeguard::UnknownQuery, soaks, &[Fault::PrometheusOutage], &[Promise::Gate, Promise::Stage]);
+}
+
+#[test]
 fn it_misses_the_swap_on_the_journal() {
     is_missed(Safeguard::JournalSwap, &[Fault::LateRequest], &[Promise::Journal, Promise::Permit, Promise::Window]);
 }

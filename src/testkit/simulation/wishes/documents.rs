@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Budget, ESTIMATE_SECONDS, Kind, Life, Limit, Nodes, Policy, Test, Upgrade, WINDOW_PERIOD, Wishes};
 use crate::api::time::format_time;
 use crate::testkit::memory::JOB;
-use crate::testkit::simulation::site::{HOSTNAME, ROLE, STORAGE, ZONE};
+use crate::testkit::simulation::site::{ERRORS, HOSTNAME, ROLE, STORAGE, ZONE};
 
 impl Wishes {
     /// Each with its kind, in the order in which the API server lists them.
@@ -139,7 +139,9 @@ impl Policy {
         }
         if let Some(canary) = self.canary {
             let first = canary.second.then(|| json!({"name": "control-planes", "match": Nodes::ControlPlanes.cel()}));
-            let own = json!({"name": canary.name, "match": canary.nodes.cel(), "soak": seconds(canary.soak)});
+            let own = json!({"name": canary.name, "match": canary.nodes.cel(), "soak": seconds(canary.soak),
+                "require": canary.gate.map(|_| "queries.errors.all(s, s.value < 0.01)"), "otherwise": canary.gate});
+            spec["queries"] = canary.gate.map(|_| json!([{"as": "errors", "promql": ERRORS}])).into();
             spec["stages"] = first.into_iter().chain([own]).collect();
         }
         json!({"metadata": metadata("policy", 0, self.life == Life::Deleting), "spec": spec})

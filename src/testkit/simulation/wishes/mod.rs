@@ -9,7 +9,7 @@ use self::goals::Goals;
 pub use self::rules::{Match, Otherwise, Reading, Rule, Test};
 use super::site::{is_worker, zone};
 use crate::api::time::Time;
-use crate::api::{StepKind, Version};
+use crate::api::{StageOtherwise, StepKind, Version};
 
 /// A window opens at every multiple of this many minutes.
 pub const WINDOW_PERIOD: i64 = 5;
@@ -127,6 +127,8 @@ pub struct Canary {
     pub second: bool,
     /// In seconds.
     pub soak: u64,
+    /// It requires a low error rate, and otherwise does this.
+    pub gate: Option<StageOtherwise>,
 }
 
 #[derive(Clone, Debug)]
@@ -191,7 +193,7 @@ impl Wishes {
         ids.extend(policy.window.map(|_| WINDOW.to_owned()));
         ids.extend(policy.limit.map(Limit::id));
         ids.extend(policy.freeze.map(|_| FREEZE.to_owned()));
-        ids.extend(policy.canary.filter(|canary| canary.soak > 0).map(Canary::id));
+        ids.extend(policy.canary.filter(|canary| canary.soak > 0 || canary.gate.is_some()).map(Canary::id));
         ids.extend(self.live().filter(|upgrade| upgrade.checks_health).map(Upgrade::health_check_id));
         ids.extend(self.live().filter(|upgrade| upgrade.maintenance.is_some()).map(Upgrade::maintenance_id));
         ids

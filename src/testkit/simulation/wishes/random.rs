@@ -7,8 +7,8 @@ use super::{
     Budget, Canary, Kind, Life, Limit, Match, NO_DOWNGRADE, Nodes, Otherwise, Policy, Rule, Test, Upgrade, Waiver,
     Wishes,
 };
-use crate::api::Version;
 use crate::api::time::Time;
+use crate::api::{StageOtherwise, Version};
 use crate::testkit::memory::v;
 
 /// Where clusters start and what they are asked for, oldest first: of Talos, then of Kubernetes.
@@ -142,6 +142,7 @@ pub fn canary(random: &mut Rng) -> Canary {
         nodes,
         second: nodes != Nodes::Named("cp-1") && random.bool(),
         soak: soak(random),
+        gate: pick(random, [None, Some(StageOtherwise::Wait), Some(StageOtherwise::Halt)]),
     }
 }
 

@@ -7,7 +7,7 @@ use super::error::NotifyError;
 use super::format::NotifyFormat;
 use super::notification::Notification;
 use super::retry::FailedAttempt;
-use crate::controller::adapters::operations::web::SecretUrl;
+use crate::web::SecretUrl;
 
 /// One request for each notification.
 pub struct Destination {

@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 
-use crate::controller::adapters::operations::web::{InvalidUrl, WebError};
 use crate::kubernetes::{self, MissingRule};
+use crate::web::{InvalidUrl, WebError};
 
 /// `secret` is `namespace/name`.
 #[derive(Debug, thiserror::Error)]

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::api::time::format_time;
 use crate::api::{API_VERSION, OfUpgrade, RunPhase};
-use crate::controller::decide::{hooks, silences};
+use crate::controller::decide::{hooks, silences, watch};
 use crate::controller::model::notice::{Notice, clip};
 use crate::controller::model::subject::Subject;
 
@@ -46,7 +46,7 @@ impl NoticeFilter {
                 (if *phase == RunPhase::Succeeded { "Succeeded" } else { "Abandoned" }, upgrades.clone())
             }
             Notice::StepFailed(step, _) => ("Failed", vec![step.upgrade_id()]),
-            Notice::Remark { upgrade, reason: hooks::FAILED | silences::FAILED, .. } => {
+            Notice::Remark { upgrade, reason: hooks::FAILED | silences::FAILED | watch::HALTED, .. } => {
                 ("Failed", vec![upgrade.clone()])
             }
             Notice::Held { upgrade, reason, rule, .. } => {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use base64::Engine;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, Uri, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-const DEADLINE: Duration = Duration::from_secs(10);
+pub const DEADLINE: Duration = Duration::from_secs(10);
 const LARGEST_REPLY: usize = 32 << 20;
 
 /// An http or https URL. A user and password in it are sent as basic authentication.
@@ -21,6 +21,9 @@ pub struct SecretUrl {
     path: String,
     query: String,
     authorization: Option<HeaderValue>,
+    /// In place of the system's.
+    roots: Option<Vec<reqwest::Certificate>>,
+    largest_reply: usize,
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -39,6 +42,8 @@ pub enum WebError {
     NoConnection,
     #[error("the reply cannot be read")]
     UnreadableReply,
+    #[error("the reply is over the limit of {} MiB", .0 >> 20)]
+    TooLarge(usize),
     #[error("no answer within {DEADLINE:?}")]
     TimedOut,
 }
@@ -61,11 +66,21 @@ impl FromStr for SecretUrl {
             path: uri.path().to_owned(),
             query: uri.query().map(|query| format!("?{query}")).unwrap_or_default(),
             authorization: user.map(basic).transpose().map_err(|_| InvalidUrl)?,
+            roots: None,
+            largest_reply: LARGEST_REPLY,
         })
     }
 }
 
 impl SecretUrl {
+    pub fn trusting(self, roots: Vec<reqwest::Certificate>) -> Self {
+        Self { roots: Some(roots), ..self }
+    }
+
+    pub fn with_largest_reply(self, largest_reply: usize) -> Self {
+        Self { largest_reply, ..self }
+    }
+
     /// Without its user and password. `below` is empty, or a path to add.
     pub fn expose(&self, below: &str) -> String {
         let path = if below.is_empty() { &self.path } else { self.path.trim_end_matches('/') };
@@ -94,7 +109,13 @@ impl SecretUrl {
             }
             let reply = request.send().await.map_err(|error| classify(&error))?;
             let (head, body) = Response::<reqwest::Body>::from(reply).into_parts();
-            let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(|_| WebError::UnreadableReply)?;
+            let body = Limited::new(body, self.largest_reply).collect().await.map_err(|error| {
+                if error.is::<LengthLimitError>() {
+                    WebError::TooLarge(self.largest_reply)
+                } else {
+                    WebError::UnreadableReply
+                }
+            })?;
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         // The HTTP and TLS libraries log the host at the debug level.
@@ -114,7 +135,10 @@ impl SecretUrl {
             .no_proxy()
             .http1_only();
         // Plain HTTP must work where no CA certificates are installed.
-        let client = if self.origin.starts_with("https:") { client } else { client.tls_certs_only([]) };
+        let client = match &self.roots {
+            None if self.origin.starts_with("https:") => client,
+            roots => client.tls_certs_only(roots.clone().unwrap_or_default()),
+        };
         client.build().map_err(|_| WebError::NoRoots)
     }
 }
