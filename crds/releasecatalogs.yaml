@@ -85,9 +85,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.

@@ -443,9 +443,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               approval:
                 description: >-
@@ -612,6 +612,26 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              requested:
+                description: >-
+                  When the controller first saw each of its present targets. Rules read it as
+                  step.requestedAt.
+                items:
+                  properties:
+                    at:
+                      description: When the controller first saw it.
+                      format: date-time
+                      type: string
+                    target:
+                      description: >-
+                        A version, a new image or a reboot, written as the annotation
+                        talgate.dev/approved would name it, such as v1.13.9.
+                      type: string
+                  required:
+                  - target
+                  - at
+                  type: object
+                type: array
               run:
                 description: The name of the UpgradeRun that is open.
                 type: string
@@ -759,9 +779,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
@@ -1253,9 +1273,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               approval:
                 description: >-
@@ -1422,6 +1442,26 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              requested:
+                description: >-
+                  When the controller first saw each of its present targets. Rules read it as
+                  step.requestedAt.
+                items:
+                  properties:
+                    at:
+                      description: When the controller first saw it.
+                      format: date-time
+                      type: string
+                    target:
+                      description: >-
+                        A version, a new image or a reboot, written as the annotation
+                        talgate.dev/approved would name it, such as v1.13.9.
+                      type: string
+                  required:
+                  - target
+                  - at
+                  type: object
+                type: array
               run:
                 description: The name of the UpgradeRun that is open.
                 type: string
@@ -1523,6 +1563,29 @@ spec:
           spec:
             description: What may be upgraded, when, and in which order. All policies apply together.
             properties:
+              audits:
+                description: >-
+                  Conditions on each node as it is now. They only warn, whether or not anything
+                  is planned.
+                items:
+                  properties:
+                    match:
+                      description: "CEL: the nodes that the audit is about. Default: all."
+                      type: string
+                    message:
+                      description: What to tell people of a node for which it is false.
+                      type: string
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    require:
+                      description: CEL that should be true of each of those nodes. It sees no step.
+                      type: string
+                  required:
+                  - name
+                  - require
+                  type: object
+                type: array
               budgets:
                 description: How many nodes may be unavailable at once.
                 items:
@@ -1590,6 +1653,32 @@ spec:
                   - until
                   type: object
                 type: array
+              limits:
+                description: How many steps may start in a period.
+                items:
+                  properties:
+                    groupBy:
+                      description: "CEL: steps with equal values form a group, and the limit holds in each group."
+                      type: string
+                    match:
+                      description: "CEL: the steps that it counts and holds. Default: all."
+                      type: string
+                    max:
+                      description: How many steps may start in any period of that length. At least 1.
+                      format: int64
+                      type: integer
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    per:
+                      description: The length of the period, such as 20h. At most 31d.
+                      type: string
+                  required:
+                  - name
+                  - max
+                  - per
+                  type: object
+                type: array
               mode:
                 description: "Audit: rules only warn, and nothing else in the policy has an effect."
                 enum:
@@ -1608,6 +1697,74 @@ spec:
                       type: boolean
                   required:
                   - by
+                  type: object
+                type: array
+              protectedPods:
+                description: Pods that are never evicted. A drain waits for them to end.
+                items:
+                  properties:
+                    labelSelector:
+                      description: Only pods with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's name.
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: Required for In and NotIn, and empty otherwise.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have exactly these values.
+                          type: object
+                      type: object
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    namespace:
+                      description: "Default: every namespace."
+                      type: string
+                    timeout:
+                      description: "How long a step waits for them to end. It is then withdrawn, and other nodes go first. Default: 24h."
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              queries:
+                description: Prometheus queries, read as the list of samples queries.<as>.
+                items:
+                  properties:
+                    as:
+                      description: A CEL identifier.
+                      type: string
+                    mayBeEmpty:
+                      description: "True: a result with no samples is an empty list. Otherwise it is unknown."
+                      type: boolean
+                    promql:
+                      description: PromQL that gives an instant vector or a scalar.
+                      type: string
+                  required:
+                  - as
+                  - promql
                   type: object
                 type: array
               resources:
@@ -1662,6 +1819,9 @@ spec:
                     namespace:
                       description: "Default: every namespace."
                       type: string
+                    optional:
+                      description: If the cluster does not serve this kind, the list is empty and not unknown.
+                      type: boolean
                   required:
                   - as
                   - apiVersion
@@ -1712,6 +1872,17 @@ spec:
                     name:
                       description: Unique in this policy. The id is <policy>/<name>.
                       type: string
+                    otherwise:
+                      description: "When `require` is false, Wait holds the stage and starts its soak over, and Halt stops the run. Default: Wait."
+                      enum:
+                      - Wait
+                      - Halt
+                      type: string
+                    require:
+                      description: >-
+                        CEL that must be true from the stage's first step to the end of its soak. It
+                        sees no step or node.
+                      type: string
                     soak:
                       description: How long its nodes must stay ready before anything else starts.
                       type: string
@@ -1738,9 +1909,12 @@ spec:
                 description: "False: other policies' waivers do not reach this one. Default: true."
                 type: boolean
               waivers:
-                description: Exceptions to rules, health checks, windows, freezes and soaks.
+                description: Exceptions to rules, health checks, windows, freezes, limits and soaks.
                 items:
                   properties:
+                    from:
+                      description: Only for steps that start at this time or later, in RFC 3339.
+                      type: string
                     reason:
                       description: Why, for reviewers and the audit record.
                       type: string
@@ -1789,9 +1963,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
@@ -1830,6 +2004,51 @@ spec:
                 description: The generation that this describes; -1 until a controller has seen the object.
                 format: int64
                 type: integer
+              warnings:
+                description: The first of the rules that warn, in the order of their ids. They hold nothing.
+                items:
+                  properties:
+                    message:
+                      description: What it says. If that differs between nodes, one of its messages.
+                      type: string
+                    nodeCount:
+                      description: How many nodes it warns of; 0 if it is about a document.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    nodes:
+                      description: The first of the nodes that it warns of.
+                      items:
+                        type: string
+                      type: array
+                    rule:
+                      description: The rule's id.
+                      type: string
+                    seen:
+                      description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
+                      type: object
+                    source:
+                      description: The object and field that state the rule.
+                      type: string
+                  required:
+                  - rule
+                  - message
+                  - source
+                  - nodeCount
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1908,6 +2127,13 @@ spec:
                   - rule
                   - until
                   type: object
+                type: array
+              busy:
+                description: >-
+                  Nodes whose step was withdrawn while it waited for protected pods. They go last
+                  in their stage, in this order.
+                items:
+                  type: string
                 type: array
               done:
                 description: How many steps are done.
@@ -2024,6 +2250,20 @@ spec:
                               - MovingFollowers
                               - SyncingManifests
                               type: string
+                            protectedPods:
+                              description: Set while protected pods keep the step waiting.
+                              properties:
+                                rule:
+                                  description: The id of the protected pods.
+                                  type: string
+                                since:
+                                  description: When the step began to wait.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - rule
+                              - since
+                              type: object
                             spentSeconds:
                               description: >-
                                 The time used of the present timeout. Time without the API server or the Lease
@@ -2138,6 +2378,57 @@ spec:
                   - entry
                   type: object
                 type: array
+              halted:
+                description: >-
+                  A stage whose `require` stops the run until a person retries, or sets another
+                  target.
+                properties:
+                  at:
+                    description: When it stopped the run.
+                    format: date-time
+                    type: string
+                  halt:
+                    description: Which stage, and why.
+                    properties:
+                      kind:
+                        description: What it moved.
+                        enum:
+                        - Talos
+                        - ControlPlane
+                        - Kubelet
+                        type: string
+                      message:
+                        description: What was seen, and the way out.
+                        type: string
+                      node:
+                        description: One of the nodes that it moved.
+                        type: string
+                      stage:
+                        description: The id of the stage whose `require` was false.
+                        type: string
+                      target:
+                        description: That node's target. Another one clears the halt.
+                        type: string
+                      upgrade:
+                        description: The name of the upgrade that moved the stage.
+                        type: string
+                    required:
+                    - stage
+                    - upgrade
+                    - node
+                    - kind
+                    - target
+                    - message
+                    type: object
+                  staleResets:
+                    description: Hashes of the reset annotations that were already there. Any other is a retry.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - halt
+                - at
+                type: object
               hooks:
                 description: The hooks that have run, and those that are owed.
                 properties:
@@ -2554,6 +2845,20 @@ spec:
                           - MovingFollowers
                           - SyncingManifests
                           type: string
+                        protectedPods:
+                          description: Set while protected pods keep the step waiting.
+                          properties:
+                            rule:
+                              description: The id of the protected pods.
+                              type: string
+                            since:
+                              description: When the step began to wait.
+                              format: date-time
+                              type: string
+                          required:
+                          - rule
+                          - since
+                          type: object
                         spentSeconds:
                           description: >-
                             The time used of the present timeout. Time without the API server or the Lease
@@ -3027,6 +3332,11 @@ spec:
                       - version
                       - target
                       type: object
+                    rollback:
+                      description: >-
+                        Its steps all went back to an older version, so the stage's `require` is not
+                        asked.
+                      type: boolean
                     since:
                       description: When it last started.
                       format: date-time
@@ -3038,6 +3348,19 @@ spec:
                       - Interrupted
                       - Over
                       type: string
+                    watched:
+                      description: How much has been soaked, for a stage with a `require`.
+                      properties:
+                        paused:
+                          description: The time since then does not count.
+                          type: boolean
+                        until:
+                          description: The time from the soak's start until this has been soaked.
+                          format: date-time
+                          type: string
+                      required:
+                      - until
+                      type: object
                   required:
                   - id
                   - duration
@@ -3101,6 +3424,64 @@ spec:
                   - upgrade
                   - matchers
                   - until
+                  type: object
+                type: array
+              started:
+                description: >-
+                  Steps of this run and earlier ones that are done or have failed, for limits to
+                  count.
+                items:
+                  description: Steps that differ only in their node and their time.
+                  properties:
+                    from:
+                      description: The version before each step.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
+                      type: string
+                    kind:
+                      description: What they moved.
+                      enum:
+                      - Talos
+                      - ControlPlane
+                      - Kubelet
+                      type: string
+                    starts:
+                      description: One for each step.
+                      items:
+                        properties:
+                          at:
+                            description: When the step got its permit.
+                            format: date-time
+                            type: string
+                          node:
+                            description: The node's name.
+                            type: string
+                        required:
+                        - at
+                        - node
+                        type: object
+                      type: array
+                    target:
+                      description: The version that its node was to end at.
+                      type: string
+                    to:
+                      description: The version that it was to reach.
+                      type: string
+                    upgrade:
+                      description: The upgrade's name.
+                      type: string
+                  required:
+                  - kind
+                  - from
+                  - to
+                  - target
+                  - upgrade
+                  - starts
                   type: object
                 type: array
               startedAt:

@@ -438,9 +438,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               approval:
                 description: >-
@@ -607,6 +607,26 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              requested:
+                description: >-
+                  When the controller first saw each of its present targets. Rules read it as
+                  step.requestedAt.
+                items:
+                  properties:
+                    at:
+                      description: When the controller first saw it.
+                      format: date-time
+                      type: string
+                    target:
+                      description: >-
+                        A version, a new image or a reboot, written as the annotation
+                        talgate.dev/approved would name it, such as v1.13.9.
+                      type: string
+                  required:
+                  - target
+                  - at
+                  type: object
+                type: array
               run:
                 description: The name of the UpgradeRun that is open.
                 type: string

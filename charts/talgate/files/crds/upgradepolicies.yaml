@@ -39,6 +39,29 @@ spec:
           spec:
             description: What may be upgraded, when, and in which order. All policies apply together.
             properties:
+              audits:
+                description: >-
+                  Conditions on each node as it is now. They only warn, whether or not anything
+                  is planned.
+                items:
+                  properties:
+                    match:
+                      description: "CEL: the nodes that the audit is about. Default: all."
+                      type: string
+                    message:
+                      description: What to tell people of a node for which it is false.
+                      type: string
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    require:
+                      description: CEL that should be true of each of those nodes. It sees no step.
+                      type: string
+                  required:
+                  - name
+                  - require
+                  type: object
+                type: array
               budgets:
                 description: How many nodes may be unavailable at once.
                 items:
@@ -106,6 +129,32 @@ spec:
                   - until
                   type: object
                 type: array
+              limits:
+                description: How many steps may start in a period.
+                items:
+                  properties:
+                    groupBy:
+                      description: "CEL: steps with equal values form a group, and the limit holds in each group."
+                      type: string
+                    match:
+                      description: "CEL: the steps that it counts and holds. Default: all."
+                      type: string
+                    max:
+                      description: How many steps may start in any period of that length. At least 1.
+                      format: int64
+                      type: integer
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    per:
+                      description: The length of the period, such as 20h. At most 31d.
+                      type: string
+                  required:
+                  - name
+                  - max
+                  - per
+                  type: object
+                type: array
               mode:
                 description: "Audit: rules only warn, and nothing else in the policy has an effect."
                 enum:
@@ -124,6 +173,74 @@ spec:
                       type: boolean
                   required:
                   - by
+                  type: object
+                type: array
+              protectedPods:
+                description: Pods that are never evicted. A drain waits for them to end.
+                items:
+                  properties:
+                    labelSelector:
+                      description: Only pods with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's name.
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: Required for In and NotIn, and empty otherwise.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have exactly these values.
+                          type: object
+                      type: object
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    namespace:
+                      description: "Default: every namespace."
+                      type: string
+                    timeout:
+                      description: "How long a step waits for them to end. It is then withdrawn, and other nodes go first. Default: 24h."
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              queries:
+                description: Prometheus queries, read as the list of samples queries.<as>.
+                items:
+                  properties:
+                    as:
+                      description: A CEL identifier.
+                      type: string
+                    mayBeEmpty:
+                      description: "True: a result with no samples is an empty list. Otherwise it is unknown."
+                      type: boolean
+                    promql:
+                      description: PromQL that gives an instant vector or a scalar.
+                      type: string
+                  required:
+                  - as
+                  - promql
                   type: object
                 type: array
               resources:
@@ -178,6 +295,9 @@ spec:
                     namespace:
                       description: "Default: every namespace."
                       type: string
+                    optional:
+                      description: If the cluster does not serve this kind, the list is empty and not unknown.
+                      type: boolean
                   required:
                   - as
                   - apiVersion
@@ -228,6 +348,17 @@ spec:
                     name:
                       description: Unique in this policy. The id is <policy>/<name>.
                       type: string
+                    otherwise:
+                      description: "When `require` is false, Wait holds the stage and starts its soak over, and Halt stops the run. Default: Wait."
+                      enum:
+                      - Wait
+                      - Halt
+                      type: string
+                    require:
+                      description: >-
+                        CEL that must be true from the stage's first step to the end of its soak. It
+                        sees no step or node.
+                      type: string
                     soak:
                       description: How long its nodes must stay ready before anything else starts.
                       type: string
@@ -254,9 +385,12 @@ spec:
                 description: "False: other policies' waivers do not reach this one. Default: true."
                 type: boolean
               waivers:
-                description: Exceptions to rules, health checks, windows, freezes and soaks.
+                description: Exceptions to rules, health checks, windows, freezes, limits and soaks.
                 items:
                   properties:
+                    from:
+                      description: Only for steps that start at this time or later, in RFC 3339.
+                      type: string
                     reason:
                       description: Why, for reviewers and the audit record.
                       type: string
@@ -305,9 +439,9 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: >-
-              What the controller last saw. Policies and catalogs have only
-              `observedGeneration` and `conditions`.
+            description: |-
+              What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
+              also the `warnings` of its audits.
             properties:
               conditions:
                 description: Ready, Reconciling and Stalled, all with one reason and message.
@@ -346,6 +480,51 @@ spec:
                 description: The generation that this describes; -1 until a controller has seen the object.
                 format: int64
                 type: integer
+              warnings:
+                description: The first of the rules that warn, in the order of their ids. They hold nothing.
+                items:
+                  properties:
+                    message:
+                      description: What it says. If that differs between nodes, one of its messages.
+                      type: string
+                    nodeCount:
+                      description: How many nodes it warns of; 0 if it is about a document.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    nodes:
+                      description: The first of the nodes that it warns of.
+                      items:
+                        type: string
+                      type: array
+                    rule:
+                      description: The rule's id.
+                      type: string
+                    seen:
+                      description: The values that the rule read, for one of the nodes.
+                      properties:
+                        node:
+                          description: The node's name.
+                          type: string
+                        values:
+                          additionalProperties:
+                            type: string
+                          description: Each value, by the expression that reads it.
+                          type: object
+                      required:
+                      - node
+                      - values
+                      type: object
+                    source:
+                      description: The object and field that state the rule.
+                      type: string
+                  required:
+                  - rule
+                  - message
+                  - source
+                  - nodeCount
+                  type: object
+                type: array
             type: object
         required:
         - spec

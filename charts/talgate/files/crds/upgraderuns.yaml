@@ -65,6 +65,13 @@ spec:
                   - until
                   type: object
                 type: array
+              busy:
+                description: >-
+                  Nodes whose step was withdrawn while it waited for protected pods. They go last
+                  in their stage, in this order.
+                items:
+                  type: string
+                type: array
               done:
                 description: How many steps are done.
                 format: int32
@@ -180,6 +187,20 @@ spec:
                               - MovingFollowers
                               - SyncingManifests
                               type: string
+                            protectedPods:
+                              description: Set while protected pods keep the step waiting.
+                              properties:
+                                rule:
+                                  description: The id of the protected pods.
+                                  type: string
+                                since:
+                                  description: When the step began to wait.
+                                  format: date-time
+                                  type: string
+                              required:
+                              - rule
+                              - since
+                              type: object
                             spentSeconds:
                               description: >-
                                 The time used of the present timeout. Time without the API server or the Lease
@@ -294,6 +315,57 @@ spec:
                   - entry
                   type: object
                 type: array
+              halted:
+                description: >-
+                  A stage whose `require` stops the run until a person retries, or sets another
+                  target.
+                properties:
+                  at:
+                    description: When it stopped the run.
+                    format: date-time
+                    type: string
+                  halt:
+                    description: Which stage, and why.
+                    properties:
+                      kind:
+                        description: What it moved.
+                        enum:
+                        - Talos
+                        - ControlPlane
+                        - Kubelet
+                        type: string
+                      message:
+                        description: What was seen, and the way out.
+                        type: string
+                      node:
+                        description: One of the nodes that it moved.
+                        type: string
+                      stage:
+                        description: The id of the stage whose `require` was false.
+                        type: string
+                      target:
+                        description: That node's target. Another one clears the halt.
+                        type: string
+                      upgrade:
+                        description: The name of the upgrade that moved the stage.
+                        type: string
+                    required:
+                    - stage
+                    - upgrade
+                    - node
+                    - kind
+                    - target
+                    - message
+                    type: object
+                  staleResets:
+                    description: Hashes of the reset annotations that were already there. Any other is a retry.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - halt
+                - at
+                type: object
               hooks:
                 description: The hooks that have run, and those that are owed.
                 properties:
@@ -710,6 +782,20 @@ spec:
                           - MovingFollowers
                           - SyncingManifests
                           type: string
+                        protectedPods:
+                          description: Set while protected pods keep the step waiting.
+                          properties:
+                            rule:
+                              description: The id of the protected pods.
+                              type: string
+                            since:
+                              description: When the step began to wait.
+                              format: date-time
+                              type: string
+                          required:
+                          - rule
+                          - since
+                          type: object
                         spentSeconds:
                           description: >-
                             The time used of the present timeout. Time without the API server or the Lease
@@ -1183,6 +1269,11 @@ spec:
                       - version
                       - target
                       type: object
+                    rollback:
+                      description: >-
+                        Its steps all went back to an older version, so the stage's `require` is not
+                        asked.
+                      type: boolean
                     since:
                       description: When it last started.
                       format: date-time
@@ -1194,6 +1285,19 @@ spec:
                       - Interrupted
                       - Over
                       type: string
+                    watched:
+                      description: How much has been soaked, for a stage with a `require`.
+                      properties:
+                        paused:
+                          description: The time since then does not count.
+                          type: boolean
+                        until:
+                          description: The time from the soak's start until this has been soaked.
+                          format: date-time
+                          type: string
+                      required:
+                      - until
+                      type: object
                   required:
                   - id
                   - duration
@@ -1257,6 +1361,64 @@ spec:
                   - upgrade
                   - matchers
                   - until
+                  type: object
+                type: array
+              started:
+                description: >-
+                  Steps of this run and earlier ones that are done or have failed, for limits to
+                  count.
+                items:
+                  description: Steps that differ only in their node and their time.
+                  properties:
+                    from:
+                      description: The version before each step.
+                      type: string
+                    goal:
+                      description: "Why. Default: for the version."
+                      enum:
+                      - Version
+                      - Image
+                      - Reboot
+                      type: string
+                    kind:
+                      description: What they moved.
+                      enum:
+                      - Talos
+                      - ControlPlane
+                      - Kubelet
+                      type: string
+                    starts:
+                      description: One for each step.
+                      items:
+                        properties:
+                          at:
+                            description: When the step got its permit.
+                            format: date-time
+                            type: string
+                          node:
+                            description: The node's name.
+                            type: string
+                        required:
+                        - at
+                        - node
+                        type: object
+                      type: array
+                    target:
+                      description: The version that its node was to end at.
+                      type: string
+                    to:
+                      description: The version that it was to reach.
+                      type: string
+                    upgrade:
+                      description: The upgrade's name.
+                      type: string
+                  required:
+                  - kind
+                  - from
+                  - to
+                  - target
+                  - upgrade
+                  - starts
                   type: object
                 type: array
               startedAt:
