@@ -11,6 +11,7 @@ use crate::api::time::Time;
 use crate::api::{FailureReason, Phase};
 use crate::permitted::{PermittedNode, PermittedPod};
 use crate::plan::Checkpoint;
+use crate::report::words::fold;
 
 const EVICTIONS_AT_ONCE: usize = 8;
 const NAMED: usize = 3;
@@ -132,7 +133,7 @@ impl StepRunner<'_> {
             return Ok(());
         }
         self.recheck_drain().await?;
-        let what = format!("{} to be detached", some(&volumes));
+        let what = format!("{} to be detached", fold(&volumes, NAMED));
         // A wait that ends by itself must not run into the drain's timeout.
         Err(if timeout.is_some() {
             Interrupt::Paused(what)
@@ -156,8 +157,8 @@ impl StepRunner<'_> {
         }
         self.cache.drain.blocked = !refused.is_empty();
         Ok(match refused.is_empty() {
-            true => format!("{} to terminate", some(&leaving)),
-            false => format!("leave to evict {}", some(&refused)),
+            true => format!("{} to terminate", fold(&leaving, NAMED)),
+            false => format!("leave to evict {}", fold(&refused, NAMED)),
         })
     }
 
@@ -171,13 +172,5 @@ impl StepRunner<'_> {
             true => self.ports.kubernetes.delete(pod).await,
             false => self.ports.kubernetes.evict(pod).await,
         }
-    }
-}
-
-/// The first few, and how many more there are.
-pub fn some(names: &[String]) -> String {
-    match names.split_at_checked(NAMED) {
-        Some((first, more)) if !more.is_empty() => format!("{} and {} more", first.join(", "), more.len()),
-        _ => names.join(", "),
     }
 }

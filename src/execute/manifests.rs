@@ -5,13 +5,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::component::{PROXY_MANIFEST, version_of};
-use super::drain::some;
 use super::interrupt::{Interrupt, Tick};
 use super::machine::has_lifecycle_api;
 use super::step::StepRunner;
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
 use crate::permitted::PermittedFollowers;
+use crate::report::words::fold;
 
 /// From Talos 1.13. With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
 const INVENTORY: (&str, &str) = ("config.k8s.io/owning-inventory", "talos-bootstrap-manifests-inventory");
@@ -55,7 +55,7 @@ impl StepRunner<'_> {
             }
         }
         if !refused.is_empty() {
-            return Err(stuck(format!("the API server to accept {}", some(&refused))));
+            return Err(stuck(format!("the API server to accept {}", fold(&refused, 3))));
         }
         if let Some(proxy) = proxy {
             self.await_rollout(&*admin, proxy).await?;
@@ -64,7 +64,7 @@ impl StepRunner<'_> {
         let (to, pods) = (&self.step.to, self.ports.kubernetes.components(None).await?);
         let behind = pods.iter().filter(|pod| pod.version.known().is_some_and(|version| version < to));
         let behind: Vec<_> = behind.map(|pod| format!("{} on {}", pod.name, pod.node)).collect();
-        Err(if behind.is_empty() { Interrupt::Done } else { stuck(format!("{} to reach {to}", some(&behind))) })
+        Err(if behind.is_empty() { Interrupt::Done } else { stuck(format!("{} to reach {to}", fold(&behind, 3))) })
     }
 
     fn is_moved(&self, proxy: &Value) -> bool {

@@ -3,7 +3,6 @@
 //! They are looked for in the very list from which a drain evicts. That is made after the cordon and again before the
 //! call, so no pod can slip in between a check and an eviction.
 
-use super::drain::some;
 use super::interrupt::{Interrupt, Tick};
 use super::step::StepRunner;
 use crate::api::time::{format_duration, format_time};
@@ -11,6 +10,7 @@ use crate::api::{Phase, ProtectedWait};
 use crate::permitted::{PermittedNode, PermittedPod};
 use crate::plan::{Effect, Finding};
 use crate::policy::ProtectedPods;
+use crate::report::words::fold;
 
 impl StepRunner<'_> {
     /// A reboot would end them too, and `MachineService.Upgrade` evicts by itself.
@@ -69,7 +69,7 @@ fn first_to_time_out<'a>(
     let present = protections.iter().filter_map(|protected| {
         let own = pods.iter().filter(|pod| !pod.stays && protected.protects(&pod.namespace, &pod.labels));
         let names: Vec<_> = own.map(|pod| format!("pod {}/{}", pod.namespace, pod.name)).collect();
-        (!names.is_empty()).then(|| (protected, some(&names)))
+        (!names.is_empty()).then(|| (protected, fold(&names, 3)))
     });
     present.min_by_key(|(protected, _)| protected.timeout)
 }

@@ -24,7 +24,7 @@ fn a_reply_that_is_no_list_is_not_a_cluster_without_upgrades() {
     });
     let workspace = Workspace::new().file("kubeconfig", kubeconfig.to_string());
     for command in ["status", "suspend"] {
-        workspace.run(&[command, "--kubeconfig=kubeconfig"]).exits(3).says("the reply is no list");
+        workspace.run(&[command, "--kubeconfig=kubeconfig"]).exits(3).says("reply is not as expected");
     }
 }
 

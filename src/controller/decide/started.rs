@@ -33,10 +33,12 @@ pub fn forget(run: &mut Run, step: &StepInFlight) {
     retain(run, |start| start.at != step.started_at || start.node != step.node);
 }
 
-/// To forget a step that a limit counts would let another through, so none starts while there is no room.
+/// To forget a step that a limit counts would let another through, and to forget the reboot of a node with a wrong clock
+/// would repeat it. So none starts while there is no room.
 pub fn has_room(run: &Run) -> bool {
     let lists = run.started.iter().map(|steps| BYTES_PER_LIST + steps.upgrade.len());
-    lists.chain(starts(run).map(|start| BYTES_PER_START + start.node.len())).sum::<usize>() < MOST_BYTES
+    let nodes = starts(run).map(|start| &start.node).chain(run.reboots.keys());
+    lists.chain(nodes.map(|node| BYTES_PER_START + node.len())).sum::<usize>() < MOST_BYTES
 }
 
 pub fn prune(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {

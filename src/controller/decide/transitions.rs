@@ -1,4 +1,4 @@
-//! How the journal changes. Pure, and bounded: no list in it grows with the cluster except a soak's short hashes.
+//! How the journal changes. Pure, and bounded: what grows with the cluster is short, or has a limit in `started`.
 
 use std::collections::BTreeSet;
 

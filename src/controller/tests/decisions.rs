@@ -303,6 +303,7 @@ fn the_journal_of_5000_nodes_and_ten_passes_is_under_half_of_what_etcd_takes() {
         let outcome = if last { Outcome::Failed(failure.clone()) } else { Outcome::Done };
         transitions::end(&mut run, &grant.step, &outcome, &Default::default(), rig.now);
         if (node + 1) % MOST_ENTRIES == 0 {
+            transitions::forget_reboots(&mut run, &rig.facts, rig.now);
             started::prune(&mut run, &program, &rig.facts, rig.now);
         }
     }

@@ -130,8 +130,8 @@ fn every_expression_of_a_policy_counts() {
 #[test]
 fn no_other_field_of_a_policy_holds_an_expression() {
     let others = "apiVersion as controlPlane cooldown descending duration from key kind kubelet labelSelector \
-        matchExpressions matchLabels maxUnavailable message name namespace oneGroupAtATime operator otherwise reason \
-        rule soak start talos timezone until values version";
+        matchExpressions matchLabels max maxUnavailable mayBeEmpty message name namespace oneGroupAtATime operator \
+        optional otherwise per promql reason rule soak start talos timeout timezone until values version";
     let schema = schemars::schema_for!(UpgradePolicySpec).to_value();
     let types = schema["$defs"].as_object().unwrap().values();
     let fields = types.filter_map(|it| it["properties"].as_object()).flat_map(|fields| fields.keys());
