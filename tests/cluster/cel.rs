@@ -65,23 +65,20 @@ const FORMS: &[(&str, &[&str])] = &[
     ),
 ];
 
+/// The API server takes no new rule with `sort` and its like before 1.35, and none on a list of strings of unknown length.
 const LISTS_AND_SETS: &[&str] = &[
-    "[[1, 2, 2].isSorted(), ['b', 'a'].isSorted(), [1].filter(x, x > 1).isSorted()]",
+    "[[1, 2, 2].isSorted(), [2.0, 1.5].isSorted(), [1].filter(x, x > 1).isSorted()]",
     "[[1, 2, 3].sum(), [1].filter(x, x > 1).sum(), [3, 1, 2].min(), [3, 1, 2].max()]",
     "[[1.5, 2.25].sum(), [1.5, -2.0].min()]",
     "[duration('1m'), duration('30s')].sum() == duration('90s')",
-    "[['b', 'a'].min(), ['b', 'a'].max()]",
+    "[duration('1m'), duration('30s')].min() == duration('30s')",
     "[1].filter(x, x > 1).min()",
     "[1].filter(x, x > 1).max()",
     "[9223372036854775807, 1].sum()",
-    "[[1, 2, 1].indexOf(1), [1, 2, 1].lastIndexOf(1), ['a'].indexOf('b'), ['a'].lastIndexOf('b')]",
+    "[[1, 2, 1].indexOf(1), [1, 2, 1].lastIndexOf(1), [1].indexOf(2), [1].lastIndexOf(2)]",
     "[sets.contains([1, 2], [2, 2]), sets.contains([1], [1, 2]), sets.contains([1], [1].filter(x, x > 1))]",
     "[sets.equivalent([1, 2], [2, 1, 1]), sets.equivalent([1], [1, 2]), sets.intersects([1, 2], [2]), sets.intersects([1], [2])]",
     "sets.contains([quantity('1k')], [quantity('1000')])",
-    "[[3, 1, 2].sort(), [1, 2, 1].distinct(), [1, 2].reverse(), [1, 2, 3].slice(1, 3), [[1], [2, 3]].flatten(), lists.range(3)]",
-    "['bb', 'a'].sortBy(x, size(x))",
-    "[1, 2, 3].slice(2, 1)",
-    "[1, 2, 3].slice(0, 4)",
 ];
 
 fn expressions() -> Vec<String> {

@@ -65,7 +65,10 @@ fn a_busy_node_lets_the_other_go_first(pool: &Pool) {
     pool.create(PODS, &pod("job"));
     let installs = pool.installs();
     pool.bump(json!({}));
-    pool.until("w-2 to be done", || pool.run()["steps"][1]["node"] == "w-2");
+    pool.until("w-2 to be done", || {
+        let second = &pool.run()["steps"][1];
+        second["node"] == "w-2" && second["to"] == json!(pool.version())
+    });
     let first = &pool.run()["steps"][0];
     assert!(first["result"] == "Withdrawn" && first["message"].as_str().unwrap().starts_with("p/jobs"), "{first}");
     assert_eq!((removals(pool, "job"), pool.installs()), (0, [installs[0], installs[1] + 1]));
