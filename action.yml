@@ -55,7 +55,7 @@ outputs:
     description: Whether an edit is looser or may be, or the base could not be compared (true or false).
     value: ${{ steps.plan.outputs.loosened }}
   reports:
-    description: A folder with plan.json, plan.md, plan.sarif and, with paths, plan.html.
+    description: A folder with plan.json, plan.md, plan.sarif and plan.html.
     value: ${{ steps.plan.outputs.reports }}
   binary:
     description: The talgate that was used, for later steps.

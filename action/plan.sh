@@ -48,13 +48,11 @@ if [[ $SKIPPED == true ]]; then
 fi
 
 arguments+=(--output=github --report="markdown=$reports/plan.md")
-for format in json sarif; do arguments+=(--report="$format=$reports/plan.$format"); done
+for format in json sarif html; do arguments+=(--report="$format=$reports/plan.$format"); done
 [[ -z $INPUT_FLEET ]] || arguments+=(--fleet="$INPUT_FLEET")
 [[ -z $INPUT_FACTS ]] || arguments+=(--facts="$INPUT_FACTS")
 [[ -z $INPUT_MAX_FACTS_AGE ]] || arguments+=(--max-facts-age="$INPUT_MAX_FACTS_AGE")
-if ((${#paths[@]})); then
-  arguments+=(--report="html=$reports/plan.html")
-else
+if ((${#paths[@]} == 0)); then
   # A fleet of plain paths needs none, and talgate says so if it does.
   if ! command -v kustomize >/dev/null && tools=$("$GITHUB_ACTION_PATH/scripts/tools" kustomize); then
     PATH=$PATH:$tools

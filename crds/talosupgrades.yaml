@@ -608,6 +608,35 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              reached:
+                description: >-
+                  The last ten versions that all the nodes under upgrades of its kind have run.
+                  Clusters that follow this one read it.
+                items:
+                  properties:
+                    kind:
+                      description: The kind of the upgrades.
+                      enum:
+                      - TalosUpgrade
+                      - KubernetesUpgrade
+                      type: string
+                    since:
+                      description: When the last of them was seen to run it.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When the first of them moved on. Left out while it lasts.
+                      format: date-time
+                      type: string
+                    version:
+                      description: What all the nodes that they select have run.
+                      type: string
+                  required:
+                  - kind
+                  - version
+                  - since
+                  type: object
+                type: array
               requested:
                 description: >-
                   When the controller first saw each of its present targets. Rules read it as

@@ -72,6 +72,15 @@ prometheus:
   # Default: X-Scope-OrgID.
   tenantHeader: ""
 
+# What a policy's `follows` calls this cluster, which never waits for itself. See docs/guides/fleet.md.
+clusterName: ""
+peers:
+  # For a cluster that follows others: a Secret in this namespace with the key `kubeconfig`, whose contexts have their
+  # names. It may appear or be renewed later.
+  kubeconfigSecret: ""
+  # For a cluster that others follow: the read-only ServiceAccount talgate-peer.
+  reader: false
+
 # Where the silences of an upgrade are held, such as http://alertmanager-operated.monitoring:9093.
 # A URL with a password belongs in a Secret: pass it as TALGATE_ALERTMANAGER_URL in extraEnv instead.
 alertmanagerUrl: ""

@@ -612,6 +612,35 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              reached:
+                description: >-
+                  The last ten versions that all the nodes under upgrades of its kind have run.
+                  Clusters that follow this one read it.
+                items:
+                  properties:
+                    kind:
+                      description: The kind of the upgrades.
+                      enum:
+                      - TalosUpgrade
+                      - KubernetesUpgrade
+                      type: string
+                    since:
+                      description: When the last of them was seen to run it.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When the first of them moved on. Left out while it lasts.
+                      format: date-time
+                      type: string
+                    version:
+                      description: What all the nodes that they select have run.
+                      type: string
+                  required:
+                  - kind
+                  - version
+                  - since
+                  type: object
+                type: array
               requested:
                 description: >-
                   When the controller first saw each of its present targets. Rules read it as
@@ -1442,6 +1471,35 @@ spec:
                 - atTarget
                 - nodes
                 type: object
+              reached:
+                description: >-
+                  The last ten versions that all the nodes under upgrades of its kind have run.
+                  Clusters that follow this one read it.
+                items:
+                  properties:
+                    kind:
+                      description: The kind of the upgrades.
+                      enum:
+                      - TalosUpgrade
+                      - KubernetesUpgrade
+                      type: string
+                    since:
+                      description: When the last of them was seen to run it.
+                      format: date-time
+                      type: string
+                    until:
+                      description: When the first of them moved on. Left out while it lasts.
+                      format: date-time
+                      type: string
+                    version:
+                      description: What all the nodes that they select have run.
+                      type: string
+                  required:
+                  - kind
+                  - version
+                  - since
+                  type: object
+                type: array
               requested:
                 description: >-
                   When the controller first saw each of its present targets. Rules read it as
@@ -1631,6 +1689,31 @@ spec:
                     description: "Default: 10m."
                     type: string
                 type: object
+              follows:
+                description: Other clusters that must have run a target first.
+                items:
+                  properties:
+                    clusters:
+                      description: >-
+                        Their names, as the fleet and the peers' kubeconfig have them. A cluster never
+                        waits for itself.
+                      items:
+                        type: string
+                      type: array
+                    match:
+                      description: "CEL: which of the steps that raise a version wait. Default: all."
+                      type: string
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    soak:
+                      description: "How long each must have run the step's target, such as 3d. Default: it need only have reached it."
+                      type: string
+                  required:
+                  - name
+                  - clusters
+                  type: object
+                type: array
               freezes:
                 description: Periods that no step overlaps.
                 items:
@@ -1909,7 +1992,7 @@ spec:
                 description: "False: other policies' waivers do not reach this one. Default: true."
                 type: boolean
               waivers:
-                description: Exceptions to rules, health checks, windows, freezes, limits and soaks.
+                description: Exceptions to rules, health checks, windows, freezes, limits, soaks and follows.
                 items:
                   properties:
                     from:

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::time::Time;
 use super::{
-    Fact, LabelSelector, Labels, Minor, QueryResult, RunFacts, StringMap, Version, annotation_keys, is_default,
-    selects_objects,
+    Fact, LabelSelector, Labels, Minor, Peers, QueryResult, Reached, RunFacts, StringMap, Version, annotation_keys,
+    is_default, selects_objects,
 };
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -53,6 +53,12 @@ pub struct ClusterFacts {
     /// The results of Prometheus queries. Any other is absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queries: Vec<QueryResult>,
+    /// The versions that this cluster has run, for the clusters that follow it.
+    #[serde(default, skip_serializing_if = "Fact::is_absent")]
+    pub reached: Fact<Vec<Reached>>,
+    /// A fleet's plan, a test or the controller adds them.
+    #[serde(skip)]
+    pub peers: Peers,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -53,3 +53,13 @@ pub struct FleetCluster {
     #[serde(default, skip_serializing_if = "is_default")]
     pub talos_context: Option<String>,
 }
+
+/// For a message.
+pub const CLUSTER_NAME_RULE: &str = "use up to 63 letters, digits, `.`, `_` and `-`, starting with a letter or digit";
+
+/// Names go into commands that people paste, and into names of files.
+pub fn is_cluster_name(name: &str) -> bool {
+    name.len() <= 63
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}

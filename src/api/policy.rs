@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, ProtectedPods, Query, RateLimit, is_default, selects_objects};
+use super::{Follow, LabelSelector, ProtectedPods, Query, RateLimit, is_default, selects_objects};
 
 /// What may be upgraded, when, and in which order. All policies apply together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,10 +54,13 @@ pub struct UpgradePolicySpec {
     /// Pods that are never evicted. A drain waits for them to end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub protected_pods: Vec<ProtectedPods>,
+    /// Other clusters that must have run a target first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: Vec<Follow>,
     /// How long steps take. The longest that any policy states is used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub estimates: Estimates,
-    /// Exceptions to rules, health checks, windows, freezes, limits and soaks.
+    /// Exceptions to rules, health checks, windows, freezes, limits, soaks and follows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waivers: Vec<Waiver>,
 }

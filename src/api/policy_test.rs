@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::time::Time;
-use super::{ClusterFacts, Goal, Node, Object, QueryResult, StringMap, Version};
+use super::{ClusterFacts, Fact, Goal, Node, Object, QueryResult, Reached, StringMap, Version};
 
 /// Plans to make, and what each must say. What stands beside `cases` holds for all of them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -65,6 +65,12 @@ pub struct Given {
     /// Results of queries to add to the facts. Each replaces one with the same `promql`.
     #[serde(default)]
     pub queries: Vec<QueryResult>,
+    /// For each cluster that is followed, what it has reached, or {unknown: <cause>}. A case's replace the test's.
+    #[serde(default)]
+    pub peers: BTreeMap<String, Fact<Vec<Reached>>>,
+    /// The name of the cluster that is planned, which never waits for itself.
+    #[serde(default, rename = "clusterName")]
+    pub cluster_name: Option<String>,
     /// The time of the plan. Default: the facts' observedAt.
     #[serde(default)]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]

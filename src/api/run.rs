@@ -331,6 +331,6 @@ impl Run {
 impl StepKind {
     /// The kind of document that makes such steps.
     pub fn upgrade_kind(self) -> &'static str {
-        if self == Self::Talos { "TalosUpgrade" } else { "KubernetesUpgrade" }
+        super::UpgradeKind::of(self).name()
     }
 }

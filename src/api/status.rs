@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
-use super::{Goal, RequestedTarget, StepKind, StringMap, Version, is_default};
+use super::{Goal, Reached, RequestedTarget, StepKind, StringMap, Version, is_default};
 
 /// What the controller last saw. A catalog has only `observedGeneration` and `conditions`, and a policy
 /// also the `warnings` of its audits.
@@ -31,6 +31,9 @@ pub struct Status {
     /// When the controller first saw each of its present targets. Rules read it as step.requestedAt.
     #[serde(skip_serializing_if = "is_default")]
     pub requested: Vec<RequestedTarget>,
+    /// The last ten versions that all the nodes under upgrades of its kind have run. Clusters that follow this one read it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reached: Vec<Reached>,
     /// The name of the UpgradeRun that is open.
     #[serde(skip_serializing_if = "is_default")]
     pub run: Option<String>,

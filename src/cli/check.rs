@@ -1,13 +1,13 @@
 //! `talgate check`.
 
 use super::exit::Exit;
-use super::fleet::FleetArgs;
+use super::fleet::{Fleet, FleetArgs, Member};
 use super::inputs::{Compiled, InputArgs};
 use super::now::NowArg;
-use super::parallel::in_parallel;
 use super::{diagnostics, output};
 use crate::api::Diagnostic;
-use crate::policy;
+use crate::api::time::Time;
+use crate::policy::{self, NamedProgram};
 use crate::report::words::count;
 use crate::report::{github, json};
 
@@ -39,13 +39,30 @@ fn compile(args: &Args) -> (Vec<Compiled>, Vec<Diagnostic>) {
     match args.fleet.open_unless_paths(&args.inputs) {
         Ok(None) => (vec![args.inputs.compile()], Vec::new()),
         Ok(Some(fleet)) => {
-            let compiled = in_parallel(&fleet.members, |member| fleet.head.compile(member, &args.inputs));
-            let (compiled, reached): (Vec<_>, Vec<_>) = compiled.into_iter().unzip();
-            let unreached = fleet.unreached(compiled.iter(), reached);
-            (compiled, unreached)
+            let compile = |member: &Member, _| fleet.head.compile(member, &args.inputs);
+            let all = fleet.with_followed(compile, |(compiled, _)| compiled.program.iter().collect());
+            let (members, (mut compiled, reached)): (Vec<_>, (Vec<_>, Vec<_>)) = all.into_iter().unzip();
+            let mut found = fleet.unreached(compiled.iter(), reached);
+            found.extend(promotion(&fleet, &members, &compiled, args.now.time()));
+            compiled.truncate(fleet.members.len());
+            (compiled, found)
         }
         Err(errors) => (Vec::new(), errors),
     }
+}
+
+fn promotion(fleet: &Fleet, members: &[Member], compiled: &[Compiled], now: Time) -> Vec<Diagnostic> {
+    let clusters = members.iter().zip(compiled);
+    let clusters = clusters.map(|(member, it)| NamedProgram {
+        name: &member.cluster.name,
+        program: it.program.as_ref(),
+        base: None,
+    });
+    let clusters: Vec<_> = clusters.collect();
+    let order = policy::promotion_order(&clusters, &fleet.names());
+    let ordered =
+        order.levels.iter().flatten().filter_map(|&place| Some((clusters[place].name, clusters[place].program?)));
+    [order.errors.concat(), policy::lint_promotion(&ordered.collect::<Vec<_>>(), now)].concat()
 }
 
 pub fn run(args: &Args) -> Exit {

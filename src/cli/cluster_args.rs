@@ -24,6 +24,15 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub fn names_one_cluster(&self) -> bool {
+        self.context.is_some() || self.talos_context.is_some() || self.prometheus.prometheus_url.is_some()
+    }
+
+    /// For another cluster than the one that the flags are about.
+    pub fn only_files(&self) -> Self {
+        Self { context: None, talos_context: None, prometheus: PrometheusArgs::default(), ..self.clone() }
+    }
+
     /// A flag wins over the fleet's file.
     pub fn or_those_of(&self, cluster: &FleetCluster) -> Self {
         Self {

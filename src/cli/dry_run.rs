@@ -1,10 +1,11 @@
 //! From one cluster's documents, base and facts to its report. It is the same with and without a fleet.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::gathered::{FactsOrigin, GatherError, Gathered};
 use super::inputs::Compiled;
-use crate::api::{ClusterFacts, Diagnostic, Documents, StepKind, Version};
+use crate::api::{ClusterFacts, Diagnostic, Documents, Evidence, Peers, StepKind, Version};
 use crate::facts::FactRequest;
 use crate::plan::compare::{Change, Comparison, Side};
 use crate::plan::{self, Calendar, Finding, Options, Plan, caveats, rollout};
@@ -31,7 +32,15 @@ pub struct Ready {
     pub summary: FactsSummary,
     pub caveats: Vec<Finding>,
     base: Option<Compiled>,
+    /// What the base's plan knows of other clusters. The facts have the head's.
+    base_peers: Peers,
     changes: Vec<Change>,
+}
+
+#[derive(Default)]
+pub struct HeadAndBase<T> {
+    pub head: T,
+    pub base: T,
 }
 
 pub struct NoFacts {
@@ -39,8 +48,9 @@ pub struct NoFacts {
 }
 
 pub struct Planned {
-    ready: Ready,
+    pub ready: Ready,
     plan: Plan,
+    base_plan: Option<Plan>,
     comparison: Option<Comparison>,
 }
 
@@ -56,12 +66,16 @@ impl Read {
         Self { head, base: None, facts: Err(GatherError::Invalid(Vec::new())), assume_base: false, changes: Vec::new() }
     }
 
-    pub fn prepare(self, options: &Options) -> Result<Ready, Vec<Diagnostic>> {
+    pub fn base_program(&self) -> Option<&Program> {
+        self.base.as_ref()?.program.as_ref()
+    }
+
+    pub fn prepare(self, peers: HeadAndBase<Peers>, options: &Options) -> Result<Ready, Vec<Diagnostic>> {
         let Self { head: Compiled { documents, program, mut found }, base, facts, assume_base, changes } = self;
         let (facts, summary, origin) = match facts {
             Ok(gathered) => {
                 let summary = gathered.summary();
-                (Ok(gathered.facts), summary, gathered.origin)
+                (Ok(ClusterFacts { peers: peers.head, ..gathered.facts }), summary, gathered.origin)
             }
             Err(GatherError::Unreachable { source, cause }) => {
                 let summary = FactsSummary { source, observed_at: None, node_count: 0, notes: Vec::new() };
@@ -76,12 +90,22 @@ impl Read {
         if let (Ok(facts), FactsOrigin::MachineConfig(declared)) = (&facts, &origin) {
             caveats.extend(caveats::machine_config_drift(&program, facts, declared));
         }
-        let mut ready = Ready { documents, program, warnings: found, facts, summary, caveats, base, changes };
+        let mut ready = Ready {
+            documents,
+            program,
+            warnings: found,
+            facts,
+            summary,
+            caveats,
+            base,
+            base_peers: peers.base,
+            changes,
+        };
         if !matches!(origin, FactsOrigin::Live) {
             if assume_base || matches!(origin, FactsOrigin::MachineConfig(_)) {
                 ready.assume_goals(options);
             }
-            ready.follow_base(assume_base, options);
+            ready.follow_base(assume_base, matches!(origin, FactsOrigin::MachineConfig(_)), options);
         }
         Ok(ready)
     }
@@ -100,17 +124,19 @@ impl Ready {
     }
 
     /// Moves the facts on by the base's plan, or else warns that they may be from before it.
-    fn follow_base(&mut self, assume: bool, options: &Options) {
+    fn follow_base(&mut self, assume: bool, is_machine_config: bool, options: &Options) {
         let (Ok(facts), Some(base)) = (&self.facts, &self.base) else { return };
         let Some(base) = &base.program else {
             let note = "The base has errors, so what it has rolled out since these facts is not known.";
             return self.summary.notes.extend(assume.then(|| note.to_owned()));
         };
         let lenient = Options { now: options.now, strict: false, trace: None, max_facts_age: None };
-        let planned = plan::plan(base, facts, &lenient);
+        let planned = plan::plan(base, &self.as_the_base_has(facts), &lenient);
+        self.caveats
+            .extend(caveats::doubtful_machine_config(&self.program, base, &planned).filter(|_| is_machine_config));
         let head = || plan::plan(&self.program, facts, &lenient);
         let due = rollout::due(base, &planned);
-        let (run, left) = due.split_at(if assume { rollout::waves_run(base, due, head) } else { 0 });
+        let (run, left) = due.split_at(if assume { rollout::waves_run(base, &planned, head) } else { 0 });
         if !left.is_empty() {
             let verdict =
                 plan::plan(&self.program, &rollout::facts_after(base, facts, due, options.now), options).verdict;
@@ -125,22 +151,31 @@ impl Ready {
         }
     }
 
+    fn as_the_base_has<'a>(&self, facts: &'a ClusterFacts) -> Cow<'a, ClusterFacts> {
+        match facts.peers == self.base_peers {
+            true => Cow::Borrowed(facts),
+            false => Cow::Owned(ClusterFacts { peers: self.base_peers.clone(), ..facts.clone() }),
+        }
+    }
+
     pub fn plan(mut self, options: &Options) -> Planned {
-        let plan_of = |program| match &self.facts {
+        let plan_of = |program, is_base| match &self.facts {
+            Ok(facts) if is_base => plan::plan(program, &self.as_the_base_has(facts), options),
             Ok(facts) => plan::plan(program, facts, options),
             Err(NoFacts { cause }) => plan::without_facts(program, options.now, cause),
         };
-        let mut plan = plan_of(&self.program);
-        let comparison = self.base.as_ref().map(|base| match &base.program {
-            Some(old) => Comparison::new(
-                Side { documents: &base.documents, program: old, plan: &plan_of(old) },
+        let mut plan = plan_of(&self.program, false);
+        let base_plan = self.base.iter().flat_map(|base| &base.program).next().map(|old| plan_of(old, true));
+        let comparison = self.base.as_ref().map(|base| match base.program.as_ref().zip(base_plan.as_ref()) {
+            Some((old, old_plan)) => Comparison::new(
+                Side { documents: &base.documents, program: old, plan: old_plan },
                 Side { documents: &self.documents, program: &self.program, plan: &plan },
                 std::mem::take(&mut self.changes),
             ),
             None => Comparison::invalid(&base.found),
         });
-        plan.add_findings(std::mem::take(&mut self.caveats));
-        Planned { ready: self, plan, comparison }
+        plan.add_findings(self.caveats.clone());
+        Planned { ready: self, plan, base_plan, comparison }
     }
 }
 
@@ -155,6 +190,13 @@ fn assumption(last: BTreeMap<(StepKind, &String), &Version>) -> String {
 }
 
 impl Planned {
+    /// For the clusters that follow this one. None without facts, or for a base that has no plan.
+    pub fn evidence(&self) -> HeadAndBase<Option<Evidence>> {
+        let of = |program, plan| Some(plan::planned_evidence(program, self.ready.facts.as_ref().ok()?, plan));
+        let base = self.ready.base.as_ref().and_then(|base| of(base.program.as_ref()?, self.base_plan.as_ref()?));
+        HeadAndBase { head: of(&self.ready.program, &self.plan), base }
+    }
+
     pub fn report(&self) -> Report<'_> {
         let Ready { program, summary, warnings, .. } = &self.ready;
         let (plan, comparison) = (&self.plan, self.comparison.as_ref());

@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Exit {
 
 fn answer(args: &Args) -> Result<String, Stop> {
     let options = Options { now: args.now.time(), strict: args.strict, trace: None, max_facts_age: None };
-    let ready = args.sources.read_one().prepare(&options).map_err(Stop::Invalid)?;
+    let ready = args.sources.prepare_one(&options).map_err(Stop::Invalid)?;
     let Ready { program, warnings, facts, summary, caveats, .. } = ready;
     diagnostics::print(&warnings);
     let unknown = |id, help| Diagnostic::error(format!("nothing has the id `{id}`")).help(help);

@@ -57,9 +57,6 @@ impl FactsArgs {
     }
 
     pub fn names_one_cluster(&self) -> bool {
-        self.facts.is_some()
-            || self.cluster.context.is_some()
-            || self.cluster.talos_context.is_some()
-            || self.cluster.prometheus.prometheus_url.is_some()
+        self.facts.is_some() || self.cluster.names_one_cluster()
     }
 }

@@ -53,15 +53,6 @@ impl FormatArgs {
         })
     }
 
-    /// Before any work is done.
-    pub fn check_fit(&self, clusters: usize) -> Result<(), Diagnostic> {
-        let mut formats = self.reports.iter().map(|(format, _)| *format).chain([self.output]);
-        match clusters > 1 && formats.any(|format| matches!(format, Format::Html)) {
-            true => Err(Diagnostic::error("the format html shows one cluster").help("choose one with --cluster NAME")),
-            false => Ok(()),
-        }
-    }
-
     pub fn print_fleet(&self, fleet: &FleetReport<'_>, exit: Exit) -> Exit {
         self.diagnose(&diagnostics::distinct(fleet.diagnostics().cloned().collect()));
         self.emit(exit, |format, colour, out| match format {
@@ -71,10 +62,7 @@ impl FormatArgs {
             Format::Markdown => markdown::write_fleet(out, fleet),
             Format::Github => github::write_fleet(out, fleet),
             Format::Sarif => sarif::write_fleet(out, fleet),
-            Format::Html => match &fleet.clusters[0].outcome {
-                Ok(report) => html::write(out, report),
-                Err(found) => html::write_invalid(out, found),
-            },
+            Format::Html => html::write_fleet(out, fleet),
         })
     }
 

@@ -1,7 +1,7 @@
 //! One job for each cluster, on all cores.
 
 use std::panic::resume_unwind;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 /// As the main thread has: parsing CEL takes much of it.
@@ -13,8 +13,18 @@ where
     I: IntoIterator<IntoIter: ExactSizeIterator + Send>,
     R: Send,
 {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    on_threads(*CORES, items, job)
+}
+
+/// The same on so many threads, for jobs that wait for the network.
+pub fn on_threads<I, R>(most: usize, items: I, job: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+where
+    I: IntoIterator<IntoIter: ExactSizeIterator + Send>,
+    R: Send,
+{
     let items = items.into_iter().enumerate();
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+    let workers = most.min(items.len());
     let queue = Mutex::new(items);
     let next = || queue.lock().expect("no job runs under the lock").next();
     let work = || std::iter::from_fn(next).map(|(index, item)| (index, job(item))).collect::<Vec<_>>();

@@ -2,13 +2,12 @@
 
 use chrono::TimeDelta;
 
-use super::dry_run::{Planned, Read};
+use super::dry_run::Planned;
 use super::exit::Exit;
-use super::fleet::Fleet;
+use super::fleet::{Fleet, PlannedCluster};
 use super::formats::FormatArgs;
 use super::now::NowArg;
-use super::parallel::in_parallel;
-use super::sources::{ReadFleet, Sources};
+use super::sources::{PlannedFleet, Sources};
 use crate::api::Diagnostic;
 use crate::api::time::parse_duration;
 use crate::plan::{Options, Verdict};
@@ -43,12 +42,9 @@ fn options(args: &Args) -> Options {
     Options { now: args.now.time(), strict: args.strict, trace: None, max_facts_age: args.max_facts_age }
 }
 
-fn plan(read: Read, options: &Options) -> Result<Planned, Vec<Diagnostic>> {
-    Ok(read.prepare(options)?.plan(options))
-}
-
 fn of_paths(args: &Args) -> Result<Exit, Vec<Diagnostic>> {
-    let planned = plan(args.sources.read_paths(), &options(args))?;
+    let options = options(args);
+    let planned = args.sources.read_paths().prepare(Default::default(), &options)?.plan(&options);
     let report = planned.report();
     args.formats.diagnose(report.warnings);
     let exit = args.formats.print(&report, exit(report.plan.verdict));
@@ -58,21 +54,23 @@ fn of_paths(args: &Args) -> Result<Exit, Vec<Diagnostic>> {
 }
 
 fn of_fleet(args: &Args, fleet: &Fleet) -> Result<Exit, Diagnostic> {
-    args.formats.check_fit(fleet.members.len())?;
-    let ReadFleet { name, clusters, warnings, removed } = args.sources.read_fleet(fleet)?;
-    let options = options(args);
-    let planned = in_parallel(clusters, |(member, read)| (member.cluster, plan(read, &options)));
-    let clusters = planned.iter().map(|(cluster, planned)| ClusterReport {
+    let PlannedFleet { clusters: planned, warnings, removed } = args.sources.plan_fleet(fleet, &options(args))?;
+    let clusters = planned.iter().map(|PlannedCluster { cluster, follows, level, outcome }| ClusterReport {
         name: &cluster.name,
         group: cluster.group.as_deref(),
-        outcome: planned.as_ref().map(Planned::report).map_err(Vec::as_slice),
+        follows,
+        level: *level,
+        outcome: outcome.as_ref().map(Planned::report).map_err(Vec::as_slice),
     });
-    let report = FleetReport { name: &name, clusters: clusters.collect(), warnings: &warnings, removed: &removed };
+    let name = &fleet.head.document.name;
+    let report = FleetReport { name, clusters: clusters.collect(), warnings: &warnings, removed: &removed };
     let exit = match report.verdict() {
         FleetVerdict::Invalid => Exit::Invalid,
         FleetVerdict::Planned(verdict) => exit(verdict),
     };
-    Ok(args.formats.print_fleet(&report, exit))
+    let exit = args.formats.print_fleet(&report, exit);
+    std::mem::forget(planned);
+    Ok(exit)
 }
 
 fn exit(verdict: Verdict) -> Exit {

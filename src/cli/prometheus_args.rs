@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(skip)]
 pub struct PrometheusArgs {
     /// Where policies' queries are asked, with any path before /api/v1 [default: they are absent]

@@ -1,14 +1,14 @@
 //! What a plan is made from: the paths and facts on the command line, or else the clusters of a fleet.
 
 use super::base::{BaseArgs, Checkout};
-use super::dry_run::{Read, fact_requests};
+use super::dry_run::{Read, Ready, fact_requests};
 use super::facts::FactsArgs;
-use super::fleet::{Fleet, FleetArgs, Member};
+use super::fleet::{Fleet, FleetArgs, Member, PlannedCluster, plan_in_order};
 use super::gathered::GatherError;
 use super::inputs::InputArgs;
-use super::parallel::in_parallel;
 use crate::api::Diagnostic;
 use crate::load::Root;
+use crate::plan::Options;
 
 #[derive(clap::Args)]
 pub struct Sources {
@@ -25,9 +25,9 @@ pub struct Sources {
     base: BaseArgs,
 }
 
-pub struct ReadFleet {
-    pub name: String,
-    pub clusters: Vec<(Member, Read)>,
+pub struct PlannedFleet {
+    /// Those that were asked for, without others that they follow.
+    pub clusters: Vec<PlannedCluster>,
     /// About no one cluster.
     pub warnings: Vec<Diagnostic>,
     /// Clusters that only the base has.
@@ -41,15 +41,10 @@ impl Sources {
     }
 
     /// The one cluster that the arguments name.
-    pub fn read_one(&self) -> Read {
-        let read = self.fleet().and_then(|fleet| match fleet {
-            Some(fleet) => {
-                fleet.only().map_err(|error| vec![error])?;
-                Ok(self.read_fleet(&fleet).map_err(|error| vec![error])?.clusters.remove(0).1)
-            }
-            None => Ok(self.read_paths()),
-        });
-        read.unwrap_or_else(Read::invalid)
+    pub fn prepare_one(&self, options: &Options) -> Result<Ready, Vec<Diagnostic>> {
+        let Some(fleet) = self.fleet()? else { return self.read_paths().prepare(Default::default(), options) };
+        let planned = fleet.only().and_then(|_| self.plan_fleet(&fleet, options)).map_err(|error| vec![error]);
+        Ok(planned?.clusters.remove(0).outcome?.ready)
     }
 
     pub fn read_paths(&self) -> Read {
@@ -81,21 +76,25 @@ impl Sources {
         Read { head, base, facts, assume_base: self.base.assume_base, changes: Vec::new() }
     }
 
-    pub fn read_fleet(&self, fleet: &Fleet) -> Result<ReadFleet, Diagnostic> {
+    pub fn plan_fleet(&self, fleet: &Fleet, options: &Options) -> Result<PlannedFleet, Diagnostic> {
         if self.facts.names_one_cluster() {
             fleet.only()?;
         }
         let checkout = self.base.check_out(Root::of_work_tree(fleet.head.root.folder()))?;
         let base = checkout.as_ref().map(|checkout| fleet.head.at(&checkout.root));
-        let read = in_parallel(&fleet.members, |member| {
-            fleet.read(member, base.as_ref(), &self.inputs, &self.facts, self.live)
-        });
-        let (reads, reached): (Vec<_>, Vec<_>) = read.into_iter().unzip();
-        let mut warnings = fleet.unreached(reads.iter().map(|read| &read.head), reached);
+        let of_others = FactsArgs { facts: None, cluster: self.facts.cluster.only_files() };
+        let read = |member: &Member, is_meant| {
+            fleet.read(member, base.as_ref(), &self.inputs, if is_meant { &self.facts } else { &of_others }, self.live)
+        };
+        let read = fleet.with_followed(read, |(it, _)| it.head.program.iter().chain(it.base_program()).collect());
+        let (mut clusters, reached): (Vec<_>, Vec<_>) =
+            read.into_iter().map(|(member, (read, reached))| ((member, read), reached)).unzip();
+        let mut warnings = fleet.unreached(clusters.iter().map(|(_, read)| &read.head), reached);
         let removed = base.map_or_else(Vec::new, |base| fleet.removed_since(&base));
         warnings.extend(removed.iter().map(|name| fleet.removal_warning(name)));
-        let mut clusters: Vec<_> = fleet.members.iter().cloned().zip(reads).collect();
         fleet.refuse_shared_ids(&mut clusters);
-        Ok(ReadFleet { name: fleet.head.document.name.clone(), clusters, warnings, removed })
+        let mut clusters = plan_in_order(clusters, &fleet.names(), options);
+        clusters.truncate(fleet.members.len());
+        Ok(PlannedFleet { clusters, warnings, removed })
     }
 }

@@ -11,12 +11,13 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use self::adapters::cluster::{ClusterLease, ClusterStore, Events, Watcher};
+use self::adapters::cluster::{ClusterLease, ClusterStore, Events, PeerSettings, Watcher};
 use self::adapters::operations::{Operations, OperationsSettings, Probes};
 use self::ports::{Published, World};
 use self::runtime::leader;
@@ -27,7 +28,7 @@ use crate::kubernetes::Client;
 use crate::prometheus::Prometheus;
 use crate::talos;
 
-pub use adapters::cluster::under_way;
+pub use adapters::cluster::{UnderWay, under_way};
 pub use adapters::webhook::Webhook;
 pub use decide::retries::{RunFailure, failures};
 pub use status::warnings::describe as describe_warning;
@@ -44,6 +45,8 @@ pub struct Settings {
     pub kept_runs: u32,
     pub webhook: Option<Webhook>,
     pub prometheus: Option<Prometheus>,
+    pub peers_kubeconfig: Option<PathBuf>,
+    pub cluster_name: Option<String>,
     pub operations: OperationsSettings,
 }
 
@@ -59,12 +62,16 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         kept_runs,
         webhook,
         prometheus,
+        peers_kubeconfig,
+        cluster_name,
         operations,
     } = settings;
     let connect = || Client::rate_limited(&kubernetes);
     let talos = talos::Client::new(talos, talos::Limits::default());
     let evaluator = Evaluator::on_threads();
-    let watcher = Watcher::start(connect()?, talos.clone(), prometheus, evaluator.clone(), operations.external_state());
+    let peers = PeerSettings { kubeconfig: peers_kubeconfig, own_name: cluster_name, namespace: namespace.clone() };
+    let watcher =
+        Watcher::start(connect()?, talos.clone(), prometheus, peers, evaluator.clone(), operations.external_state());
     let watcher = Arc::new(watcher);
     let lease = ClusterLease::new(connect()?, &namespace);
     let (election, leadership) = Election::new(lease, identity, lease_duration);

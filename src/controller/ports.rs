@@ -147,3 +147,35 @@ pub struct LeaseRecord {
     /// How often the holder has changed.
     pub transitions: i32,
 }
+
+/// Another cluster, which this one follows.
+#[tonic::async_trait]
+pub trait PeerReader: Send + Sync {
+    /// Never from a cache.
+    async fn read(&self) -> Result<PeerReading, PeerError>;
+
+    /// By this cluster's clock.
+    fn now(&self) -> Time;
+}
+
+pub struct PeerReading {
+    /// None unless a controller holds one.
+    pub lease: Option<PeerLease>,
+    pub upgrades: Vec<Subject>,
+}
+
+pub struct PeerLease {
+    /// It tells one cluster from another.
+    pub uid: String,
+    /// By that cluster's clock.
+    pub renewed_at: Time,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum PeerError {
+    #[error("its context in --peers-kubeconfig leads to this cluster itself. Correct that, or set --cluster-name")]
+    Itself,
+    #[error("{0}")]
+    Unreadable(String),
+}

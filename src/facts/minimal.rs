@@ -23,6 +23,7 @@ pub fn minimal(mut facts: ClusterFacts, documents: &Documents) -> ClusterFacts {
     }
     withhold(&mut facts.followers);
     withhold(&mut facts.run.requested);
+    withhold(&mut facts.reached);
     for step in &mut facts.run.failed {
         step.message = format!("A step has failed; {WITHHELD}. See `talgate status`.");
     }

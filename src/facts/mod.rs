@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cluster;
+mod credit;
 mod goal;
 pub mod image;
 mod marks;
@@ -13,6 +14,7 @@ mod step;
 
 pub use catalog::*;
 pub use cluster::*;
+pub use credit::{NoCredit, credit};
 pub use goal::*;
 pub use marks::remove_marks;
 pub use minimal::minimal;

@@ -15,6 +15,8 @@ pub enum ConfigError {
     Kubeconfig(KubeconfigError),
     #[error("{}", with_causes(.0))]
     InCluster(InClusterError),
+    #[error("it has no context `{0}`")]
+    NoContext(String),
     /// The settings were read, and no client can be made from them.
     #[error("{}", with_causes(.0))]
     Unusable(kube::Error),

@@ -3,6 +3,7 @@
 mod api;
 mod client;
 mod config;
+mod contexts;
 mod discovery;
 mod error;
 mod page;
@@ -11,5 +12,6 @@ mod rbac;
 pub use api::{Api, MANAGER, revision_of};
 pub use client::{Client, LONG_DEADLINE, SHORT_DEADLINE};
 pub use config::{ConfigError, find_config};
+pub use contexts::Contexts;
 pub use error::Error;
 pub use rbac::MissingRule;

@@ -9,11 +9,12 @@ use super::identify::identify;
 use super::var_file::parse_var_file;
 use super::{Root, Variables, at, files, tree};
 use crate::api::schema::{self, Manifest};
-use crate::api::{API_VERSION, Diagnostic, Document, FleetSpec, Origin, Severity, SourceFile};
+use crate::api::{
+    API_VERSION, CLUSTER_NAME_RULE, Diagnostic, Document, FleetSpec, Origin, Severity, SourceFile, is_cluster_name,
+};
 
 const MAX_SIZE: u64 = 4 << 20;
 const MOST_CLUSTERS: usize = 1000;
-const LONGEST_NAME: usize = 63;
 
 /// None if the file is some other manifest. A mistake in one cluster's paths is found when that cluster is read, so
 /// that it hides no other.
@@ -69,12 +70,12 @@ fn mistakes(spec: &FleetSpec, origin: &Origin) -> Vec<Diagnostic> {
     for (index, cluster) in spec.clusters.iter().enumerate() {
         let place = |field: &str| origin.locate(&format!("spec.clusters[{index}].{field}"));
         for (field, name) in [("name", Some(&cluster.name)), ("group", cluster.group.as_ref())] {
-            if name.is_some_and(|name| !is_name(name)) {
-                let help = format!(
-                    "use up to {LONGEST_NAME} letters, digits, `.`, `_` and `-`, starting with a letter or digit"
+            if name.is_some_and(|name| !is_cluster_name(name)) {
+                errors.push(
+                    Diagnostic::error(format!("this cannot be a cluster's {field}"))
+                        .at(place(field))
+                        .help(CLUSTER_NAME_RULE),
                 );
-                errors
-                    .push(Diagnostic::error(format!("this cannot be a cluster's {field}")).at(place(field)).help(help));
             }
         }
         if let Some(other) = first.insert(&cluster.name, place("name")) {
@@ -83,13 +84,6 @@ fn mistakes(spec: &FleetSpec, origin: &Origin) -> Vec<Diagnostic> {
         }
     }
     errors
-}
-
-/// Names go into commands that people paste, and into names of files.
-fn is_name(name: &str) -> bool {
-    name.len() <= LONGEST_NAME
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
 }
 
 /// Adds the variables of one of a repository's files.

@@ -105,6 +105,20 @@ pub fn stale_facts(program: &Program, waves: &[Wave], verdict: Verdict, can_assu
     warning(program, program.planner.stale_facts, nodes.into_iter().collect(), message, None)
 }
 
+/// A machine config in Git says what the base wanted, which its nodes run only if its upgrades were carried out.
+pub fn doubtful_machine_config(program: &Program, base: &Program, planned: &Plan) -> Option<Finding> {
+    let why = match base.upgrades.iter().find(|upgrade| upgrade.suspension.is_some()) {
+        Some(upgrade) => format!("{} {} is suspended there", upgrade.kind(), upgrade.name),
+        None if planned.verdict == Verdict::Denied => "its own plan from them is Denied".to_owned(),
+        None => return None,
+    };
+    let message = format!(
+        "The nodes are taken to run the versions of the base's machine config, but {why}, so they may run others. \
+         To be sure, plan from `talgate snapshot`."
+    );
+    Some(warning(program, program.planner.stale_facts, Vec::new(), message, None))
+}
+
 impl Plan {
     pub fn add_findings(&mut self, findings: Vec<Finding>) {
         self.findings.extend(findings);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::note::Note;
 use super::{Effect, UpgradeSummary};
 use crate::api::{Fact, RunFacts, StepKind};
-use crate::facts::{Cluster, Desired, NodeId, approval};
+use crate::facts::{Cluster, Desired, NodeId, VersionSpan, approval, version_of};
 use crate::policy::{Moves, Program, Upgrade};
 
 pub(super) struct Claim {
@@ -84,7 +84,14 @@ impl Claims {
                     |kind| desired.unmet(node, kind) == Fact::Known(None) && !is_busy(Some(kind)) && !is_busy(None);
                 upgrade.kinds_moved(node).all(arrived)
             });
+            let running = selected.iter().map(|&id| cluster.node(id));
+            let running =
+                running.flat_map(|node| upgrade.kinds_moved(node).filter_map(|it| version_of(node, it).known()));
+            let running = running.fold(None, |span, version| {
+                Some(span.map_or((version, version), |(oldest, newest)| (version.min(oldest), version.max(newest))))
+            });
             UpgradeSummary {
+                running: running.map(|(oldest, newest)| VersionSpan { oldest: oldest.clone(), newest: newest.clone() }),
                 kind: upgrade.kind(),
                 name: upgrade.name.clone(),
                 target: upgrade.target.clone(),

@@ -13,7 +13,7 @@ use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Queries, Step, outside_items};
 use crate::policy::cel::{Bindings, InputFingerprint, Meter};
-use crate::policy::{ClauseId, MatchIndex, Program, RateLimit, Rule};
+use crate::policy::{ClauseId, MatchIndex, Program, Rule};
 
 type Resources = BTreeMap<String, Fact<Objects>>;
 
@@ -156,11 +156,6 @@ impl<'a> Context<'a> {
     pub fn leaves_out(&self, rule: &Rule, node: NodeId) -> bool {
         let applies = |recheck: Recheck| recheck.drained && (recheck.node == node || rule.otherwise != Otherwise::Skip);
         rule.reads.resources && self.purpose.recheck().is_some_and(applies)
-    }
-
-    /// None once the step that is asked again has begun its drain, since they have counted it already.
-    pub fn limits(&self) -> &'a [RateLimit] {
-        if self.purpose.recheck().is_some_and(|recheck| recheck.drained) { &[] } else { &self.program.parts.limits }
     }
 
     /// For how long windows must stay open, and freezes stay away, for this step.

@@ -6,7 +6,7 @@ use super::context::EvalContext;
 use super::findings::worded;
 use super::note::{Note, NoteText, cannot_tell, name_absent};
 use super::passes::PendingStep;
-use super::{Effect, room};
+use super::{Effect, promotion, room};
 use crate::api::Otherwise;
 use crate::policy::cel::{Bindings, EvalError};
 use crate::policy::{ClauseId, Rule};
@@ -114,6 +114,9 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
     for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.stage_notes) {
         judgement.notes.push(unless_waived(note.clone(), note.clause, eval));
     }
+    judgement
+        .notes
+        .extend(promotion::notes(eval).into_iter().map(|note| unless_waived(note.clone(), note.clause, eval)));
     let upgrade = &cx.program.upgrades[step.upgrade];
     if let Some(way_out) = upgrade.suspension {
         let message = format!("{} {} is suspended. To resume it, {way_out}.", upgrade.kind(), upgrade.name);

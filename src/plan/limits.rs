@@ -60,11 +60,12 @@ impl LimitTracker {
         }
     }
 
-    /// When the group has room for so many more `steps`, unless it has at `time`.
+    /// When the group has room for so many more `steps`, unless it has at `time`. No limit holds a step that has begun
+    /// its drain, since it has counted already.
     pub(super) fn full_until(&self, cx: &Context<'_>, group: &LimitGroup, steps: usize, time: Time) -> Option<Time> {
         let limit = &cx.program.parts.limits[group.limit];
         let last_to_leave = self.starts(group)?.iter().nth_back(limit.max.saturating_sub(steps))?;
-        Some(*last_to_leave + limit.per).filter(|&end| end > time)
+        Some(*last_to_leave + limit.per).filter(|&end| end > time && !cx.is_after_drain())
     }
 
     fn starts(&self, group: &LimitGroup) -> Option<&VecDeque<Time>> {
@@ -72,14 +73,15 @@ impl LimitTracker {
     }
 }
 
-/// The groups that the evaluated step would count in.
+/// The groups that the evaluated step would count in. After a drain they still decide the route, as they did before it.
 pub(super) fn groups_of(eval: &EvalContext<'_>) -> Result<Vec<LimitGroup>, Box<Note>> {
     let mut groups = Vec::new();
-    for (place, limit) in eval.cx.limits().iter().enumerate() {
-        if eval.matches(limit.clause)? {
-            let key =
-                key(limit, &eval.bindings(limit.clause)).map_err(|failure| Note::unknown(limit.clause, &failure))?;
-            groups.push(LimitGroup { limit: place, key });
+    for (place, limit) in eval.cx.program.parts.limits.iter().enumerate() {
+        let key = || key(limit, &eval.bindings(limit.clause)).map_err(|it| Box::new(Note::unknown(limit.clause, &it)));
+        match eval.matches(limit.clause).and_then(|matches| matches.then(key).transpose()) {
+            Ok(key) => groups.extend(key.map(|key| LimitGroup { limit: place, key })),
+            Err(_) if eval.cx.is_after_drain() => {}
+            Err(note) => return Err(note),
         }
     }
     Ok(groups)
@@ -102,13 +104,13 @@ fn key(limit: &RateLimit, bindings: &Bindings<'_>) -> Result<Option<Key>, EvalEr
 
 /// Each past step in each limit that counts it, oldest first. One that may have matched counts, as when its node is gone.
 fn counted(cx: &Context<'_>, cluster: &Cluster) -> Vec<(LimitGroup, StepStart)> {
-    let now = cx.options.now;
-    let longest = cx.limits().iter().map(|limit| limit.per).max();
+    let (now, limits) = (cx.options.now, &cx.program.parts.limits);
+    let longest = limits.iter().map(|limit| limit.per).max().filter(|_| !cx.is_after_drain());
     let Some(longest) = longest.filter(|_| !cluster.nodes().is_empty()) else { return Vec::new() };
     let mut counted = Vec::new();
     for past in past_steps(cx).filter(|past| past.at + longest > now) {
         let (node, step) = past.restore(cx, cluster);
-        for (place, limit) in cx.limits().iter().enumerate().filter(|(_, limit)| past.at + limit.per > now) {
+        for (place, limit) in limits.iter().enumerate().filter(|(_, limit)| past.at + limit.per > now) {
             let clause = &cx.program[limit.clause];
             // The meter's caches are about the nodes as they are now.
             let scans = clause.matcher.iter().chain(&limit.group_by).map(Expression::reads).any(|it| it.other_nodes);

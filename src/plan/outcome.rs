@@ -6,10 +6,11 @@ use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
 use super::finding::Finding;
+use super::promotion::PeerSoak;
 use super::{Evaluated, Trace};
 use crate::api::time::Time;
 use crate::api::{Goal, OfUpgrade, Position, StepInFlight, StepKind, Version};
-use crate::facts::image;
+use crate::facts::{VersionSpan, image};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +33,12 @@ pub struct Plan {
     /// At most how many drains `drainOnce` would save, where no policy sets it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_once_saves: Option<usize>,
+    /// When the last step ends, in flight or to come, if that is known.
+    #[serde(skip)]
+    pub end: Option<Time>,
+    /// The soaks of other clusters that it waits for.
+    #[serde(skip)]
+    pub peer_soaks: Vec<PeerSoak>,
     /// The node that goes last for being etcd's leader.
     #[serde(skip)]
     pub etcd_leader: Option<String>,
@@ -67,6 +74,9 @@ pub struct UpgradeSummary {
     /// The approval that covers its schematic and reboot too, if it asks for either.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
+    /// What they are known to run of that.
+    #[serde(skip)]
+    pub running: Option<VersionSpan>,
     pub source: Position,
 }
 
@@ -136,6 +146,11 @@ pub struct Reach {
 impl Plan {
     pub fn steps(&self) -> impl Iterator<Item = &PlannedStep> {
         self.waves.iter().flat_map(|wave| &wave.steps)
+    }
+
+    /// When the first step starts or started, if that is known.
+    pub fn start(&self) -> Option<Time> {
+        self.in_flight.iter().map(|step| step.started_at).chain(self.waves.first().and_then(|wave| wave.start)).min()
     }
 
     /// Its findings, and those that only put a pass off.

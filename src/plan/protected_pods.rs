@@ -12,7 +12,9 @@ use crate::policy::{Program, ProtectedPods};
 
 /// For each `protectedPods`, the names of those that the facts have, by node.
 #[derive(Default)]
-pub(super) struct ProtectedPodsByNode<'a>(Vec<(&'a ProtectedPods, Fact<BTreeMap<String, Vec<String>>>)>);
+pub(super) struct ProtectedPodsByNode<'a>(Vec<(&'a ProtectedPods, Fact<PodsByNode>)>);
+
+type PodsByNode = BTreeMap<String, Vec<String>>;
 
 impl<'a> ProtectedPodsByNode<'a> {
     pub fn new(program: &'a Program, facts: &ClusterFacts) -> Self {

@@ -21,8 +21,10 @@ fn reboot_after(base: &Program, step: &PlannedStep) -> Option<Time> {
 }
 
 /// How many of the base's waves can be taken to have run. Time passes and nodes recover, but a suspended upgrade
-/// has waited, and so has a step that gets its time only from the pull request.
-pub fn waves_run(base: &Program, waves: &[Wave], head: impl FnOnce() -> Plan) -> usize {
+/// has waited. So has a step whose turn after another cluster is not in sight, or that gets its time only from the pull
+/// request.
+pub fn waves_run(base: &Program, plan: &Plan, head: impl FnOnce() -> Plan) -> usize {
+    let waves = due(base, plan);
     let key = |step: &PlannedStep| (step.kind, step.node.clone(), step.to.clone());
     let timed_in_head = LazyCell::new(|| -> HashSet<_> {
         head().waves.iter().filter(|wave| wave.start.is_some()).flat_map(|wave| &wave.steps).map(key).collect()
@@ -30,9 +32,12 @@ pub fn waves_run(base: &Program, waves: &[Wave], head: impl FnOnce() -> Plan) ->
     let is_suspended = |step: &PlannedStep| {
         base.find_upgrade(&step.upgrade, step.kind).is_some_and(|index| base.upgrades[index].suspension.is_some())
     };
-    let has_waited = |wave: &Wave| {
-        wave.start.is_none() && wave.steps.iter().any(|step| is_suspended(step) || timed_in_head.contains(&key(step)))
-    };
+    let is_held = |wave: &Wave| wave.steps.iter().any(|step| is_suspended(step) || timed_in_head.contains(&key(step)));
+    let timed = |id: &String| plan.peer_soaks.iter().any(|soak| soak.rule == *id);
+    let follows = base.parts.follows.iter().map(|follow| &base[follow.clause].id);
+    let without_turn: Vec<_> = follows.filter(|id| !timed(id)).collect();
+    let has_no_turn = |wave: &Wave| wave.after.iter().any(|id| without_turn.contains(&id));
+    let has_waited = |wave: &Wave| wave.start.is_none() && (has_no_turn(wave) || is_held(wave));
     waves.iter().position(has_waited).unwrap_or(waves.len())
 }
 

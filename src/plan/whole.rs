@@ -9,7 +9,7 @@ use super::context::{Context, Purpose};
 use super::record::PlanParts;
 use super::route::Route;
 use super::state::State;
-use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, ordering};
+use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, ordering, promotion};
 use crate::api::ClusterFacts;
 use crate::facts::Cluster;
 use crate::policy::{Program, hash};
@@ -40,7 +40,14 @@ pub(super) fn run(
     permits.retain(|_| verdict == Verdict::Allowed);
     let steps = waves.iter().flat_map(|wave| &wave.steps);
     let saves = if program.parts.drain_once { 0 } else { drain_once::drained_twice(facts, steps.clone()) };
+    let end = match waves.is_empty() {
+        true => Some(state.clock).filter(|_| !run.in_flight.is_empty() && !is_stopped(verdict)),
+        false => waves.iter().filter_map(|wave| wave.end).max().filter(|_| state.timed),
+    };
+    let peer_soaks = promotion::soaks(&cx, |id| waves.iter().any(|wave| wave.after.iter().any(|it| it == id)));
     let plan = Plan {
+        end,
+        peer_soaks,
         verdict,
         id: hash(&steps.map(|step| (step.kind, &step.node, &step.from, &step.to, &step.image)).collect::<Vec<_>>()),
         now: options.now,

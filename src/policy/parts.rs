@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use super::cel::{Expression, Reads, Scope};
 use super::{ClauseId, ProtectedPods, RateLimit, Window};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Mode, Otherwise, PerKind, Query, Selection};
+use crate::api::{ClusterFacts, Fact, Location, Mode, Otherwise, PerKind, Query, Selection};
 use crate::facts::{Objects, Queries, samples_of, select, select_optional};
 
 /// Of an Audit policy, only the rules and the audits are here.
@@ -26,6 +26,7 @@ pub struct Parts {
     pub drain_once: bool,
     pub limits: Vec<RateLimit>,
     pub protected_pods: Vec<ProtectedPods>,
+    pub follows: Vec<Follow>,
     pub(super) estimates: PerKind<Option<TimeDelta>>,
 }
 
@@ -77,6 +78,21 @@ pub struct Freeze {
     pub clause: ClauseId,
     pub from: Time,
     pub until: Time,
+}
+
+#[derive(Debug)]
+pub struct Follow {
+    pub clause: ClauseId,
+    /// Each name once, with where it is written.
+    pub clusters: Vec<(String, Location)>,
+    pub soak: TimeDelta,
+}
+
+impl Follow {
+    /// A cluster never waits for itself.
+    pub fn others<'a>(&'a self, own_name: Option<&'a str>) -> impl Iterator<Item = &'a (String, Location)> {
+        self.clusters.iter().filter(move |(name, _)| Some(name.as_str()) != own_name)
+    }
 }
 
 #[derive(Debug)]

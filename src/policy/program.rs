@@ -57,16 +57,22 @@ impl Program {
         selections
     }
 
-    /// Whether a window, freeze, budget or limit reads other nodes, so that what it matches can change with every step.
+    /// Whether a window, freeze, budget, limit or `follows` reads other nodes, so that what it matches can change with every step.
     pub fn schedules_by_other_nodes(&self) -> bool {
         let parts = &self.parts;
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
         let clauses =
             windows.chain(parts.freezes.iter().map(|f| f.clause)).chain(parts.budgets.iter().map(|b| b.clause));
         let clauses = clauses.chain(parts.limits.iter().map(|limit| limit.clause));
+        let clauses = clauses.chain(parts.follows.iter().map(|follow| follow.clause));
         let matchers = clauses.filter_map(|clause| self[clause].matcher.as_ref());
         let matchers = matchers.chain(parts.limits.iter().filter_map(|limit| limit.group_by.as_ref()));
         matchers.chain(parts.budgets.iter().filter_map(|b| b.group_by.as_ref())).any(|e| e.reads().other_nodes)
+    }
+
+    /// The clusters that one of this name waits for.
+    pub fn followed<'a>(&'a self, own_name: Option<&'a str>) -> BTreeSet<&'a str> {
+        self.parts.follows.iter().flat_map(|follow| follow.others(own_name)).map(|(name, _)| name.as_str()).collect()
     }
 
     pub fn find_id(&self, id: &str) -> Result<&Clause, UnknownId> {

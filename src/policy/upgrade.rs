@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::cel::Expression;
 use super::{ClauseId, Window};
 use crate::api::time::Time;
-use crate::api::{Goal, LabelSelector, Location, Minor, Procedure, Selection, Version};
+use crate::api::{Goal, LabelSelector, Location, Minor, Procedure, Selection, UpgradeKind, Version};
 use crate::facts::Desired;
 
 #[derive(Debug)]
@@ -75,7 +75,11 @@ impl Upgrade {
 
     /// The document's kind.
     pub fn kind(&self) -> &'static str {
-        if self.is_talos() { "TalosUpgrade" } else { "KubernetesUpgrade" }
+        self.upgrade_kind().name()
+    }
+
+    pub fn upgrade_kind(&self) -> UpgradeKind {
+        if self.is_talos() { UpgradeKind::TalosUpgrade } else { UpgradeKind::KubernetesUpgrade }
     }
 
     /// An approval of a version covers no later image or reboot.

@@ -1,4 +1,4 @@
-//! Which rules, audits, health checks, windows, freezes, limits and protected pods some test made fail.
+//! Which rules, audits, health checks, windows, freezes, limits, protected pods and follows some test made fail.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,6 +32,7 @@ impl Coverage {
         let windows = parts.windows.iter().flatten().map(|window| window.clause);
         let windows = windows.chain(parts.limits.iter().map(|limit| limit.clause));
         let rules = rules.chain(parts.protected_pods.iter().map(|pods| pods.clause));
+        let rules = rules.chain(parts.follows.iter().map(|follow| follow.clause));
         let failures: Vec<_> = plan.all_findings().filter(|finding| finding.is_objection()).collect();
         for id in rules.chain(checks).chain(windows).chain(parts.freezes.iter().map(|freeze| freeze.clause)) {
             let clause = &program[id];

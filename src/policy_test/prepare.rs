@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::PreparedCase;
 use crate::api::time::{Time, format_time};
 use crate::api::{
-    ClusterFacts, Collected, Diagnostic, Document, Documents, Fact, GROUP, Given, Location, Node, Object, Origin,
-    RequestedTarget, UpgradeRequests, closest,
+    ClusterFacts, Collected, Diagnostic, Document, Documents, Evidence, Fact, GROUP, Given, Location, Node, Object,
+    Origin, RequestedTarget, UpgradeRequests, closest,
 };
 use crate::facts::{FactRequest, identity, record_query};
 use crate::load::LoadedCase;
@@ -42,13 +42,14 @@ pub fn prepare(loaded: LoadedCase, diagnostics: &mut Vec<Diagnostic>) -> Option<
         setup.add_resources(&mut facts, program);
         setup.set_requests(&mut facts, program);
         setup.add_queries(&mut facts, program);
+        setup.set_peers(&mut facts, program);
         for (index, finding) in expect.findings.iter().flatten().enumerate() {
             setup.check_id(program, &finding.rule, &format!("{path}.expect.findings[{index}].rule"));
         }
         for (index, id) in expect.ignore.iter().enumerate() {
             setup.check_id(program, id, &format!("{path}.expect.ignore[{index}]"));
         }
-        if now.is_none() && (timed || depends_on_the_date(program)) {
+        if now.is_none() && (timed || depends_on_the_date(program) || !facts.peers.evidence.is_empty()) {
             let help = "add a time such as `now: 2026-03-07T01:00:00Z`, here or for all cases";
             setup.refuse(&path, "this case depends on the time, and does not state it", help);
         }
@@ -228,6 +229,26 @@ impl<'a> Setup<'a> {
                     self.refuse(&path, "no policy of this case has this query", "copy `promql` from the policy");
                 }
                 record_query(facts, result.clone());
+            }
+        }
+    }
+
+    fn set_peers(&mut self, facts: &mut ClusterFacts, program: &Program) {
+        facts.peers.own_name = self.last(|given| given.cluster_name.clone());
+        let followed = program.followed(None);
+        for (given, path) in self.layers {
+            for (name, reached) in &given.peers {
+                if !followed.contains(name.as_str()) {
+                    let message = format!("no policy of this case follows `{name}`");
+                    self.refuse(&format!("{path}.peers.{name}"), message, "copy the name from `follows`");
+                }
+                let evidence = match reached {
+                    Fact::Known(reached) => Some(Evidence { reached: reached.clone(), ..Evidence::default() }),
+                    Fact::Unknown(cause) => Some(Evidence::unknown(cause)),
+                    Fact::Absent => None,
+                };
+                facts.peers.evidence.remove(name);
+                facts.peers.evidence.extend(evidence.map(|evidence| (name.clone(), Arc::new(evidence))));
             }
         }
     }

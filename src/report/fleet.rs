@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
 use super::Report;
 use super::words::{self, count};
 use crate::api::Diagnostic;
 use crate::plan::compare::{Comparison, Direction};
-use crate::plan::{Effect, Verdict};
+use crate::plan::{Effect, Plan, Verdict};
 
 pub struct FleetReport<'a> {
     pub name: &'a str,
@@ -23,6 +24,10 @@ pub struct FleetReport<'a> {
 pub struct ClusterReport<'a> {
     pub name: &'a str,
     pub group: Option<&'a str>,
+    /// The names of the clusters that it waits for.
+    pub follows: &'a [String],
+    /// It follows only clusters of lower levels.
+    pub level: usize,
     /// Or its errors and warnings.
     pub outcome: Result<Report<'a>, &'a [Diagnostic]>,
 }
@@ -72,10 +77,10 @@ impl<'a> FleetReport<'a> {
         self.clusters.iter().map(ClusterReport::verdict).min_by_key(|it| it.rank()).unwrap_or(FleetVerdict::Invalid)
     }
 
-    /// Those that fail the check, then those whose guards may be looser, then the rest.
+    /// Those that fail the check, then those whose guards may be looser, then the rest in the order of promotion.
     pub fn worst_first(&self) -> Vec<&ClusterReport<'a>> {
         let mut clusters: Vec<_> = self.clusters.iter().collect();
-        clusters.sort_by_key(|it| (!it.verdict().fails() && !it.may_be_looser(), it.verdict().rank()));
+        clusters.sort_by_key(|it| (!it.verdict().fails() && !it.may_be_looser(), it.verdict().rank(), it.level));
         clusters
     }
 
@@ -88,6 +93,16 @@ impl<'a> FleetReport<'a> {
         format!("{}: {}.", count(verdicts.len(), "cluster"), parts.join(", "))
     }
 
+    pub fn plans(&self) -> impl Iterator<Item = &'a Plan> {
+        self.clusters.iter().filter_map(ClusterReport::plan)
+    }
+
+    /// That of the windows, if all the plans that have one agree on it.
+    pub fn timezone(&self) -> Tz {
+        let mut zones = self.plans().map(|plan| plan.timezone).filter(|&zone| zone != Tz::UTC);
+        zones.next().filter(|&first| zones.all(|zone| zone == first)).unwrap_or(Tz::UTC)
+    }
+
     /// Every error and warning. One in a file that clusters share is there for each.
     pub fn diagnostics(&self) -> impl Iterator<Item = &'a Diagnostic> {
         let of = |cluster: &ClusterReport<'a>| cluster.outcome.as_ref().map_or_else(|found| *found, |it| it.warnings);
@@ -95,7 +110,11 @@ impl<'a> FleetReport<'a> {
     }
 }
 
-impl ClusterReport<'_> {
+impl<'a> ClusterReport<'a> {
+    pub fn plan(&self) -> Option<&'a Plan> {
+        self.outcome.as_ref().ok().map(|report| report.plan)
+    }
+
     pub fn verdict(&self) -> FleetVerdict {
         self.outcome.as_ref().map_or(FleetVerdict::Invalid, |report| FleetVerdict::Planned(report.plan.verdict))
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::fleet::{FleetReport, FleetVerdict};
 use super::{FactsSummary, Report};
+use crate::api::time::Time;
 use crate::api::{API_VERSION, Diagnostic, Position};
 use crate::plan::Plan;
 use crate::plan::compare::Comparison;
@@ -58,6 +59,12 @@ struct Cluster<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<&'a str>,
     verdict: FleetVerdict,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    follows: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     report: Option<PlanReport<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,6 +81,9 @@ pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<
         name: cluster.name,
         group: cluster.group,
         verdict: cluster.verdict(),
+        follows: cluster.follows,
+        start: cluster.plan().and_then(Plan::start),
+        end: cluster.plan().and_then(|plan| plan.end),
         report: cluster.outcome.as_ref().ok().map(of_plan),
         errors: cluster
             .outcome

@@ -4,11 +4,14 @@ mod annotations;
 mod comparison;
 pub mod explain;
 pub mod fleet;
+mod fleet_table;
 pub mod github;
 pub mod html;
 pub mod json;
 pub mod markdown;
 pub mod sarif;
+#[cfg(feature = "cluster")]
+pub mod status;
 pub mod style;
 pub mod text;
 pub mod words;

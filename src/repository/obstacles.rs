@@ -43,6 +43,7 @@ pub fn check(selection: &Selection<'_>, rules: &Rules<'_>, remarks: &mut Remarks
             || gap.is_component && selection.reaches(gap.within)
             || stands_for_it && used.parent.is_some_and(|parent| lists_ours.contains(&parent))
     };
+    let mut has_warned = selection.is_empty();
     for gap in contents.gaps.iter().filter(|gap| !gap.walked.as_deref().is_some_and(rules.ignores)) {
         let is_near =
             gap.why == Unfollowed::Remote && !ours.is_empty() || rules.is_entry && !rules.by_flux && gap.within == 0;
@@ -50,6 +51,10 @@ pub fn check(selection: &Selection<'_>, rules: &Rules<'_>, remarks: &mut Remarks
             found.push(gap.error.clone());
         } else if gap.is_suspect || is_near {
             remarks.doubts.push(gap.error.clone());
+        } else if gap.why == Unfollowed::Missing && !std::mem::replace(&mut has_warned, true) {
+            let message = format!("{}, so a build that the upgrades or policies need fails", gap.error.message);
+            let help = "until that is mended, the cluster does not get what is planned here";
+            found.push(Diagnostic { location: gap.error.location.clone(), ..Diagnostic::warning(message).help(help) });
         }
     }
 

@@ -29,16 +29,16 @@ fn sh(workspace: &Workspace, script: &str) {
     run(command.env("ROOT", repository()), "").exits(0);
 }
 
-fn committed(workspace: Workspace) -> Workspace {
+pub fn committed(workspace: Workspace) -> Workspace {
     sh(&workspace, "git init -qb main; git add -A; git -c user.name=t -c user.email=t@example.com commit -qm t");
     workspace
 }
 
-fn talgate(workspace: &Workspace, args: &[&str]) -> Output {
+pub fn talgate(workspace: &Workspace, args: &[&str]) -> Output {
     run(workspace.command().env("PATH", env::var("PATH").unwrap()).args(args).arg(NOW), "")
 }
 
-fn plan(workspace: &Workspace, more: &[&str]) -> Output {
+pub fn plan(workspace: &Workspace, more: &[&str]) -> Output {
     talgate(workspace, &[&["plan"], more].concat())
 }
 
@@ -85,14 +85,17 @@ fn the_worst_verdict_is_the_fleets_and_hides_no_other() {
     );
     assert_eq!(clusters[2]["errors"][0]["source"]["file"], "broken/p.yaml");
 
-    plan(&three(), &["--group=prod"]).exits(1).says("Denied: 2 clusters: 1 Denied, 1 Allowed.\n  b  Denied ");
+    plan(&three(), &["--group=prod"])
+        .exits(1)
+        .says("Denied: 2 clusters: 1 Denied, 1 Allowed.\n\n")
+        .says("\nb        Denied ");
     plan(&three(), &["--cluster=a"]).exits(0).says("== a (prod)\nAllowed: ");
     plan(&three(), &["--group=prd"]).exits(2).says("did you mean `prod`?");
     plan(&three(), &["--facts=facts.json"]).exits(2).says("choose one with --cluster");
 }
 
 #[test]
-fn each_format_takes_a_fleet_or_says_why_not() {
+fn each_format_takes_a_fleet() {
     let workspace = three();
     plan(&workspace, &["-o=markdown"])
         .says("## ❌ talgate: Invalid")
@@ -103,17 +106,18 @@ fn each_format_takes_a_fleet_or_says_why_not() {
     let results = sarif["runs"][0]["results"].as_array().unwrap();
     let shared: Vec<_> = results.iter().filter(|it| it["ruleId"] == "p/r").collect();
     assert_eq!((shared.len(), &sarif["runs"][0]["properties"]["verdict"]), (1, &json!("Invalid")));
-    plan(&workspace, &["-o=html"]).exits(2).says("the format html shows one cluster");
+    assert_eq!(plan(&workspace, &["-o=html"]).exits(2).stdout.matches(r#"<details class="cluster">"#).count(), 3);
     plan(&workspace, &["-o=html", "--cluster=a"]).exits(0).says("</html>");
 }
 
 #[test]
 fn one_comment_fits_however_many_clusters_there_are() {
     let rule = |index| json!({"name": format!("r{index}"), "require": "false", "otherwise": "Warn", "message": "@ops ".repeat(200)});
-    let mut clusters: Vec<_> = (0..60).map(|index| format!("name: n{index}, paths: [c], facts: facts.json")).collect();
-    clusters.push("name: last, paths: [c, b], facts: facts.json".to_owned());
+    let entry = |index| format!("name: n{index}, paths: [c], facts: facts.json, vars: {{V: v1.12.{}}}", 3 + index);
+    let mut clusters: Vec<_> = (0..500).map(entry).collect();
+    clusters.push("name: last, paths: [c, b], facts: facts.json, vars: {V: v1.12.6}".to_owned());
     let workspace = three().file("talgate.yaml", fleet(&Vec::from_iter(clusters.iter().map(String::as_str))));
-    let workspace = workspace.file(
+    let workspace = workspace.file("c/talos.yaml", talos("'${V}'", "")).file(
         "c/q.yaml",
         policy(&json!({"rules": Vec::from_iter((0..8).map(rule))}).to_string()).replace("name: p", "name: q"),
     );
@@ -440,5 +444,17 @@ fn the_goals_of_the_base_count_as_reached() {
         let image = report(&workspace, &[BASE], "Allowed");
         assert_eq!(image["waves"][0]["steps"][0]["goal"], "Image");
         assert_eq!(warning(&image, "machine-config-drift").is_null(), facts == "facts.json");
+    }
+}
+
+#[test]
+fn a_machine_config_is_doubted_if_the_base_was_not_carried_out() {
+    for (base, why) in [(talos("v1.12.6", "suspend: true"), "is suspended there"), (talos("v1.12.2", ""), "is Denied")]
+    {
+        let workspace = home("v1.12.6").file("talgate.yaml", fleet(&["name: home, paths: [c], facts: t.yaml"]));
+        let workspace =
+            committed(workspace.file("t.yaml", TALCONFIG.replace("${T}", "v1.12.6")).file("c/talos.yaml", base));
+        let doubted = report(&workspace.file("c/talos.yaml", talos("v1.12.6", "")), &[BASE], "UpToDate");
+        assert!(warning(&doubted, "stale-facts")["message"].as_str().unwrap().contains(why));
     }
 }

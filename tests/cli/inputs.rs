@@ -215,6 +215,7 @@ fn a_closed_pipe_does_not_change_the_verdict() {
 }
 
 #[test]
+#[cfg(feature = "cluster")]
 fn a_cluster_that_does_not_answer_is_unknown() {
     let kubeconfig = "\
 current-context: c

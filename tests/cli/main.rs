@@ -16,6 +16,7 @@ mod migrate;
 mod planning;
 mod policy_tests;
 mod portable_yaml;
+mod promotion;
 mod release;
 mod renovate;
 mod replay;

@@ -5,6 +5,7 @@ mod cel;
 mod chart;
 mod comes_back;
 mod controller;
+mod fleet;
 mod kubernetes_steps;
 mod live;
 mod machines;

@@ -69,6 +69,12 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
+            {{- with .Values.clusterName }}
+            - --cluster-name={{ . }}
+            {{- end }}
+            {{- if .Values.peers.kubeconfigSecret }}
+            - --peers-kubeconfig=/var/run/secrets/peers/kubeconfig
+            {{- end }}
             {{- with .Values.notifySecret }}
             - --notify-secret={{ . }}
             {{- end }}
@@ -106,7 +112,14 @@ spec:
             {{- if $hasPrometheusFiles }}
             - {name: prometheus, mountPath: /var/run/secrets/prometheus, readOnly: true}
             {{- end }}
+            {{- if .Values.peers.kubeconfigSecret }}
+            - {name: peers, mountPath: /var/run/secrets/peers, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with .Values.peers.kubeconfigSecret }}
+        # Optional, so that a missing Secret holds only what follows another cluster.
+        - {name: peers, secret: {secretName: {{ quote . }}, optional: true, defaultMode: 288}}
+        {{- end }}
         {{- if $hasPrometheusFiles }}
         - name: prometheus
           projected:

@@ -6,7 +6,7 @@ use super::error::CommandError;
 use crate::api::Diagnostic;
 use crate::cli::exit::Exit;
 use crate::cli::stop::Stop;
-use crate::kubernetes::{Client, find_config};
+use crate::kubernetes::{Client, Contexts, find_config};
 
 #[derive(clap::Args)]
 pub struct KubeArgs {
@@ -15,7 +15,7 @@ pub struct KubeArgs {
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    pub context: Option<String>,
 }
 
 impl KubeArgs {
@@ -24,6 +24,12 @@ impl KubeArgs {
         found.map(|(config, _)| config).map_err(|cause| {
             Diagnostic::error(format!("cannot use the kubeconfig: {cause}"))
                 .help("name a cluster with --kubeconfig and --context")
+        })
+    }
+
+    pub fn contexts(&self) -> Result<Contexts, Diagnostic> {
+        Contexts::read(self.kubeconfig.as_deref()).map_err(|cause| {
+            Diagnostic::error(format!("cannot use the kubeconfig: {cause}")).help("name one with --kubeconfig")
         })
     }
 

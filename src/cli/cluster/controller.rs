@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use super::connection::{KubeArgs, cannot_start};
-use super::flags::lease_duration;
+use super::flags::{cluster_name, lease_duration};
 use crate::api::Diagnostic;
 use crate::cli::diagnostics;
 use crate::cli::exit::Exit;
@@ -53,6 +53,12 @@ pub struct Args {
     /// The name of the webhook's ValidatingWebhookConfiguration, and of the Secret that keeps its certificates
     #[arg(long, value_name = "NAME", default_value = "talgate-webhook")]
     webhook_name: String,
+    /// A read-only kubeconfig with a context for each cluster that a policy follows. It may appear or be renewed later
+    #[arg(long, value_name = "FILE")]
+    peers_kubeconfig: Option<PathBuf>,
+    /// What `follows` calls this cluster, which never waits for itself
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    cluster_name: Option<String>,
     #[command(flatten)]
     operations: super::operations::Args,
     /// What is logged, such as debug or talgate=debug,warn
@@ -95,6 +101,8 @@ async fn serve(args: Args) -> Result<(), Diagnostic> {
         kept_runs: args.keep_runs,
         webhook: listener.map(|listener| controller::Webhook { listener, name: args.webhook_name }),
         prometheus: super::prometheus::open(&args.prometheus)?,
+        peers_kubeconfig: args.peers_kubeconfig,
+        cluster_name: args.cluster_name,
         operations: args.operations.open().await?,
     };
 

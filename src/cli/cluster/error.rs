@@ -20,6 +20,10 @@ pub enum ClusterError {
     Unreadable { plural: &'static str, source: Box<dyn std::error::Error> },
     #[error("cannot change {id}: {source}")]
     Unchanged { id: String, source: kubernetes::Error },
+    #[error("the fleet gives it no `context`")]
+    NoContext,
+    #[error("cannot use the kubeconfig: {0}")]
+    Kubeconfig(kubernetes::ConfigError),
     #[error(transparent)]
     Nodes(ListError),
     /// With the first mistake in the upgrades.

@@ -1,19 +1,18 @@
 //! Reads the facts from a live cluster.
 
-use std::time::Duration;
-
 use chrono::Utc;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::connection::block_on;
-use crate::api::{API_VERSION, Diagnostic, RunFacts};
+use super::progress::spinner;
+use crate::api::{API_VERSION, Diagnostic};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::gathered::{FactsOrigin, GatherError, Gathered, misspelt_annotation};
 use crate::collect::{Collection, collect};
-use crate::controller;
 use crate::controller::adapters::cluster::RunReadError;
+use crate::controller::{self, UnderWay};
 use crate::facts::FactRequest;
 use crate::kubernetes::{self, Client, ConfigError, MissingRule, find_config};
+use crate::report::words::printable;
 use crate::talos::{self, Talosconfig};
 
 const NO_TALOSCONFIG: &str =
@@ -34,20 +33,18 @@ impl ClusterArgs {
             invalid(Diagnostic::error(format!("cannot use the kubeconfig: {cause}")).help(help))
         })?;
         let (talos, note) = self.talos().map_err(invalid)?;
-        // It draws only on a terminal.
-        let bar = ProgressBar::no_length().with_message("Reading the cluster");
-        bar.set_style(ProgressStyle::default_spinner());
-        bar.enable_steady_tick(Duration::from_millis(100));
+        let reading = printable(&format!("Reading {source}"));
+        let bar = spinner(reading.clone());
         let progress = |nodes| {
             bar.inc(1);
-            bar.set_message(format!("Asked {} of {nodes} nodes", bar.position()));
+            bar.set_message(format!("{reading}: asked {} of {nodes} nodes", bar.position()));
         };
         let collection = collect(&kubernetes, talos.as_ref(), prometheus.as_ref(), requests, &progress).await;
         bar.finish_and_clear();
         match collection {
             Ok(Collection { mut facts, notes }) => {
-                facts.run = match under_way(&kubernetes).await {
-                    Ok(run) => run,
+                (facts.run, facts.reached) = match under_way(&kubernetes).await {
+                    Ok(UnderWay { run, reached }) => (run, reached),
                     Err(cause) => return Err(GatherError::Unreachable { source, cause: cause.to_string() }),
                 };
                 let notes =
@@ -88,11 +85,11 @@ enum RunFactsError {
 }
 
 /// Without the steps in flight, failures and soaks, a plan could allow what the controller holds.
-async fn under_way(client: &Client) -> Result<RunFacts, RunFactsError> {
+async fn under_way(client: &Client) -> Result<UnderWay, RunFactsError> {
     match controller::under_way(client, Utc::now()).await {
         Err(RunReadError::Request(kubernetes::Error::Forbidden { rule: Some(rule), .. })) => {
             // The server refuses a request before it looks whether there is such a kind.
-            if client.lacks(API_VERSION).await { Ok(RunFacts::default()) } else { Err(RunFactsError::Forbidden(rule)) }
+            if client.lacks(API_VERSION).await { Ok(UnderWay::default()) } else { Err(RunFactsError::Forbidden(rule)) }
         }
         read => read.map_err(RunFactsError::Unreadable),
     }

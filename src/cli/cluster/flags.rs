@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::time::{TimeError, parse_duration};
-use crate::api::{Minor, Version};
+use crate::api::{CLUSTER_NAME_RULE, Minor, Version, is_cluster_name};
 use crate::facts::split_approval;
 
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,8 @@ pub enum FlagError {
     SecretName,
     #[error("write a version, such as v1.13.2, or a minor, such as v1.13")]
     Approval,
+    #[error("{CLUSTER_NAME_RULE}")]
+    ClusterName,
 }
 
 pub fn lease_duration(text: &str) -> Result<Duration, FlagError> {
@@ -33,4 +35,8 @@ pub fn approval(text: &str) -> Result<String, FlagError> {
     let valid = split_approval(text)
         .is_some_and(|(version, _)| version.parse::<Version>().is_ok() || version.parse::<Minor>().is_ok());
     valid.then(|| text.to_owned()).ok_or(FlagError::Approval)
+}
+
+pub fn cluster_name(text: &str) -> Result<String, FlagError> {
+    is_cluster_name(text).then(|| text.to_owned()).ok_or(FlagError::ClusterName)
 }

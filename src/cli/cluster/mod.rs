@@ -5,13 +5,16 @@ mod controller;
 mod error;
 pub mod facts;
 mod flags;
+mod fleet;
 mod operations;
+mod progress;
 pub mod prometheus;
 mod snapshot;
+mod snapshot_files;
 mod status;
-mod status_text;
 mod steer;
 mod stored;
+mod suspend;
 
 pub use connection::KubeArgs;
 pub use steer::set_reboot_after;
@@ -27,9 +30,9 @@ pub enum Command {
     /// Approve an upgrade's target, schematic and reboot, for the rules that ask for that
     Approve(steer::ApproveArgs),
     /// Start no more steps of an upgrade
-    Suspend(steer::Args),
+    Suspend(suspend::Args),
     /// Go on with a suspended upgrade
-    Resume(steer::Args),
+    Resume(suspend::Args),
     /// Go on after a failed step
     Retry(steer::Args),
     /// Enforce the policies in the cluster, and carry out the plan
@@ -41,8 +44,8 @@ pub fn run(command: Command) -> Exit {
         Command::Snapshot(args) => snapshot::run(&args),
         Command::Status(args) => status::run(&args),
         Command::Approve(args) => steer::approve(&args),
-        Command::Suspend(args) => steer::suspend(&args),
-        Command::Resume(args) => steer::resume(&args),
+        Command::Suspend(args) => suspend::suspend(&args),
+        Command::Resume(args) => suspend::resume(&args),
         Command::Retry(args) => steer::retry(&args),
         Command::Controller(args) => controller::run(args),
     }

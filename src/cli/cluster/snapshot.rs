@@ -2,16 +2,18 @@
 
 use clap::ValueEnum;
 
-use super::facts;
-use crate::api::{API_VERSION, ClusterFacts, Diagnostic, Fact};
+use super::error::ClusterError;
+use super::{facts, snapshot_files};
+use crate::api::{API_VERSION, ClusterFacts, Diagnostic, Documents, Fact};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::exit::Exit;
-use crate::cli::fleet::FleetArgs;
+use crate::cli::fleet::{Fleet, FleetArgs};
 use crate::cli::gathered::Gathered;
-use crate::cli::inputs::InputArgs;
+use crate::cli::inputs::{Compiled, InputArgs};
 use crate::cli::stop::Stop;
 use crate::cli::{diagnostics, output};
 use crate::facts::minimal;
+use crate::policy::Program;
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |arg| arg.required(false).help("Also record the objects that these documents select, and their queries")))]
@@ -25,6 +27,9 @@ pub struct Args {
     /// Leave out addresses, objects, and the annotations that nothing reads, as for a public repository
     #[arg(long)]
     minimal: bool,
+    /// Write each cluster's `facts` file, and print no facts. It is implied by a fleet of several
+    #[arg(long, conflicts_with = "paths", help_heading = "Fleet")]
+    write: bool,
     /// JSON loads much faster
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: Format,
@@ -37,29 +42,55 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Exit {
-    take(args).unwrap_or_else(Stop::report)
+    let taken = args.fleet.open_if_any(&args.inputs).map_err(Stop::Invalid).and_then(|fleet| match fleet {
+        Some(fleet) if args.write || fleet.members.len() > 1 => write_files(args, &fleet),
+        None if args.write => {
+            Err(Diagnostic::error("--write needs a talgate.yaml").help("`talgate init` writes one").into())
+        }
+        fleet => print(args, fleet.as_ref()),
+    });
+    taken.unwrap_or_else(Stop::report)
 }
 
-fn take(args: &Args) -> Result<Exit, Stop> {
-    let fleet = args.fleet.open_if_any(&args.inputs).map_err(Stop::Invalid)?;
-    let member = fleet.as_ref().map(|fleet| fleet.only().map(|member| (&fleet.head, member))).transpose()?;
+fn print(args: &Args, fleet: Option<&Fleet>) -> Result<Exit, Stop> {
+    let member = fleet.map(|fleet| (&fleet.head, &fleet.members[0]));
     let (compiled, cluster) = match member {
         Some((head, member)) => (head.compile(member, &args.inputs).0, args.cluster.or_those_of(&member.cluster)),
         None => (args.inputs.compile(), args.cluster.clone()),
     };
     let documents = compiled.documents.clone();
-    let requests = Some(compiled.program()?.fact_requests()).filter(|_| !args.minimal).unwrap_or_default();
-    let Gathered { facts, mut notes, source, .. } = facts::gather(&cluster, &requests)?;
+    let Gathered { facts, mut notes, source, .. } = take(args, &documents, &compiled.program()?, &cluster)?;
     if let Some((_, member)) = member.filter(|_| cluster.context.is_none()) {
         notes.push(format!("{} has no `context`, so these facts are from {source}.", member.cluster.name));
     }
-    diagnostics::print(&notes.into_iter().chain(gaps(&facts)).map(Diagnostic::warning).collect::<Vec<_>>());
-    let facts = if args.minimal { minimal(facts, &documents) } else { facts };
-    let facts = ClusterFacts { api_version: Some(API_VERSION.into()), kind: Some("ClusterFacts".into()), ..facts };
+    diagnostics::print(&notes.into_iter().map(Diagnostic::warning).collect::<Vec<_>>());
     Ok(match args.output {
         Format::Json => output::print_json(&facts, Exit::Success),
         Format::Yaml => output::print_yaml(&facts, Exit::Success),
     })
+}
+
+fn write_files(args: &Args, fleet: &Fleet) -> Result<Exit, Stop> {
+    if args.cluster.names_one_cluster() {
+        fleet.only()?;
+    }
+    Ok(snapshot_files::write_all(fleet, &args.inputs, |member| {
+        let cluster = args.cluster.or_those_of(&member.cluster);
+        if cluster.context.is_none() {
+            return Err(Diagnostic::error(ClusterError::NoContext.to_string()).into());
+        }
+        let Compiled { documents, program, found } = fleet.head.compile(member, &args.inputs).0;
+        take(args, &documents, &program.ok_or(Stop::Invalid(found))?, &cluster)
+    }))
+}
+
+fn take(args: &Args, documents: &Documents, program: &Program, cluster: &ClusterArgs) -> Result<Gathered, Stop> {
+    let requests = if args.minimal { Vec::new() } else { program.fact_requests() };
+    let Gathered { facts, mut notes, source, origin } = facts::gather(cluster, &requests)?;
+    notes.extend(gaps(&facts));
+    let facts = if args.minimal { minimal(facts, documents) } else { facts };
+    let facts = ClusterFacts { api_version: Some(API_VERSION.into()), kind: Some("ClusterFacts".into()), ..facts };
+    Ok(Gathered { facts, notes, source, origin })
 }
 
 /// The snapshot records what is unknown, but its reader should not be the first to learn of it.

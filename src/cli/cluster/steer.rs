@@ -1,5 +1,4 @@
-//! `talgate approve`, `suspend`, `resume`, `retry` and `reboot --apply`. Each only writes to an upgrade or the run, as
-//! kubectl could.
+//! `talgate approve`, `retry` and `reboot --apply`. Each only writes to an upgrade or the run, as kubectl could.
 
 use chrono::{SecondsFormat, Utc};
 use kube::api::Patch;
@@ -10,7 +9,7 @@ use super::error::{ClusterError, CommandError};
 use super::flags::approval;
 use super::stored::{current, documents, journal, target};
 use crate::api::time::parse_time;
-use crate::api::{Diagnostic, Fact, GROUP, TUPPR_GROUP};
+use crate::api::{Diagnostic, Fact, GROUP};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::controller::adapters::cluster::api_of;
@@ -24,9 +23,9 @@ use crate::report::words::printable;
 #[derive(clap::Args)]
 pub struct Args {
     /// NAME, talos/NAME or kubernetes/NAME [default: every upgrade that it applies to]
-    upgrade: Option<String>,
+    pub upgrade: Option<String>,
     #[command(flatten)]
-    cluster: KubeArgs,
+    pub cluster: KubeArgs,
 }
 
 #[derive(clap::Args)]
@@ -89,26 +88,6 @@ pub fn set_reboot_after(cluster: &KubeArgs, name: Option<&str>, after: &str, don
     })
 }
 
-/// By an annotation, because Flux and Argo CD would put a field of the spec back.
-pub fn suspend(args: &Args) -> Exit {
-    each(args, async |client, upgrade| {
-        let patch = annotate(json!({format!("{GROUP}/suspend"): "true"}));
-        change(client, &upgrade.subject, &patch, "suspended; steps in flight stop before their install, or finish")
-            .await
-    })
-}
-
-pub fn resume(args: &Args) -> Exit {
-    each(args, async |client, upgrade| {
-        let mut patch = annotate(json!({format!("{GROUP}/suspend"): null, format!("{TUPPR_GROUP}/suspend"): null}));
-        if upgrade.spec["suspend"] != true {
-            return change(client, &upgrade.subject, &patch, "resumed").await;
-        }
-        patch["spec"] = json!({"suspend": false});
-        change(client, &upgrade.subject, &patch, "resumed; if Git says `suspend: true`, change it there too").await
-    })
-}
-
 pub fn retry(args: &Args) -> Exit {
     args.cluster.session(async |client| {
         let documents = documents(client).await?;
@@ -146,26 +125,16 @@ pub fn retry(args: &Args) -> Exit {
     })
 }
 
-fn each(args: &Args, act: impl AsyncFn(&Client, &Stored) -> Result<Exit, CommandError>) -> Exit {
-    args.cluster.session(async |client| {
-        let mut exit = Exit::Success;
-        for upgrade in upgrades(client, args.upgrade.as_deref()).await? {
-            exit = act(client, &upgrade).await?;
-        }
-        Ok(exit)
-    })
-}
-
-fn annotate(annotations: Value) -> Value {
+pub fn annotate(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
-async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
+pub async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
     write(client, subject, patch).await?;
     Ok(output::print(printable(&format!("{}: {done}", subject.id())) + "\n", Exit::Success))
 }
 
-async fn write(client: &Client, subject: &Subject, patch: &Value) -> Result<(), ClusterError> {
+pub async fn write(client: &Client, subject: &Subject, patch: &Value) -> Result<(), ClusterError> {
     // Flux undoes what a manager named kubectl has written, and leaves ours alone.
     let patched = api_of(client, subject).patch(&subject.name, Some(MANAGER), Patch::Merge(patch)).await;
     patched.map(drop).map_err(|source| ClusterError::Unchanged { id: subject.id(), source })
@@ -176,7 +145,7 @@ async fn upgrades(client: &Client, name: Option<&str>) -> Result<Vec<Stored>, Co
     among(&documents(client).await?, name)
 }
 
-fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, CommandError> {
+pub fn among(documents: &[Stored], name: Option<&str>) -> Result<Vec<Stored>, CommandError> {
     let all: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).cloned().collect();
     let is_meant = |upgrade: &&Stored| is_named(&upgrade.subject.id(), name);
     let gone = documents.iter().filter(is_meant).find(|it| it.subject.gone);

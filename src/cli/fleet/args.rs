@@ -13,13 +13,13 @@ use crate::report::words::fold;
 pub struct FleetArgs {
     /// The file that lists the clusters [default: talgate.yaml, here or at the top of the repository]
     #[arg(long, value_name = "FILE", conflicts_with = "paths", help_heading = "Fleet")]
-    fleet: Option<PathBuf>,
+    pub fleet: Option<PathBuf>,
     /// Only this cluster; may be repeated
     #[arg(long = "cluster", value_name = "NAME", conflicts_with = "paths", help_heading = "Fleet")]
-    clusters: Vec<String>,
+    pub clusters: Vec<String>,
     /// Only the clusters of this group; may be repeated
     #[arg(long = "group", value_name = "NAME", conflicts_with = "paths", help_heading = "Fleet")]
-    groups: Vec<String>,
+    pub groups: Vec<String>,
 }
 
 impl FleetArgs {
@@ -35,9 +35,11 @@ impl FleetArgs {
     }
 
     pub fn open_if_any(&self, inputs: &InputArgs) -> Result<Option<Fleet>, Vec<Diagnostic>> {
-        if !inputs.paths.is_empty() {
-            return Ok(None);
-        }
+        if inputs.paths.is_empty() { self.open() } else { Ok(None) }
+    }
+
+    /// None if there is no fleet, and no flag asks for one.
+    pub fn open(&self) -> Result<Option<Fleet>, Vec<Diagnostic>> {
         let at_top = || Some(Root::of_work_tree(".".as_ref())?.folder().join(FLEET_FILE));
         let usual = || {
             [Some(FLEET_FILE.into()), at_top()]

@@ -1,11 +1,11 @@
 //! The clusters that a command is about, and what holds between them.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use super::branch::{Branch, Member, Reached};
 use super::facts;
-use crate::api::Diagnostic;
+use crate::api::{Diagnostic, Position};
 use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::dry_run::{Read, fact_requests};
 use crate::cli::facts::FactsArgs;
@@ -13,6 +13,7 @@ use crate::cli::gathered::{GatherError, Gathered};
 use crate::cli::inputs::{Compiled, InputArgs};
 use crate::cli::parallel::in_parallel;
 use crate::facts::FactRequest;
+use crate::policy::Program;
 use crate::report::words::fold;
 
 pub struct Fleet {
@@ -34,6 +35,30 @@ impl Fleet {
         Ok(member)
     }
 
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.head.document.spec.clusters.iter().map(|cluster| cluster.name.as_str()).collect()
+    }
+
+    /// Reads the members, and after them all the clusters that they follow, for which `read` is given false.
+    pub fn with_followed<T: Send>(
+        &self,
+        read: impl Fn(&Member, bool) -> T + Sync,
+        programs: impl Fn(&T) -> Vec<&Program>,
+    ) -> Vec<(Member, T)> {
+        let mut unread: BTreeMap<_, _> = self.head.members().map(|it| (it.cluster.name.clone(), it)).collect();
+        let mut next: Vec<_> = self.members.iter().filter_map(|it| unread.remove(&it.cluster.name)).collect();
+        let mut all = Vec::new();
+        while !next.is_empty() {
+            let (first, is_meant) = (all.len(), all.is_empty());
+            let results = in_parallel(&next, |member| read(member, is_meant));
+            all.extend(next.into_iter().zip(results));
+            let followed =
+                all[first..].iter().flat_map(|(_, it)| programs(it)).flat_map(|program| program.followed(None));
+            next = followed.filter_map(|name| unread.remove(name)).collect();
+        }
+        all
+    }
+
     pub fn read(
         &self,
         member: &Member,
@@ -50,7 +75,7 @@ impl Fleet {
         // The current context can only be meant of a cluster that is planned alone.
         let is_live = match &cluster.context {
             Some(_) => live || cluster.facts.is_none(),
-            None => live && self.members.len() == 1,
+            None => live && self.only().is_ok_and(|only| only.cluster.name == cluster.name),
         };
         let (mut changes, requests) = (Vec::new(), fact_requests(&head, compiled.as_ref()));
         let facts = if given.facts.is_some() {
@@ -81,7 +106,13 @@ impl Fleet {
         if self.is_narrowed || compiled.any(|it| it.program.is_none()) {
             return Vec::new();
         }
-        self.head.repository.unreached(&reached.into_iter().flatten().collect())
+        let reached: Reached = reached.into_iter().flatten().collect();
+        // A fleet that keeps to its own folder says nothing of the rest of the repository.
+        let folder = self.head.file.parent().filter(|folder| reached.iter().all(|file| file.starts_with(folder)));
+        let is_near = |at: Position| folder.is_none_or(|folder| Path::new(&at.file).starts_with(folder));
+        let mut warnings = self.head.repository.unreached(&reached);
+        warnings.retain(|warning| warning.position().is_none_or(is_near));
+        warnings
     }
 
     pub fn removed_since(&self, base: &Branch) -> Vec<String> {

@@ -46,7 +46,7 @@ impl FactSource for LastFacts {
     async fn facts(&self) -> Result<ClusterFacts, InputError> {
         self.watcher.follow_machines().await;
         let (view, run) = tokio::join!(self.watcher.view_for_review(), under_way(&self.client, self.watcher.now()));
-        let run = run.map_err(|error| InputError::Run(error.into()))?;
+        let run = run.map_err(|error| InputError::Run(error.into()))?.run;
         view.blind.map_or(Ok(ClusterFacts { run, ..view.facts }), |cause| Err(InputError::Blind(cause)))
     }
 }

@@ -3,6 +3,7 @@
 pub mod documents;
 pub mod external;
 pub mod notice;
+pub mod reached;
 pub mod subject;
 pub mod summary;
 pub mod upgrades;

@@ -6,5 +6,6 @@ mod host;
 pub mod journal;
 pub mod leader;
 pub mod lease;
+pub mod peer;
 mod reporter;
 mod steps;

@@ -13,6 +13,7 @@ use crate::controller::model::notice::Notice;
 use crate::controller::model::summary::Failures;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Published, StoreError, Wanted, World};
+use crate::controller::status::reached::ReachedRecord;
 use crate::controller::status::{self, audits, warnings};
 use crate::plan::{Plan, Verdict};
 
@@ -27,6 +28,7 @@ pub struct Reporter<'a> {
     left_behind: BTreeSet<String>,
     /// When a status was last written only for the words of its warnings, by the upgrade's uid.
     reworded: BTreeMap<String, Instant>,
+    reached: ReachedRecord,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +40,14 @@ pub struct StatusNotWritten {
 
 impl<'a> Reporter<'a> {
     pub fn new(world: &'a World, term: &'a Term) -> Self {
-        Self { world, term, idle: false, left_behind: BTreeSet::new(), reworded: BTreeMap::new() }
+        Self {
+            world,
+            term,
+            idle: false,
+            left_behind: BTreeSet::new(),
+            reworded: BTreeMap::new(),
+            reached: ReachedRecord::default(),
+        }
     }
 
     /// Gives what `write_statuses` does.
@@ -114,8 +123,9 @@ impl<'a> Reporter<'a> {
         let mut warned: BTreeSet<_> =
             view.subjects.iter().flat_map(|it| &it.status.warnings).map(|it| it.rule.clone()).collect();
         self.reworded.retain(|_, at| at.elapsed() < REWORDING);
+        let reached = self.reached.update(view, run, plan);
         for subject in view.subjects.iter().filter(|subject| !subject.is_run()).take_while(|_| self.term.may_act()) {
-            let report = status::of(subject, view, run, plan, self.world.observer.now());
+            let report = status::of(subject, view, run, plan, &reached, self.world.observer.now());
             stalls_at.extend(report.stalls_at);
             if report.status == subject.status {
                 continue;

@@ -4,6 +4,7 @@ pub mod audits;
 mod holds;
 mod overlay;
 mod planned;
+pub mod reached;
 mod requested;
 mod state;
 mod upgrade;
@@ -15,7 +16,7 @@ use super::model::notice::{Notice, clip, sentences};
 use super::model::subject::Subject;
 use super::model::view::{Mistake, View};
 use crate::api::time::Time;
-use crate::api::{ActiveStep, Condition, Reason, Run, Status};
+use crate::api::{ActiveStep, Condition, Reached, Reason, Run, Status};
 use crate::plan::Plan;
 use crate::policy::Upgrade;
 
@@ -36,7 +37,14 @@ pub struct StatusUpdate {
 }
 
 /// `run` may have steps in flight that `plan` has as its first wave.
-pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: Time) -> StatusUpdate {
+pub fn of(
+    subject: &Subject,
+    view: &View,
+    run: &Run,
+    plan: Option<&Plan>,
+    reached: &[Reached],
+    now: Time,
+) -> StatusUpdate {
     let requested = requested::of(subject, view, plan.map_or(now, |plan| plan.now));
     let now = chrono::SubsecRound::trunc_subsecs(now, 0);
     let planned = view.program.as_ref().ok().zip(plan).and_then(|(program, plan)| {
@@ -92,6 +100,7 @@ pub fn of(subject: &Subject, view: &View, run: &Run, plan: Option<&Plan>, now: T
         },
         approval: planned.as_ref().and_then(|planned| planned.summary()?.approval.clone()),
         requested,
+        reached: reached.iter().filter(|entry| entry.kind.name() == subject.kind && !subject.gone).cloned().collect(),
         run: (run.is_open() && run.targets.contains_key(&subject.id())).then(|| run.name()),
     };
     let cause =

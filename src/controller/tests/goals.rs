@@ -163,3 +163,14 @@ fn a_schematic_that_fell_back_is_not_installed_again_unasked() {
     rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
     assert_eq!(rig.starts(), "w-1");
 }
+
+#[test]
+fn a_limit_that_rules_out_one_drain_does_so_after_the_drain_too() {
+    let mut rig = Rig::with_control_plane(2);
+    rig.node("w-1").kubelet = Fact::Known("v1.33.7".parse().unwrap());
+    rig.apply("KubernetesUpgrade", "k8s", json!({"kubernetes": {"version": "v1.34.1"}}));
+    rig.policy(json!({"drainOnce": true, "limits": [{"name": "one", "max": 1, "per": "1h"}]}));
+    assert_eq!((rig.starts().as_str(), &rig.run.in_flight[0].step.then), ("w-1", &None));
+    rig.mark("w-1", true);
+    assert_eq!(rig.objections("w-1"), [""; 3]);
+}

@@ -7,6 +7,7 @@ mod goals;
 mod leading;
 mod limits;
 mod operations;
+mod promotion;
 mod rechecks;
 mod soaks;
 mod statuses;
@@ -40,6 +41,7 @@ struct Rig {
     run: Run,
     now: Time,
     ended: Vec<(StepInFlight, Outcome)>,
+    reached: status::reached::ReachedRecord,
 }
 
 impl Rig {
@@ -60,6 +62,7 @@ impl Rig {
             run: Run::default(),
             now: parse_time("2027-03-01T12:00:00Z").unwrap(),
             ended: Vec::new(),
+            reached: Default::default(),
         };
         rig.apply("TalosUpgrade", "talos", json!({"talos": {"version": "v1.12.6"}}));
         rig
@@ -121,8 +124,9 @@ impl Rig {
         let decision = decide(&self.run, &view, &std::mem::take(&mut self.ended), self.now);
         self.run = serde_json::from_str(&serde_json::to_string(&decision.run).unwrap()).unwrap();
         assert_eq!(self.run, decision.run);
+        let reached = self.reached.update(&view, &self.run, decision.plan.as_ref());
         for subject in &view.subjects {
-            let report = status::of(subject, &view, &self.run, decision.plan.as_ref(), self.now);
+            let report = status::of(subject, &view, &self.run, decision.plan.as_ref(), &reached, self.now);
             self.objects.get_mut(&subject.name).unwrap()["status"] = json!(report.status);
         }
         decision

@@ -63,7 +63,7 @@ fn a_warning_with_no_nodes_is_shown_on_a_denied_upgrade() {
     let (mut plan, view) = (rig.decide().plan.unwrap(), rig.view());
     plan.findings.push(Finding { effect: Effect::Warn, nodes: Vec::new(), ..plan.findings[0].clone() });
     let upgrade = view.subjects.iter().find(|subject| subject.is_upgrade()).unwrap();
-    let status = status::of(upgrade, &view, &rig.run, Some(&plan), rig.now).status;
+    let status = status::of(upgrade, &view, &rig.run, Some(&plan), &[], rig.now).status;
     assert_eq!(status.reason(), Some("Denied"));
     assert_eq!(describe_warning(&status.warnings[0]), "p/no: Not so. [UpgradePolicy/p spec.rules[0]]");
 }

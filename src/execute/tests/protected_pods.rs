@@ -15,7 +15,7 @@ fn protected() -> (World, Job) {
     let pods =
         json!({"name": "jobs", "namespace": "apps", "labelSelector": {"matchLabels": {JOB: "true"}}, "timeout": "2h"});
     let policy = json!({"metadata": {"name": "p"}, "spec": {"protectedPods": [pods]}});
-    let (documents, _) = Documents::from_cluster([StoredDocument::new("UpgradePolicy", &policy)].into_iter());
+    let (documents, _) = Documents::from_cluster([StoredDocument::new("UpgradePolicy", &policy)]);
     let world = World::new("1.13.0");
     world.state().protected_pods = compile(&documents).0.unwrap().parts.protected_pods;
     (world, job(StepKind::Talos, "w-1", "1.13.0", "1.13.9"))

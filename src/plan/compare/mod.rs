@@ -3,6 +3,7 @@
 //! A pull request can edit the policy that judges it. So an edit is called stricter only where that is certain.
 
 mod change;
+mod follows;
 mod limits;
 mod policies;
 mod releases;

@@ -2,7 +2,7 @@
 
 use super::Direction::{self, Changed, Looser, Stricter};
 use super::change::{Log, Pair, pair};
-use super::{Change, Side, limits, schedules, watches};
+use super::{Change, Side, follows, limits, schedules, watches};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Mode, Otherwise, Rule, UpgradePolicySpec, Version, Waiver};
 
@@ -62,6 +62,7 @@ fn contents(log: &mut Log<'_>, old: &UpgradePolicySpec, new: &UpgradePolicySpec,
         log.add(Changed, "drainOnce", message);
     }
     limits::compare(log, old, new);
+    follows::compare(log, &old.follows, &new.follows);
     waivers(log, &old.waivers, &new.waivers);
 }
 

@@ -69,7 +69,7 @@ impl Schedule<'_> {
     pub fn form_lines(&mut self) {
         (self.lines, self.held) = Default::default();
         let entered: Vec<_> = self.waiting.clone().into_iter().map(|index| (index, self.gates(index))).collect();
-        let mut groups = vec![HashMap::new(); self.cx.limits().len()];
+        let mut groups = vec![HashMap::new(); self.cx.program.parts.limits.len()];
         for group in entered.iter().flat_map(|(_, gates)| gates).flat_map(|&gates| self.timetable.limits(gates)) {
             let number = groups[group.limit].len();
             groups[group.limit].entry(group).or_insert(number);

@@ -7,6 +7,7 @@ use crate::api::{Fact, Version};
 use crate::plan::Effect;
 use crate::plan::limits::LimitGroup;
 use crate::plan::note::{Note, NoteText, add_a_waiver, one_line};
+use crate::plan::promotion::Turn;
 use crate::policy::cel::InputFingerprint;
 use crate::policy::{ClauseId, Program, Restriction, Window};
 
@@ -30,6 +31,7 @@ pub enum Gate {
         stage: usize,
         until: Time,
     },
+    Follow(Turn),
     RebootAfter {
         clause: ClauseId,
         until: Time,
@@ -61,6 +63,7 @@ impl Gate {
             Self::Freeze(index) => Some(Restriction::Freeze(&program.parts.freezes[*index])),
             Self::Limit { .. }
             | Self::Soak { .. }
+            | Self::Follow(_)
             | Self::RebootAfter { .. }
             | Self::Backoff { .. }
             | Self::Rule { .. } => None,
@@ -78,7 +81,7 @@ impl Gate {
                 self.restriction(program).iter().flat_map(Restriction::clauses).collect()
             }
             Self::Soak { stage, .. } => vec![parts.stages[stage].clause],
-            Self::RebootAfter { clause, .. } => vec![clause],
+            Self::Follow(Turn { clause, .. }) | Self::RebootAfter { clause, .. } => vec![clause],
             Self::Limit { ref group, .. } => vec![parts.limits[group.limit].clause],
             Self::Backoff { ref rule, .. } => {
                 let protected = parts.protected_pods.iter().find(|it| it.id == *rule);
@@ -116,6 +119,7 @@ impl Gate {
             Self::Soak { .. } => {
                 vec![NoteText::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
             }
+            Self::Follow(ref turn) => vec![NoteText::Plain(format!("Waiting until {}. {}", turn.condition, sooner()))],
             Self::RebootAfter { until, .. } => vec![NoteText::Plain(format!(
                 "The reboots begin at {}. To go sooner, set an earlier `talos.rebootAfter`.",
                 format_time(until)

@@ -1,4 +1,4 @@
-//! When time lets a step start: windows, freezes, limits, soaks, back-offs, and Wait rules that read `now` or whose
+//! When time lets a step start: windows, freezes, limits, soaks, other clusters, back-offs, and Wait rules that read `now` or whose
 //! waiver is yet to begin.
 
 mod gate;
@@ -18,6 +18,7 @@ use super::context::{Context, EvalContext};
 use super::limits::{LimitGroup, LimitTracker, groups_of};
 use super::note::Note;
 use super::passes::PendingStep;
+use super::promotion::turns;
 use super::soak::Soaking;
 use crate::api::time::Time;
 use crate::api::{Goal, Otherwise};
@@ -97,6 +98,7 @@ impl Timetable {
         }));
         let reboot_after = program.upgrades[step.upgrade].reboot_after.filter(|_| step.step.goal == Goal::Reboot);
         gates.extend(reboot_after.map(|(until, clause)| Gate::RebootAfter { clause, until }));
+        gates.extend(turns(eval)?.into_iter().map(Gate::Follow));
         for (list, windows) in parts.windows.iter().enumerate() {
             let mut matching = Vec::new();
             for index in eval.candidates(&shortlists.windows[list]) {

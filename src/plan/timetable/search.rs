@@ -12,6 +12,7 @@ use crate::plan::context::EvalContext;
 use crate::plan::judge::passes;
 use crate::plan::limits::LimitTracker;
 use crate::plan::note::Note;
+use crate::plan::promotion::Turn;
 use crate::policy::{Closed, Rule, first_open};
 
 /// What the searches of one pass may spend on one rule, in the units of CEL's cost limit.
@@ -135,9 +136,10 @@ impl Search<'_> {
             Gate::Limit { ref group, steps } => {
                 self.limits.full_until(self.eval.cx, group, steps, time).map(Closed::until)
             }
-            Gate::Soak { until, .. } | Gate::RebootAfter { until, .. } | Gate::Backoff { until, .. } => {
-                (time < until).then(|| Closed::until(until))
-            }
+            Gate::Soak { until, .. }
+            | Gate::Follow(Turn { until, .. })
+            | Gate::RebootAfter { until, .. }
+            | Gate::Backoff { until, .. } => (time < until).then(|| Closed::until(until)),
             // A rule that fails to evaluate ends the search, and is then judged at that time.
             Gate::Rule { index, .. } => {
                 let (rule, eval) = (&program.parts.rules[index], self.eval.at(Some(time)));

@@ -9,16 +9,19 @@ use super::compiler::{Compiler, FieldPath};
 use super::window;
 use crate::api::time::LONGEST_DURATION;
 use crate::api::{
-    self, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StageOtherwise, StepKind, UpgradePolicySpec,
+    self, CLUSTER_NAME_RULE, CountOrPercent, Document, Location, Mode, Otherwise, Selection, StageOtherwise, StepKind,
+    UpgradePolicySpec, is_cluster_name,
 };
 use crate::policy::cel::{Expect, ExprSite, Expression};
 use crate::policy::{
-    Audit, Budget, Clause, ClauseId, DEFAULT_PROTECTION_TIMEOUT, Freeze, LONGEST_LIMIT_PERIOD, Limit, OrderKey, Parts,
-    Policy, ProtectedPods, RateLimit, Rule, Stage, Window,
+    Audit, Budget, Clause, ClauseId, DEFAULT_PROTECTION_TIMEOUT, Follow, Freeze, LONGEST_LIMIT_PERIOD, Limit, OrderKey,
+    Parts, Policy, ProtectedPods, RateLimit, Rule, Stage, Window,
 };
 
 pub const BUILT_IN_POLICY: &str = "builtin";
 const LONGEST_ESTIMATE: TimeDelta = TimeDelta::hours(168);
+/// The controller asks each of them before every step.
+const MOST_FOLLOWED: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 enum LimitError {
@@ -75,6 +78,9 @@ impl Parts {
         }
         for (pods, field) in root.each("protectedPods", &spec.protected_pods) {
             parts.protected_pods.push(builder.protected_pods(pods, &field));
+        }
+        for (follow, field) in root.each("follows", &spec.follows) {
+            parts.follows.push(builder.follow(follow, &field));
         }
         for kind in StepKind::ALL {
             let (name, stated) = match kind {
@@ -282,6 +288,23 @@ impl PolicyCompiler<'_> {
             self.compiler.positive_duration(&field.child("timeout"), stated.timeout.as_ref(), LONGEST_DURATION);
         let pods = self.compiler.selection(field, pods);
         ProtectedPods { clause, id, source, pods, timeout: timeout.unwrap_or(DEFAULT_PROTECTION_TIMEOUT) }
+    }
+
+    fn follow(&mut self, follow: &api::Follow, field: &FieldPath<'_>) -> Follow {
+        let clause = self.scheduling_clause(field, &follow.name, follow.r#match.as_ref());
+        let soak = self.compiler.duration(&field.child("soak"), follow.soak.as_ref()).unwrap_or_default();
+        if !(1..=MOST_FOLLOWED).contains(&follow.clusters.len()) {
+            let message = format!("`clusters` needs from 1 to {MOST_FOLLOWED} names");
+            self.compiler.error(&field.child("clusters"), message, "name those that go first, as in [staging]");
+        }
+        let mut clusters = BTreeMap::new();
+        for (name, field) in field.each("clusters", &follow.clusters) {
+            if !is_cluster_name(name) {
+                self.compiler.error(&field, "this cannot be a cluster's name", CLUSTER_NAME_RULE);
+            }
+            clusters.entry(name.clone()).or_insert_with(|| field.location());
+        }
+        Follow { clause, clusters: clusters.into_iter().collect(), soak }
     }
 
     fn budget(&mut self, budget: &api::Budget, field: &FieldPath<'_>) -> Option<Budget> {

@@ -61,7 +61,7 @@ fn check_id(compiler: &mut Compiler, field: &FieldPath<'_>, id: &str) {
     if named().next().is_some() {
         return;
     }
-    let kinds = "a waiver lifts a rule, a health check, a window, a freeze, a limit or a stage's soak";
+    let kinds = "a waiver lifts a rule, a health check, a window, a freeze, a limit, a stage's soak or a `follows`";
     if compiler.clauses.iter().any(|clause| clause.id == id) {
         return compiler.error(
             field,

@@ -11,7 +11,7 @@ use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{Diagnostic, Fact, Version};
 use crate::policy::{ClauseId, Program, Restriction, Window, first_open};
 
-const SOON: TimeDelta = TimeDelta::days(90);
+pub const SOON: TimeDelta = TimeDelta::days(90);
 /// How many openings of a short window are tried for a neighbour that lengthens it.
 const OPENINGS_TRIED: usize = 400;
 
@@ -80,6 +80,20 @@ fn too_short(program: &Program, window: &Window, probe: &Probe<'_>) -> Diagnosti
     .help("a step must fit in its window: lengthen the window, or lower `estimates`")
 }
 
+pub fn first_start(
+    program: &Program,
+    probe: &Probe<'_>,
+    target: &Fact<Version>,
+    gates: &[Restriction<'_>],
+    from: Time,
+) -> Option<Time> {
+    let Ok(first) = first_open(gates, from, None, |gate, time| {
+        let closed = gate.closed(time, probe.length);
+        Ok::<_, Infallible>(closed.and_then(|closed| program.unless_waived(closed, &gate.clauses(), target, time)))
+    });
+    first
+}
+
 fn no_time(
     program: &Program,
     probe: &Probe<'_>,
@@ -88,13 +102,7 @@ fn no_time(
     freezes: &[Restriction<'_>],
     now: Time,
 ) -> Option<(ClauseId, Diagnostic)> {
-    let first_start = |gates: &[Restriction<'_>]| {
-        let Ok(first) = first_open(gates, now, None, |gate, time| {
-            let closed = gate.closed(time, probe.length);
-            Ok::<_, Infallible>(closed.and_then(|closed| program.unless_waived(closed, &gate.clauses(), target, time)))
-        });
-        first
-    };
+    let first_start = |gates: &[Restriction<'_>]| first_start(program, probe, target, gates, now);
     let first = first_start(&[gates, freezes].concat());
     if first.is_some_and(|start| start <= now + SOON) {
         return None;

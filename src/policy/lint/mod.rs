@@ -3,6 +3,9 @@
 mod calendar;
 mod expressions;
 mod probe;
+mod promotion;
+
+pub use promotion::lint_promotion;
 
 use self::probe::Probe;
 use super::Program;

@@ -6,6 +6,7 @@ mod audit;
 mod edits;
 mod executor;
 mod faults;
+mod peer;
 mod person;
 mod relapses;
 mod replica;
@@ -42,8 +43,9 @@ struct Rollout {
     trace: String,
 }
 
+/// Every tenth seed has two clusters.
 fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
-    run(Scenario::new(seed), without, traced)
+    run(if seed % 10 == 9 { Scenario::following(seed) } else { Scenario::new(seed) }, without, traced)
 }
 
 fn run(scenario: Scenario, without: Option<Safeguard>, traced: bool) -> Rollout {
@@ -55,6 +57,16 @@ fn run(scenario: Scenario, without: Option<Safeguard>, traced: bool) -> Rollout 
     let ending = catch_unwind(AssertUnwindSafe(|| runtime.block_on(play(&world))));
     let _clock = runtime.enter();
     let mut state = world.state();
+    if let Some(mut staging) = world.staging.as_ref().map(World::state) {
+        let of_staging =
+            staging.violation.take().map(|Violation(promise, why)| Violation(promise, format!("in staging, {why}")));
+        state.violation = state.violation.take().or(of_staging);
+        state
+            .trace
+            .iter_mut()
+            .zip(&staging.trace)
+            .for_each(|(own, other)| *own = format!("STAGING\n{other}PRODUCTION\n{own}"));
+    }
     state.audit(|auditor, truth| match ending {
         Ok(true) => auditor.end(truth),
         Ok(false) => {
@@ -75,14 +87,32 @@ fn run(scenario: Scenario, without: Option<Safeguard>, traced: bool) -> Rollout 
 /// Whether it finished.
 async fn play(world: &World) -> bool {
     let mut tasks = JoinSet::new();
-    tasks.spawn(world.clone().run_machines());
-    tasks.spawn(faults::storm(world.clone()));
-    for name in ('a'..).take(world.scenario.replicas) {
-        tasks.spawn(replica::supervise(world.clone(), name));
+    for world in [world].into_iter().chain(&world.staging) {
+        tasks.spawn(world.clone().run_machines());
+        tasks.spawn(faults::storm(world.clone()));
+        for name in ('a'..).take(world.scenario.replicas) {
+            tasks.spawn(replica::supervise(world.clone(), name));
+        }
     }
+    // It ends only if staging goes wrong.
+    let staging = async {
+        let Some(staging) = &world.staging else { return std::future::pending().await };
+        let attended = async {
+            if person::attend(staging.clone()).await {
+                world.state().awaits_staging = false;
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = staging.violated.notified() => {}
+            () = attended => {}
+        }
+    };
     tokio::select! {
         biased;
         () = world.violated.notified() => false,
+        () = staging => false,
         _ = tasks.join_all() => false,
         finished = person::attend(world.clone()) => finished,
     }

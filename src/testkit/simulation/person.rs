@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::wishes::random::{self, RELEASES, pick};
-use super::wishes::{Kind, NO_DOWNGRADE, Nodes, OUTAGE_APPROVAL, Otherwise, Test, Upgrade, Waiver};
+use super::wishes::{FOLLOWS, Kind, NO_DOWNGRADE, Nodes, OUTAGE_APPROVAL, Otherwise, Test, Upgrade, Waiver};
 use super::world::{State, World};
 use crate::api::{Hold, Phase, Status, StepKind, Version};
 use crate::controller::decide::retries::failures;
@@ -33,16 +33,17 @@ pub async fn attend(world: World) -> bool {
             let upgrades: Vec<_> = state.wishes.live().cloned().collect();
             let unready = upgrades.iter().filter(|upgrade| !state.read(upgrade)).count();
             let ready = state.read_run() && unready == 0;
-            if ready {
+            // A cluster that is followed has its faults while the other takes its steps.
+            if ready && state.followed.is_none() {
                 state.faults_left = 0;
             }
-            ready && state.healing == 0 && state.has_settled()
+            ready && state.faults_left == 0 && state.healing == 0 && state.has_settled()
         });
         if finished {
             return true;
         }
         let state = world.state();
-        if state.faults_left > 0 || state.healing > 0 {
+        if state.faults_left > 0 || state.healing > 0 || state.awaits_staging {
             calm_since = (state.wishes.generation, Instant::now());
         } else if state.wishes.generation > calm_since.0 + PATIENCE.0 || calm_since.1.elapsed() > PATIENCE.1 {
             return false;
@@ -136,6 +137,10 @@ impl State {
                 let soak = pick(&mut self.random, [0, 20]);
                 self.did("shortens a soak");
                 self.edit(|wishes| wishes.policy.canary.as_mut().unwrap().soak = soak);
+            }
+            (FOLLOWS, _) if hold.message.contains("To go on") && !self.awaits_staging => {
+                self.did("waives the wait for staging");
+                self.edit(|wishes| wishes.follows.iter_mut().for_each(|follows| follows.is_waived = true));
             }
             _ if is_unproven => self.waive("waives a stage", hold),
             (NO_DOWNGRADE | "builtin/rollback-limit", _) => self.undo_downgrades(),

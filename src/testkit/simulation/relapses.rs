@@ -16,6 +16,9 @@ pub fn documents(mut wishes: Wishes, before: &Wishes, run: Option<&Run>) -> Wish
         wishes.policy.limit = None;
         wishes.tidy();
     }
+    if Safeguard::Follows.is_removed() {
+        wishes.follows = None;
+    }
     if Safeguard::ProtectedPods.is_removed() {
         wishes.policy.protects_jobs = None;
     }

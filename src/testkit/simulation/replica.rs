@@ -8,15 +8,17 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::executor::Weakened;
+use super::peer::Staging;
 use super::watch::Caches;
 use super::world::World;
 use crate::controller::ports;
 use crate::controller::runtime::leader;
 use crate::controller::runtime::lease::Election;
+use crate::controller::runtime::peer::PeerWatch;
 use crate::execute::{Clients, PulledPass};
 use crate::testkit::memory::Cluster;
 
-const LEASE: Duration = Duration::from_secs(15);
+pub const LEASE: Duration = Duration::from_secs(15);
 const KEPT_RUNS: u32 = 2;
 
 /// What the world knows of a process.
@@ -52,6 +54,8 @@ pub struct Troubles {
 pub struct Process {
     pub world: World,
     pub replica: Replica,
+    /// Of the cluster that is followed.
+    pub peer: Option<Arc<PeerWatch>>,
 }
 
 pub fn lasts(trouble: Option<Instant>) -> bool {
@@ -94,7 +98,10 @@ pub async fn supervise(world: World, name: char) {
     let mut identity = format!("{name}0");
     for life in 1.. {
         if let Some(replica) = start(&world, &identity) {
-            let process = Process { world: world.clone(), replica: replica.clone() };
+            let reader = Process { world: world.clone(), replica: replica.clone(), peer: None };
+            let staging = world.staging.clone().map(|world| Box::new(Staging { world, reader: reader.clone() }));
+            let peer = staging.map(|staging| Arc::new(PeerWatch::start(staging, replica.changed.clone())));
+            let process = Process { peer, ..reader };
             replica.dead.run_until_cancelled(process.run()).await;
             replica.kill();
             let mut state = world.state();

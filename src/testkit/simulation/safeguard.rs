@@ -31,6 +31,9 @@ pub enum Safeguard {
     ProtectedPods,
     /// A query that fails is unknown, and never calm.
     UnknownQuery,
+    Follows,
+    /// A decision and a check ask the clusters that are followed again.
+    FreshPeers,
 }
 
 thread_local! {

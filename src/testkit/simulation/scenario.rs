@@ -6,7 +6,7 @@ use fastrand::Rng;
 use super::faults::Fault;
 use super::site::Site;
 use super::wishes::random::{self, RELEASES, one_in, pick};
-use super::wishes::{Kind, Wishes};
+use super::wishes::{Follows, Kind, Wishes};
 use crate::api::Version;
 use crate::api::time::{Time, parse_time};
 use crate::testkit::memory::{Pace, v};
@@ -28,6 +28,8 @@ pub struct Scenario {
     pub most_faults: u32,
     /// For all that happens from here on.
     pub random: Rng,
+    /// The cluster that this one follows.
+    pub staging: Option<Box<Scenario>>,
 }
 
 fn names(control_planes: usize, workers: usize) -> Vec<String> {
@@ -74,14 +76,33 @@ impl Scenario {
                 restart: random.u64(..3),
             },
             termination: pick(random, [0, 0, 2, 10, 40]),
-            wishes: Wishes { policy: random::policy(random, &upgrades, start), upgrades, generation: 1, retries: 0 },
+            wishes: Wishes {
+                policy: random::policy(random, &upgrades, start),
+                upgrades,
+                follows: None,
+                generation: 1,
+                retries: 0,
+            },
             faults: Fault::ALL.iter().copied().filter(|_| random.f64() < share).collect(),
             most_faults: random.u32(2..24),
             random: random.fork(),
+            staging: None,
         };
         scenario.wishes.draw_goals(random, &scenario.talos, start);
         scenario.site.slow_clocks = nodes.into_iter().filter(|_| one_in(random, 6)).collect();
         scenario
+    }
+
+    /// The same, after a twin that has a clock and faults of its own.
+    pub fn following(seed: u64) -> Self {
+        let (mut production, mut staging, mut random) = (Self::new(seed), Self::new(seed), Rng::with_seed(!seed));
+        production.wishes.follows = Some(Follows { soak: pick(&mut random, [0, 20, 120, 400]), is_waived: false });
+        staging.start -= TimeDelta::hours(random.i64(0..48));
+        production.start += TimeDelta::hours(pick(&mut random, [0, 0, -30]));
+        let likely = [Fault::Rollback, Fault::NewTarget, Fault::ApiOutage, Fault::Crash, Fault::NodeJoins];
+        staging.faults.extend(likely.into_iter().filter(|_| random.bool()));
+        staging.random = random;
+        Self { staging: Some(Box::new(staging)), ..production }
     }
 
     pub fn nodes(&self) -> Vec<String> {

@@ -88,6 +88,11 @@ impl Announcer for Process {
         };
         let mut state = self.world.state();
         state.count(&what);
+        if matches!(notice, Notice::StepDone(step) if step.to > step.from)
+            && state.wishes.follows.is_some_and(|it| !it.is_waived)
+        {
+            state.count("outcome: step done after staging");
+        }
         if matches!(notice, Notice::StepDone(step) if (state.now() - step.started_at).num_hours() > 0) {
             state.count("outcome: step done after over an hour");
         }
@@ -111,7 +116,8 @@ impl LeaseStore for Process {
                 state.tell(|| format!("the Lease goes to {:?}", lease.holder));
             }
             let revision = state.next_revision();
-            state.lease = Some((lease, revision.clone()));
+            (state.lease, state.lease_written) = (Some((lease, revision.clone())), state.now());
+            state.followed.iter().for_each(|it| it.lock().unwrap().lease_written = Some(tokio::time::Instant::now()));
             Ok(revision)
         };
         self.store(LEASE, serve).await

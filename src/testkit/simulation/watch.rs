@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::TimeDelta;
+use futures::future::OptionFuture;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,7 +19,7 @@ use super::site::STORAGE;
 use super::wire::Request;
 use super::world::State;
 use crate::api::time::Time;
-use crate::api::{self, ClusterFacts, Collected, Etcd, Fact, QueryResult, Version};
+use crate::api::{self, ClusterFacts, Collected, Etcd, Evidence, Fact, Peers, QueryResult, Version};
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
@@ -157,6 +158,9 @@ fn listed(world: &State, node: &Node) -> Listed {
 impl Observer for Process {
     async fn view(&self) -> View {
         self.awake().await;
+        let peer = OptionFuture::from(self.peer.as_ref().map(|peer| peer.latest())).await;
+        let peer =
+            peer.map(|it| ("staging".to_owned(), it.evidence.unwrap_or_else(|error| Evidence::unknown(error).into())));
         let (mut state, troubles) = (self.world.state(), *self.replica.troubles());
         state.audit(|auditor, truth| auditor.look(truth));
         let caches = &mut *self.replica.caches.lock().unwrap();
@@ -175,7 +179,10 @@ impl Observer for Process {
         let view = View {
             subjects,
             program,
-            facts: caches.facts(),
+            facts: ClusterFacts {
+                peers: Peers { own_name: None, evidence: peer.into_iter().collect() },
+                ..caches.facts()
+            },
             ready_since: ready.map(|(name, listed)| (name.clone(), listed.ready_since)).collect(),
             runs: caches.runs.clone(),
             blind: (blind && !stalled).then(|| "the API server does not answer".to_owned()),
@@ -186,6 +193,9 @@ impl Observer for Process {
     }
 
     async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
+        if let Some(peer) = self.peer.as_ref().filter(|_| !Safeguard::FreshPeers.is_removed()) {
+            peer.refresh().await;
+        }
         let (replica, nodes) = (self.replica.clone(), nodes.clone());
         let serve = move |state: &mut State| {
             let caches = &mut *replica.caches.lock().unwrap();

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::audit::{Auditor, Sight, Truth, Violation};
+use super::audit::{Auditor, Followed, Sight, Truth, Violation};
 use super::relapses;
 use super::replica::Replica;
 use super::scenario::Scenario;
@@ -32,6 +32,8 @@ pub struct World(Arc<Shared>);
 
 pub struct Shared {
     pub scenario: Scenario,
+    /// The cluster that this one follows.
+    pub staging: Option<World>,
     began: Instant,
     state: Mutex<State>,
     /// A machine has something new to do.
@@ -52,6 +54,12 @@ pub struct State {
     /// The reset annotation of a run, by its number.
     pub run_resets: BTreeMap<u32, u32>,
     pub lease: Option<(LeaseRecord, String)>,
+    /// By this cluster's clock.
+    pub lease_written: Time,
+    /// If another cluster follows this one: what that one's auditor knows of it.
+    pub followed: Option<Arc<Mutex<Followed>>>,
+    /// The cluster that this one follows has yet to finish.
+    pub awaits_staging: bool,
     pub replicas: Vec<Replica>,
     /// Those to tell when the API server shows a change.
     pub watchers: Vec<Weak<Notify>>,
@@ -78,12 +86,13 @@ impl std::ops::Deref for World {
 }
 
 impl World {
-    pub fn new(scenario: Scenario, traced: bool) -> Self {
+    pub fn new(mut scenario: Scenario, traced: bool) -> Self {
+        let staging = scenario.staging.take().map(|staging| Self::new(*staging, traced));
         let mut cluster = Cluster::new(&scenario.nodes(), &scenario.talos, &scenario.kubernetes, scenario.pace);
         cluster.objects.push(proxy(&scenario.kubernetes));
         cluster.termination = scenario.termination;
         let began = Instant::now();
-        let state = State {
+        let mut state = State {
             random: scenario.random.clone(),
             auditor: Auditor::new(&cluster, &scenario.site, &scenario.wishes),
             cluster,
@@ -93,6 +102,9 @@ impl World {
             runs: BTreeMap::new(),
             run_resets: BTreeMap::new(),
             lease: None,
+            lease_written: scenario.start,
+            followed: None,
+            awaits_staging: staging.is_some(),
             replicas: Vec::new(),
             watchers: Vec::new(),
             api_outage: false,
@@ -105,8 +117,11 @@ impl World {
             trace: traced.then(|| format!("{scenario}\n")),
             clock: (began, scenario.start),
         };
+        if let Some(staging) = &staging {
+            state.auditor.followed = Some(staging.state().followed.insert(Arc::default()).clone());
+        }
         let (rescheduled, delicate, violated) = Default::default();
-        Self(Arc::new(Shared { scenario, began, state: Mutex::new(state), rescheduled, delicate, violated }))
+        Self(Arc::new(Shared { scenario, staging, began, state: Mutex::new(state), rescheduled, delicate, violated }))
     }
 
     /// For whatever the auditor need not look at.
@@ -139,6 +154,9 @@ impl World {
             state.audit(|auditor, truth| auditor.drain_goes_on(truth, &node, sight));
         }
         state.auditor.observe(&state.cluster, &state.site);
+        if let Some(followed) = &state.followed {
+            followed.lock().unwrap().observe(&state.cluster, &state.wishes, state.serves_api());
+        }
         for replica in state.replicas.iter().filter(|it| it.has_lost_its_host(&state.cluster)) {
             replica.kill();
         }

@@ -19,7 +19,7 @@ const EVERYTHING: &str = "observe=false,webhook.guardTuppr=true,networkPolicy.en
     alertmanagerUrl=http://127.0.0.1:9093,metrics.serviceMonitor.enabled=true,metrics.prometheusRule.enabled=true,\
     metrics.dashboard.enabled=true,networkPolicy.webhookFrom[0].ipBlock.cidr=127.0.0.0/8,podLabels.team=platform,\
     prometheus.url=https://127.0.0.1:9090,prometheus.tenant=a,prometheus.tenantHeader=THANOS-TENANT,\
-    prometheus.tokenSecret=token,prometheus.caSecret=ca,\
+    prometheus.tokenSecret=token,prometheus.caSecret=ca,clusterName=eu,peers.kubeconfigSecret=peers,peers.reader=true,\
     extraEnv[0].name=TZ,extraEnv[0].value=UTC,extraTolerations[0].operator=Exists";
 
 #[test]

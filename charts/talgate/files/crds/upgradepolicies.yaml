@@ -107,6 +107,31 @@ spec:
                     description: "Default: 10m."
                     type: string
                 type: object
+              follows:
+                description: Other clusters that must have run a target first.
+                items:
+                  properties:
+                    clusters:
+                      description: >-
+                        Their names, as the fleet and the peers' kubeconfig have them. A cluster never
+                        waits for itself.
+                      items:
+                        type: string
+                      type: array
+                    match:
+                      description: "CEL: which of the steps that raise a version wait. Default: all."
+                      type: string
+                    name:
+                      description: Unique in this policy. The id is <policy>/<name>.
+                      type: string
+                    soak:
+                      description: "How long each must have run the step's target, such as 3d. Default: it need only have reached it."
+                      type: string
+                  required:
+                  - name
+                  - clusters
+                  type: object
+                type: array
               freezes:
                 description: Periods that no step overlaps.
                 items:
@@ -385,7 +410,7 @@ spec:
                 description: "False: other policies' waivers do not reach this one. Default: true."
                 type: boolean
               waivers:
-                description: Exceptions to rules, health checks, windows, freezes, limits and soaks.
+                description: Exceptions to rules, health checks, windows, freezes, limits, soaks and follows.
                 items:
                   properties:
                     from:

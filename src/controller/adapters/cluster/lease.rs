@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::replacer::Replacer;
 use crate::api::time::Time;
-use crate::controller::ports::{LeaseRecord, LeaseStore, StoreError};
+use crate::controller::ports::{LeaseRecord, LeaseStore, PeerLease, StoreError};
 use crate::kubernetes::{Api, Client, Error, MissingRule};
 
 const LEASE: &str = "talgate";
@@ -25,6 +25,11 @@ impl ClusterLease {
         let leases = client.api::<Lease>().within(namespace);
         let replacer = Replacer::new(leases.clone().read_as(), |it| it.resource_version.clone().unwrap_or_default());
         Self { leases, replacer }
+    }
+
+    /// None until a controller has made it.
+    pub async fn uid(&self) -> Result<Option<String>, Error> {
+        Ok(self.leases.find(LEASE).await?.and_then(|lease| lease.metadata.uid))
     }
 }
 
@@ -62,11 +67,32 @@ impl LeaseStore for ClusterLease {
     }
 }
 
-/// Whether a controller leads, in whichever namespace. Unlike the election, this compares two clocks.
-pub async fn presence(client: &Client) -> Presence {
+/// In whichever namespace.
+pub async fn list_leases(client: &Client) -> Result<Vec<Lease>, Error> {
     let (plurals, name) = (vec![Lease::URL_PATH_SEGMENT], Some(LEASE.to_owned()));
     let rule = MissingRule::Verbs { group: Lease::GROUP, plurals, name, verbs: &["list"] };
-    match client.api::<Lease>().with_field("metadata.name", Some(LEASE)).needs(rule).list_at_once().await {
+    client.api::<Lease>().with_field("metadata.name", Some(LEASE)).needs(rule).list_at_once().await
+}
+
+fn renewed(lease: &Lease) -> Option<Time> {
+    Time::from_timestamp_micros(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond())
+}
+
+/// Of those that have a holder, the one that was renewed last.
+pub fn held_lease(leases: &[Lease]) -> Option<PeerLease> {
+    let held = leases.iter().filter(|lease| record(lease).holder.is_some()).filter_map(|lease| {
+        Some(PeerLease {
+            uid: lease.metadata.uid.clone()?,
+            renewed_at: renewed(lease)?,
+            duration: record(lease).duration,
+        })
+    });
+    held.max_by_key(|lease| lease.renewed_at)
+}
+
+/// Whether a controller leads. Unlike the election, this compares two clocks.
+pub async fn presence(client: &Client) -> Presence {
+    match list_leases(client).await {
         Ok(leases) => presence_by(&leases, Utc::now()),
         Err(Error::Forbidden { rule: Some(rule), .. }) => {
             Presence::Unknown(format!("listing its Lease is forbidden; {rule}"))
@@ -76,8 +102,6 @@ pub async fn presence(client: &Client) -> Presence {
 }
 
 fn presence_by(leases: &[Lease], now: Time) -> Presence {
-    let renewed =
-        |lease: &Lease| Time::from_timestamp_micros(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_microsecond());
     let is_held = |lease: &Lease| {
         let LeaseRecord { holder, duration, .. } = record(lease);
         let lasts = TimeDelta::from_std(duration).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::{SubsecRound, Utc};
-use futures::future::{join_all, try_join_all};
+use futures::future::{OptionFuture, join_all, try_join_all};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::Instant;
 
@@ -16,6 +16,7 @@ use super::external::ExternalTracker;
 use super::machines::Machines;
 use super::node::CachedNode;
 use super::node_reads::NodeReads;
+use super::peers::{PeerSettings, PeerTracker};
 use super::runs::run_names;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
@@ -60,6 +61,7 @@ pub struct Watcher {
     compiled: Arc<Mutex<Option<Arc<CompiledDocuments>>>>,
     /// The APIs in use that a release removes, and when that was asked.
     removed_apis: Mutex<Option<(Instant, RemovedApis)>>,
+    peers: PeerTracker,
     pub machines: Machines,
     pub external: Arc<ExternalTracker>,
 }
@@ -69,6 +71,7 @@ impl Watcher {
         client: Client,
         talos: talos::Client,
         prometheus: Option<Prometheus>,
+        peers: PeerSettings,
         evaluator: Evaluator,
         external: ExternalState,
     ) -> Self {
@@ -99,6 +102,7 @@ impl Watcher {
             components,
             compiled: Arc::default(),
             removed_apis: Mutex::default(),
+            peers: PeerTracker::new(peers, client.clone(), changed.clone()),
             machines: Machines::new(talos, changed.clone(), external.observing),
             external: Arc::new(ExternalTracker::new(external, changed.clone(), client.clone())),
             client,
@@ -144,6 +148,7 @@ impl Watcher {
             self.follow_machines().await;
         }
         let (stored, documents_health, compiled) = self.compile().await;
+        let peers = OptionFuture::from(compiled.program.as_deref().ok().map(|it| self.peers.latest(it))).await;
         let (runs, runs_health) = self.runs.read().await;
         let seen_at = self.nodes.seen_at();
         let (nodes, nodes_health) = self.nodes.read().await;
@@ -166,6 +171,7 @@ impl Watcher {
             assemble(reported, &observed)
         });
         record_observations(&mut facts, observations);
+        facts.peers = peers.unwrap_or_default();
         let watches =
             self.documents.values().map(Cache::missing_grant).chain(self.components.iter().map(Cache::missing_grant));
         let watches = watches.chain([self.runs.missing_grant(), self.nodes.missing_grant()]).flatten();
@@ -248,8 +254,8 @@ impl Observer for Watcher {
     }
 
     async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
-        self.refresh_nodes(nodes).await?;
-        // Last, because Talos can be slow, and a suspension that comes meanwhile must count.
+        tokio::join!(self.refresh_nodes(nodes), self.peers.refresh()).0?;
+        // Last, because Talos and other clusters can be slow, and a suspension that comes meanwhile must count.
         let compiled = self.compiled.lock().await.clone();
         tokio::try_join!(
             try_join_all(self.documents.values().map(Cache::refresh)),

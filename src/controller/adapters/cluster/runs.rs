@@ -1,14 +1,16 @@
-//! Reads the latest UpgradeRun, never from a cache.
+//! Reads the latest UpgradeRun and the upgrades' statuses, never from a cache.
 
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::replacer::OnlyMetadata;
 use crate::api::time::Time;
-use crate::api::{DOCUMENT_KINDS, Fact, Run, RunFacts, UpgradeRequests, is_upgrade_kind};
+use crate::api::{DOCUMENT_KINDS, Fact, Reached, Run, RunFacts, is_upgrade_kind};
 use crate::controller::decide::transitions;
 use crate::controller::model::documents::Stored;
-use crate::controller::model::subject::requests;
+use crate::controller::model::reached::recorded;
+use crate::controller::model::subject::{Subject, requests};
 use crate::controller::ports::StoreError;
 use crate::kubernetes::{Api, Client, Error, SHORT_DEADLINE};
 
@@ -52,27 +54,38 @@ pub async fn latest_run_object(client: &Client) -> Result<Option<(Run, Value)>, 
     Ok(Some((Run { number, ..run }, object)))
 }
 
-/// What a controller has under way, for a live plan or snapshot. Where none is installed, that is nothing.
-pub async fn under_way(client: &Client, now: Time) -> Result<RunFacts, RunReadError> {
+/// What a controller has recorded, for a live plan or snapshot. Where none is installed, that is nothing.
+#[derive(Default)]
+pub struct UnderWay {
+    pub run: RunFacts,
+    pub reached: Fact<Vec<Reached>>,
+}
+
+pub async fn under_way(client: &Client, now: Time) -> Result<UnderWay, RunReadError> {
     let client = &client.with_deadline(SHORT_DEADLINE);
     let run = match latest_run_object(client).await {
         Ok(Some((run, _))) => transitions::facts(&run, now),
         Ok(None) => RunFacts::default(),
-        Err(RunReadError::Request(Error::NotFound(_))) => return Ok(RunFacts::default()),
+        Err(RunReadError::Request(Error::NotFound(_))) => return Ok(UnderWay::default()),
         Err(error) => return Err(error),
     };
-    Ok(RunFacts { requested: requested(client).await, ..run })
+    // Few policies read these, so a credential that may not list upgrades makes only them unknown.
+    let upgrades = match list_upgrades(client).await {
+        Err(Error::NotFound(_)) => Fact::Absent,
+        listed => listed.map_err(|error| format!("cannot list the upgrades: {}", error.brief())).into(),
+    };
+    let reached = upgrades.and_then(|upgrades| match recorded(upgrades) {
+        none if none.is_empty() => Fact::Absent,
+        reached => Fact::Known(reached),
+    });
+    Ok(UnderWay { run: RunFacts { requested: upgrades.and_then(|it| requests(it)), ..run }, reached })
 }
 
-/// Few policies read it, so a credential that may not list upgrades makes only this unknown.
-async fn requested(client: &Client) -> Fact<Vec<UpgradeRequests>> {
-    let mut subjects = Vec::new();
-    for (kind, plural) in DOCUMENT_KINDS.into_iter().filter(|(kind, _)| is_upgrade_kind(kind)) {
-        match client.ours(plural).list_at_once().await {
-            Ok(objects) => subjects.extend(objects.iter().map(|object| Stored::new(kind, object).subject)),
-            Err(Error::NotFound(_)) => {}
-            Err(error) => return Fact::unknown(format!("cannot list {plural}: {}", error.brief())),
-        }
-    }
-    requests(&subjects)
+/// Of both kinds.
+pub async fn list_upgrades(client: &Client) -> Result<Vec<Subject>, Error> {
+    let lists = DOCUMENT_KINDS.into_iter().filter(|(kind, _)| is_upgrade_kind(kind)).map(|(kind, plural)| async move {
+        let objects = client.ours(plural).list_at_once().await?;
+        Ok::<_, Error>(Vec::from_iter(objects.iter().map(|object| Stored::new(kind, object).subject)))
+    });
+    Ok(try_join_all(Vec::from_iter(lists)).await?.concat())
 }

@@ -8,11 +8,13 @@ mod journal;
 mod limits;
 mod order;
 mod policy;
+mod promotion;
 mod ready;
 mod rests;
 mod sight;
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -26,6 +28,7 @@ use crate::api::{JournalEntry, Run, StepInFlight};
 use crate::testkit::memory::Cluster;
 
 pub use self::changes::Change;
+pub use self::promotion::Followed;
 pub use self::sight::Sight;
 
 /// While nothing changes, the controller may look so often at once, and then so often a second.
@@ -48,6 +51,8 @@ pub enum Promise {
     Stage,
     /// A stage's `require` holds its steps, only watched time is soaked, and a halt stands until it is answered.
     Gate,
+    /// A cluster that is followed has run the target for the soak, has not gone back, and can be asked.
+    Promotion,
     InstalledOnce,
     /// No step is forgotten, and one that has failed stops the run.
     Journal,
@@ -109,6 +114,7 @@ pub struct Auditor {
     /// The cluster's revision, since when it has had it, and how often the controller has looked.
     idle: (u64, Instant, u64),
     pub changes: Vec<Change>,
+    pub followed: Option<Arc<Mutex<Followed>>>,
 }
 
 impl Auditor {
@@ -126,6 +132,7 @@ impl Auditor {
             blind_until: now,
             idle: (0, now, 0),
             changes: Vec::new(),
+            followed: None,
         };
         auditor.observe(cluster, site);
         auditor

@@ -85,6 +85,7 @@ impl Case<'_> {
         self.follows_earlier_stages()?;
         self.awaits_no_soak()?;
         self.passes_gate()?;
+        self.has_its_turn()?;
         self.has_a_way_on()
     }
 

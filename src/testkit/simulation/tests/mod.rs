@@ -30,6 +30,7 @@ const COMMON: &[&str] = &[
     "outcome: step done under another's cordon",
     "withdrawn: freeze",
     "withdrawn: one-target",
+    "outcome: step done after staging",
     "outcome: journal write refused",
     "outcome: controller went down with its node",
     "status: UpToDate",
@@ -67,6 +68,7 @@ const RARE: &[&str] = &[
     "person: shortens a soak",
     "person: waives a rule",
     "person: waives a stage",
+    "person: waives the wait for staging",
     "status: Deleted",
     "status: Skipped",
     "status: Suspended",
@@ -83,6 +85,7 @@ const RARE: &[&str] = &[
     "withdrawn: parallelism",
     "withdrawn: room-to-drain",
     "withdrawn: same-step",
+    "withdrawn: staging",
     "withdrawn: suspend",
     "withdrawn: window",
 ];

@@ -13,6 +13,15 @@ use crate::testkit::simulation::wishes::Kind;
 /// the safeguard, it must pass that seed.
 fn is_missed_where(safeguard: Safeguard, apt: fn(&Scenario) -> bool, faults: &[Fault], broken: &[Promise]) {
     let scenario = |seed| Scenario { faults: faults.to_vec(), most_faults: 16, ..Scenario::new(seed) };
+    is_missed_among(safeguard, scenario, apt, broken);
+}
+
+fn is_missed_among(
+    safeguard: Safeguard,
+    scenario: impl Fn(u64) -> Scenario,
+    apt: fn(&Scenario) -> bool,
+    broken: &[Promise],
+) {
     let caught = |(tried, seed)| {
         let violation = run(scenario(seed), Some(safeguard), false).violation?;
         broken.contains(&violation.0).then_some((tried + 1, seed, violation))
@@ -144,4 +153,25 @@ fn it_misses_the_limits() {
 fn it_misses_the_protected_pods() {
     let protects = |it: &Scenario| has_workers(it) && it.wishes.policy.protects_jobs.is_some();
     is_missed_where(Safeguard::ProtectedPods, protects, &[Fault::LongJob], &[Promise::Drain]);
+}
+
+/// Staging has these faults, and production none.
+fn is_missed_in_a_follower(safeguard: Safeguard, faults: &[Fault]) {
+    let scenario = |seed| {
+        let mut production = Scenario { faults: Vec::new(), ..Scenario::following(seed) };
+        production.staging.iter_mut().for_each(|it| (it.faults, it.most_faults) = (faults.to_vec(), 16));
+        production
+    };
+    is_missed_among(safeguard, scenario, drains_slowly, &[Promise::Promotion]);
+}
+
+#[test]
+fn it_misses_the_wait_for_staging() {
+    is_missed_in_a_follower(Safeguard::Follows, &[]);
+}
+
+#[test]
+#[ignore = "the outage must begin in the seconds before a call, which takes many seeds"]
+fn it_misses_the_fresh_look_at_staging() {
+    is_missed_in_a_follower(Safeguard::FreshPeers, &[Fault::ApiOutage]);
 }

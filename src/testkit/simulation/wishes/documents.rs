@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Budget, ESTIMATE_SECONDS, Kind, Life, Limit, Nodes, Policy, Test, Upgrade, WINDOW_PERIOD, Wishes};
+use super::{
+    Budget, ESTIMATE_SECONDS, FOLLOWS, Follows, Kind, Life, Limit, Nodes, Policy, Test, Upgrade, WINDOW_PERIOD, Wishes,
+};
 use crate::api::time::format_time;
 use crate::testkit::memory::JOB;
 use crate::testkit::simulation::site::{ERRORS, HOSTNAME, ROLE, STORAGE, ZONE};
@@ -14,13 +16,22 @@ impl Wishes {
         upgrades.sort_by_key(|upgrade| (upgrade.kind.name(), upgrade.name));
         let upgrades = upgrades.into_iter().map(|upgrade| (upgrade.kind.name(), upgrade.document()));
         let policy = (self.policy.life != Life::Gone).then(|| ("UpgradePolicy", self.policy.document()));
-        let mut documents: Vec<_> = upgrades.chain(policy).collect();
+        let mut documents: Vec<_> = upgrades.chain(policy).chain(self.follows.map(promotion)).collect();
         for (_, document) in &mut documents {
             document["metadata"]["generation"] = self.generation.into();
             drop_nulls(document);
         }
         documents
     }
+}
+
+fn promotion(Follows { soak, is_waived }: Follows) -> (&'static str, Value) {
+    let follows = json!([{"name": "staging", "clusters": ["staging"], "soak": seconds(soak)}]);
+    let waivers = is_waived.then(|| json!([{"rule": FOLLOWS, "reason": "Staging is elsewhere."}]));
+    (
+        "UpgradePolicy",
+        json!({"metadata": metadata("promotion", -1, false), "spec": {"follows": follows, "waivers": waivers}}),
+    )
 }
 
 fn drop_nulls(value: &mut Value) {

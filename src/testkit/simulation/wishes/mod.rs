@@ -19,6 +19,8 @@ pub const ESTIMATE_SECONDS: i64 = 60;
 pub struct Wishes {
     pub upgrades: Vec<Upgrade>,
     pub policy: Policy,
+    /// In a policy of its own, which no fault edits.
+    pub follows: Option<Follows>,
     /// Counts the edits.
     pub generation: i64,
     /// How often a person has asked for a retry.
@@ -138,6 +140,14 @@ pub struct Waiver {
     pub until: Option<Time>,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Follows {
+    /// In seconds.
+    pub soak: u64,
+    pub is_waived: bool,
+}
+
+pub const FOLLOWS: &str = "promotion/staging";
 pub const WINDOW: &str = "policy/window";
 pub const FREEZE: &str = "policy/freeze";
 pub const ROOM_TO_DRAIN: &str = "builtin/room-to-drain";

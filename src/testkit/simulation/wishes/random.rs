@@ -98,7 +98,8 @@ pub fn policy(random: &mut Rng, upgrades: &[Upgrade], now: Time) -> Policy {
     };
     policy.rules.extend((0..pick(random, [0, 0, 1, 1, 2])).map(|_| rule(random, upgrades, now)));
     if one_in(random, 4) {
-        let wishes = Wishes { upgrades: upgrades.to_vec(), policy: policy.clone(), generation: 0, retries: 0 };
+        let wishes =
+            Wishes { upgrades: upgrades.to_vec(), policy: policy.clone(), follows: None, generation: 0, retries: 0 };
         policy.waivers.push(waiver(random, &wishes, now));
     }
     policy

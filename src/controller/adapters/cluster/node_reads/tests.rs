@@ -129,7 +129,7 @@ fn every_expression_of_a_policy_counts() {
 /// A field that is added to a policy must be sorted into one list or the other.
 #[test]
 fn no_other_field_of_a_policy_holds_an_expression() {
-    let others = "apiVersion as controlPlane cooldown descending duration from key kind kubelet labelSelector \
+    let others = "apiVersion as clusters controlPlane cooldown descending duration from key kind kubelet labelSelector \
         matchExpressions matchLabels max maxUnavailable mayBeEmpty message name namespace oneGroupAtATime operator \
         optional otherwise per promql reason rule soak start talos timeout timezone until values version";
     let schema = schemars::schema_for!(UpgradePolicySpec).to_value();

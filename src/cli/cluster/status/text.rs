@@ -2,9 +2,9 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::stored::{current, target};
 use crate::api::time::format_time;
 use crate::api::{Run, document_id};
+use crate::cli::cluster::stored::{current, target};
 use crate::controller::describe_warning;
 use crate::controller::model::documents::Stored;
 use crate::controller::model::subject::RUN;
@@ -55,6 +55,10 @@ pub fn describe(document: &Stored, colour: bool) -> String {
         );
         lines.extend(hold.seen.iter().map(|seen| format!("{} saw {}", hold.rule, words::values(seen))));
     }
+    let lasting = status.reached.last().filter(|entry| entry.until.is_none());
+    lines.extend(
+        lasting.map(|entry| format!("The cluster has run {} since {}.", entry.version, format_time(entry.since))),
+    );
     lines.extend(status.warnings.iter().map(|warning| format!("Warning: {}", describe_warning(warning))));
     let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
     format!("{title}: {style}{}{style:#}\n{lines}", printable(&ready.reason))

@@ -1,85 +1,48 @@
-//! `talgate status`: what the controller has written, for people.
+//! One look at one cluster: what its controller has written, and whether that can be believed.
 
-use std::io::IsTerminal;
 use std::sync::Arc;
-use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-
-use super::connection::KubeArgs;
-use super::error::ClusterError;
-use super::status_text::{describe, describe_run};
-use super::stored::{current, documents, journal};
+use super::text::{describe, describe_run};
 use crate::api::kubernetes::node_from_object;
 use crate::api::time::format_time;
 use crate::api::{JournalEntry, Status, is_upgrade_kind};
+use crate::cli::cluster::error::ClusterError;
+use crate::cli::cluster::stored::{current, documents, journal, target};
 use crate::cli::exit::Exit;
-use crate::cli::output;
 use crate::collect::list_nodes;
 use crate::controller::adapters::cluster::{Presence, presence};
 use crate::controller::failures;
 use crate::controller::model::documents::{Stored, compile};
 use crate::kubernetes::{Client, LONG_DEADLINE};
 use crate::plan::is_seen_behind;
+use crate::report::status::UpgradeStatus;
 use crate::report::words::{fold, printable};
 
-const INTERVAL: Duration = Duration::from_secs(1);
 const RETRIED: &str = "This is out of date: a retry has been asked for, and has not begun yet.\n";
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Go on until every upgrade is done, or a person is needed
-    #[arg(short, long)]
-    watch: bool,
-    #[command(flatten)]
-    cluster: KubeArgs,
-}
-
-struct StatusSummary {
-    text: String,
-    exit: Exit,
+#[derive(Clone)]
+pub struct StatusSummary {
+    pub text: String,
+    pub exit: Exit,
     /// Nothing will change unless a person acts.
-    settled: bool,
+    pub settled: bool,
     /// Every upgrade is at its target.
-    done: bool,
+    pub done: bool,
+    /// One word, and a sentence, for a table.
+    pub reason: String,
+    pub message: String,
+    pub upgrades: Vec<UpgradeStatus>,
 }
 
-pub fn run(args: &Args) -> Exit {
-    args.cluster.session(async |client| {
-        let mut summary = read_status(client).await?;
-        if !args.watch {
-            return Ok(output::print(summary.text, summary.exit));
-        }
-        let display = ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout());
-        display.set_style(ProgressStyle::with_template("{msg}").expect("the template is valid"));
-        let mut shown = String::new();
-        while !summary.settled {
-            if std::io::stdout().is_terminal() && !display.is_hidden() {
-                display.set_message(summary.text.clone());
-            } else if summary.text != shown {
-                output::print(format!("{}\n", summary.text), Exit::Success);
-            }
-            shown = summary.text;
-            tokio::time::sleep(INTERVAL).await;
-            summary = match read_status(client).await {
-                // The API server is away while a single control plane reboots.
-                Err(cause) => StatusSummary {
-                    text: format!("Trying again: {}\n", printable(&cause.to_string())),
-                    exit: Exit::Unknown,
-                    settled: false,
-                    done: false,
-                },
-                Ok(summary) => summary,
-            };
-        }
-        display.finish_and_clear();
-        // A script that waits here must not take a suspension for the end.
-        let unfinished = summary.exit == Exit::Success && !summary.done;
-        Ok(output::print(summary.text, if unfinished { Exit::Denied } else { summary.exit }))
-    })
+impl StatusSummary {
+    /// Of a cluster that could not be read.
+    pub fn unread(message: String, settled: bool) -> Self {
+        let (text, reason) = (format!("{}\n", printable(&message)), "Unknown".to_owned());
+        Self { text, exit: Exit::Unknown, settled, done: false, reason, message, upgrades: Vec::new() }
+    }
 }
 
-async fn read_status(client: &Client) -> Result<StatusSummary, ClusterError> {
+pub async fn read_status(client: &Client, colour: bool) -> Result<StatusSummary, ClusterError> {
     let documents = documents(client).await?;
     let (run, subjects) = journal(client, &documents).await?;
     let failures = || run.iter().flat_map(failures);
@@ -98,7 +61,7 @@ async fn read_status(client: &Client) -> Result<StatusSummary, ClusterError> {
     let lag_note = lag_note(client, &documents).await?.or(retried.then(|| RETRIED.to_owned()));
     let leader_note = leader_note(presence(client).await);
     let mut text: String = leader_note.iter().chain(&lag_note).map(String::as_str).collect();
-    text.extend(shown.map(|document| describe(document, output::wants_colour())));
+    text.extend(shown.map(|document| describe(document, colour)));
     let is_shown = |step| documents.iter().any(|it| !it.subject.gone && it.subject.owns(step));
     let unowned: Vec<_> = run.iter().flat_map(|run| &run.in_flight).filter(|entry| !is_shown(&entry.step)).collect();
     if statuses.is_empty() && left_behind.is_empty() && unowned.is_empty() {
@@ -123,12 +86,40 @@ async fn read_status(client: &Client) -> Result<StatusSummary, ClusterError> {
     let done = statuses.iter().all(|status| status.is_some_and(|status| status.is("Ready")));
     // A new upgrade that the controller has yet to see may supersede the failure.
     let stalled = stalled || (run_stalled && statuses.iter().all(Option::is_some));
+    let upgrades: Vec<_> = documents.iter().filter(|it| it.subject.is_upgrade()).map(upgrade_status).collect();
+    let conditions = || counting().filter_map(current).filter_map(|status| Some((status, status.condition("Ready")?)));
+    let urgency = |status: &Status| {
+        (
+            !status.is("Stalled"),
+            status.reason() != Some("Unknown"),
+            status.reason() != Some("Running"),
+            status.is("Ready"),
+        )
+    };
+    let worst = conditions().min_by_key(|(status, _)| (urgency(status), status.progress.is_none()));
+    let (reason, message) = match (exit, worst, leader_note.as_ref().or(lag_note.as_ref())) {
+        (Exit::Denied, ..) if run_stalled => ("Failed", left_behind[0].as_str()),
+        (Exit::Unknown, _, Some(note)) => ("Unknown", note.trim_end()),
+        (Exit::Unknown, ..) if statuses.contains(&None) => ("Unknown", "No controller has looked at an upgrade yet."),
+        (_, Some((_, ready)), _) if exit != Exit::Success || !upgrades.is_empty() => {
+            (ready.reason.as_str(), ready.message.as_str())
+        }
+        _ => ("Idle", "There is no upgrade."),
+    };
     Ok(StatusSummary {
+        reason: reason.to_owned(),
+        message: message.to_owned(),
+        upgrades,
         text,
         exit,
         done,
         settled: (stalled || !busy) && run.is_none_or(|run| run.in_flight.is_empty()),
     })
+}
+
+fn upgrade_status(upgrade: &Stored) -> UpgradeStatus {
+    let (kind, name) = (upgrade.subject.kind, upgrade.subject.name.clone());
+    UpgradeStatus { kind, name, target: target(upgrade).to_owned(), status: current(upgrade).cloned() }
 }
 
 fn has_failed(status: &Status) -> bool {
