@@ -1,6 +1,5 @@
 //! Marks the node and moves its pods away.
 
-use chrono::TimeDelta;
 use futures::{StreamExt, stream};
 
 use super::cache::DrainProgress;
@@ -15,9 +14,6 @@ use crate::report::words::fold;
 
 const EVICTIONS_AT_ONCE: usize = 8;
 const NAMED: usize = 3;
-/// How often a drain that waits asks whether its step may still go on. Asking makes a plan.
-const CHECK_EVERY: TimeDelta = TimeDelta::seconds(5);
-const CHECK_EVERY_WHILE_BLOCKED: TimeDelta = TimeDelta::seconds(1);
 
 impl StepRunner<'_> {
     /// The pull may have taken long, so everything is asked again.
@@ -79,20 +75,6 @@ impl StepRunner<'_> {
             self.ports.kubernetes.mark(node, false).await?;
         }
         passed
-    }
-
-    /// Once Talos has the new version, the step goes on to the end.
-    pub fn can_be_withdrawn(&self) -> bool {
-        self.progress.phase != Phase::Installed
-    }
-
-    /// A drain is called off as soon as the call that it is for would be refused.
-    pub async fn recheck_drain(&mut self) -> Tick {
-        let every = if self.cache.drain.blocked { CHECK_EVERY_WHILE_BLOCKED } else { CHECK_EVERY };
-        if self.can_be_withdrawn() && self.cache.drain_checked_at.is_none_or(|at| self.now() - at >= every) {
-            self.cache.drain_checked_at = Some(self.pass(Checkpoint::DuringDrain).await?);
-        }
-        Ok(())
     }
 
     /// Lists the pods anew. That is also the last thing before the call, since a pod can be bound to a cordoned node.

@@ -25,6 +25,7 @@ mod protected_pods;
 mod pull;
 mod pulled;
 mod reboot;
+mod recheck;
 mod step;
 #[cfg(test)]
 mod tests;

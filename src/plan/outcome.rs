@@ -1,12 +1,12 @@
 //! A plan, as reports and the JSON output give it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
 use super::finding::Finding;
-use super::promotion::PeerSoak;
 use super::{Evaluated, Trace};
 use crate::api::time::Time;
 use crate::api::{Goal, OfUpgrade, Position, StepInFlight, StepKind, Version};
@@ -175,4 +175,12 @@ impl PlannedStep {
 
 fn zone_name<S: Serializer>(zone: &Tz, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(zone.name())
+}
+
+/// The time for which another cluster runs a target before this one may take it.
+#[derive(Debug)]
+pub struct PeerSoak {
+    pub rule: String,
+    pub cluster: String,
+    pub time: Range<Time>,
 }

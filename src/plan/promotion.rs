@@ -1,10 +1,9 @@
 //! What `follows` says of a step: it waits until a time, or for news of another cluster.
 
-use std::ops::Range;
-
 use super::Effect;
 use super::context::{Context, EvalContext};
 use super::note::{Note, add_a_waiver};
+use super::outcome::PeerSoak;
 use crate::api::time::{Time, format_duration};
 use crate::api::{Evidence, UpgradeKind, Version};
 use crate::facts::{NoCredit, credit};
@@ -17,14 +16,6 @@ pub struct Turn {
     pub until: Time,
     /// Such as `staging has run Talos v1.12.6 for 3d`.
     pub condition: String,
-}
-
-/// The time for which another cluster runs a target before this one may take it.
-#[derive(Debug)]
-pub struct PeerSoak {
-    pub rule: String,
-    pub cluster: String,
-    pub time: Range<Time>,
 }
 
 /// One cluster that one step waits for.

@@ -68,12 +68,18 @@ fn a_broken_app_elsewhere_does_not_matter() {
     let patches = "patches:\n- path: gone.yaml\n  target: {kind: Deployment}\n- patch: '{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}}'";
     let tree = listing(patches)
         .file("home/apps.yaml", apps.concat())
-        .file("home/sub/kustomization.yaml", "resources: [a.yaml, 'https://a.example/b']");
+        .file("home/sub/kustomization.yaml", "resources: ['https://a.example/b']");
     let tree = tree
         .file("web/kustomization.yaml", "resources: [a.yaml, b.yaml]")
         .file("web/a.yaml", "a: [")
         .file("home/bad.yaml", flux("bad", "./web", "a: ["));
     tree.flux().says(&[]).targets("v1.12.5");
+}
+
+#[test]
+fn a_missing_file_in_the_same_build_is_a_warning() {
+    let tree = listing("").file("home/sub/kustomization.yaml", "resources: [a.yaml, b.yaml]");
+    tree.flux().says(&[&["Warning", "`a.yaml` does not exist", "home/sub/kustomization.yaml:1:13"]]).targets("v1.12.5");
 }
 
 #[test]
