@@ -1,8 +1,8 @@
 //! Picks our documents out of the input files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -46,6 +46,13 @@ pub fn load_documents_in(root: &Root, inputs: &Inputs) -> (Documents, Vec<Diagno
     (loader.documents, diagnostics, found.iter().map(|file| root.name_of(&file.path).to_owned()).collect())
 }
 
+/// Each is made once, for all the clusters of a fleet.
+fn schema_of<Spec: JsonSchema>(kind: &'static str) -> Arc<Value> {
+    static SCHEMAS: Mutex<BTreeMap<&str, Arc<Value>>> = Mutex::new(BTreeMap::new());
+    let mut schemas = SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner);
+    schemas.entry(kind).or_insert_with(|| Arc::new(schema::of::<Manifest<Spec>>())).clone()
+}
+
 fn walk(inputs: &Inputs) -> Loader<'_> {
     let mut loader = Loader::new(&inputs.variables);
     for found in files::find(inputs, &mut loader.diagnostics) {
@@ -66,7 +73,6 @@ pub(super) struct Loader<'a> {
     pub is_applied: bool,
     /// Where each kind and name was first seen.
     names: HashMap<(&'static str, String), Location>,
-    schemas: HashMap<&'static str, Value>,
     budget: SizeBudget,
     /// The upgrades that are being deleted.
     gone: usize,
@@ -74,7 +80,7 @@ pub(super) struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(variables: &'a Variables) -> Self {
-        let (documents, diagnostics, names, schemas, budget, gone) = Default::default();
+        let (documents, diagnostics, names, budget, gone) = Default::default();
         Self {
             variables,
             root: None,
@@ -83,7 +89,6 @@ impl<'a> Loader<'a> {
             tells_differences: true,
             is_applied: false,
             names,
-            schemas,
             budget,
             gone,
         }
@@ -190,7 +195,7 @@ impl<'a> Loader<'a> {
         let disabled = ["labels", "annotations"].iter().any(|marks| {
             tree.text_at(&["metadata", marks, "kustomize.toolkit.fluxcd.io/substitute"]) == Some("disabled")
         });
-        let schema = self.schemas.entry(kind).or_insert_with(schema::of::<Manifest<Spec>>);
+        let schema = &*schema_of::<Spec>(kind);
         if tuppr && self.tells_differences {
             for difference in differences::of_settings(tree, schema) {
                 let warning = Diagnostic::warning(format!("talgate differs from tuppr in {}", difference.message));

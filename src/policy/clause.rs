@@ -10,7 +10,7 @@ use crate::api::{Fact, Location, Version};
 pub struct ClauseId(pub(super) usize);
 
 /// What rules, windows, freezes, stages, budgets and an upgrade's own settings have in common.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Clause {
     /// Such as `production/weekend`. Upgrades of the two kinds may share one.
     pub id: String,
@@ -41,7 +41,7 @@ impl Clause {
 }
 
 /// The built-in rules that are the planner's own code. Only `room_to_drain` can be waived.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PlannerClauses {
     pub selects_nodes: ClauseId,
     pub one_target: ClauseId,

@@ -30,7 +30,7 @@ pub struct Parts {
     pub(super) estimates: PerKind<Option<TimeDelta>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     pub name: String,
     pub mode: Mode,
@@ -55,7 +55,7 @@ impl Policy {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rule {
     pub clause: ClauseId,
     pub require: Expression,

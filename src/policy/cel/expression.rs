@@ -21,9 +21,9 @@ use super::term::{CheckedExpr, PlainProgram, PolicyVariable};
 use super::{check, fast, lint, partial};
 use crate::api::StepKind;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expression {
-    pub(super) checked: CheckedExpr,
+    pub(super) checked: Arc<CheckedExpr>,
     reads: Reads,
     warnings: Vec<Problem>,
     constant: OnceLock<Option<bool>>,
@@ -33,7 +33,7 @@ impl Scope {
     pub fn compile(&self, source: &str, site: ExprSite, expect: Expect) -> Result<Expression, Vec<Problem>> {
         let checked = self.check(source, site, expect)?;
         let (reads, warnings) = (paths::reads(&checked.paths), lint::warnings(&checked.term));
-        Ok(Expression { checked, reads, warnings, constant: OnceLock::new() })
+        Ok(Expression { checked: Arc::new(checked), reads, warnings, constant: OnceLock::new() })
     }
 
     /// Compiles `vars.<name>`. The name is declared even if that fails, so that one mistake is reported once.

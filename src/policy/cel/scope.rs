@@ -36,7 +36,7 @@ pub enum Expect {
 }
 
 /// What a policy adds to the environment.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scope {
     pub(super) resources: BTreeSet<String>,
     pub(super) queries: BTreeSet<String>,

@@ -1,7 +1,7 @@
 //! The rules that are always on.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 
@@ -34,7 +34,22 @@ struct RulesFile {
     spec: UpgradePolicySpec,
 }
 
-pub(super) fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
+/// What every program starts from. The rules are compiled once, since that is most of the work for a small cluster.
+pub(super) fn start() -> (Compiler, Parts, PlannerClauses) {
+    static COMPILED: LazyLock<(Compiler, Parts, PlannerClauses)> = LazyLock::new(|| {
+        let (mut compiler, mut parts) = Default::default();
+        let planner = compile(&mut compiler, &mut parts);
+        (compiler, parts, planner)
+    });
+    let (Compiler { clauses, diagnostics, .. }, Parts { policies, rules, .. }, planner) = &*COMPILED;
+    (
+        Compiler { clauses: clauses.clone(), diagnostics: diagnostics.clone(), ..Compiler::default() },
+        Parts { policies: policies.clone(), rules: rules.clone(), ..Parts::default() },
+        planner.clone(),
+    )
+}
+
+fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
     let RulesFile { spec } = serde_saphyr::from_str(TEXT).expect("the built-in rules are valid");
     let at = |text: String| TEXT.find(&text).map_or(0..0, |start| start..start + text.len());
     let rules = spec.rules.iter().enumerate();

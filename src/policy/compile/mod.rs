@@ -12,13 +12,11 @@ pub use builtin::{ETCD_QUORUM, FILE as BUILT_IN_FILE, ONE_TARGET};
 
 use self::compiler::Compiler;
 use crate::api::{Diagnostic, Document, Documents};
-use crate::policy::{Parts, Program, hash};
+use crate::policy::{Program, hash};
 
 /// The program, unless a document has an error, and all errors and warnings.
 pub fn compile(documents: &Documents) -> (Option<Program>, Vec<Diagnostic>) {
-    let mut compiler = Compiler::default();
-    let mut parts = Parts::default();
-    let planner = builtin::compile(&mut compiler, &mut parts);
+    let (mut compiler, mut parts, planner) = builtin::start();
     let policies = by_name(&documents.policies);
     for policy in &policies {
         parts.add_policy(&mut compiler, policy);

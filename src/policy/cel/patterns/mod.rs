@@ -25,9 +25,9 @@ const COMPILING: usize = 2_000;
 const COMPILING_A_BYTE: usize = 50;
 
 /// The literal patterns of one policy, each compiled once.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Patterns {
-    known: Mutex<PatternCache>,
+    known: Arc<Mutex<PatternCache>>,
     /// Shared by all policies and upgrades.
     total_cost: Arc<AtomicUsize>,
 }
@@ -45,7 +45,7 @@ struct PatternCache {
 impl Patterns {
     /// Those of another document.
     pub fn sibling(&self) -> Self {
-        Self { known: Mutex::default(), total_cost: self.total_cost.clone() }
+        Self { known: Arc::default(), total_cost: self.total_cost.clone() }
     }
 
     pub fn get(&self, pattern: &str) -> PatternResult {
