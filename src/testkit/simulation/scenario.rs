@@ -39,10 +39,15 @@ fn names(control_planes: usize, workers: usize) -> Vec<String> {
 
 impl Scenario {
     pub fn new(seed: u64) -> Self {
+        Self::with_clock_behind(seed, 0)
+    }
+
+    fn with_clock_behind(seed: u64, hours: i64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let (control_planes, workers) = (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4]));
         let nodes = names(control_planes, workers);
         let start = parse_time("2027-03-01T00:00:00Z").unwrap() + TimeDelta::seconds(random.i64(..).rem_euclid(3600));
+        let start = start - TimeDelta::hours(hours);
         let from = [pick(random, [0, 1, 2, 3, 3, 4, 4, 5]), random.usize(..3)];
         let kinds = pick(random, [&Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[1..], &Kind::ALL]);
         let mut upgrades = Vec::new();
@@ -95,10 +100,10 @@ impl Scenario {
 
     /// The same, after a twin that has a clock and faults of its own.
     pub fn following(seed: u64) -> Self {
-        let (mut production, mut staging, mut random) = (Self::new(seed), Self::new(seed), Rng::with_seed(!seed));
+        let mut random = Rng::with_seed(!seed);
+        let mut staging = Self::with_clock_behind(seed, random.i64(0..48));
+        let mut production = Self::with_clock_behind(seed, pick(&mut random, [0, 0, 30]));
         production.wishes.follows = Some(Follows { soak: pick(&mut random, [0, 20, 120, 400]), is_waived: false });
-        staging.start -= TimeDelta::hours(random.i64(0..48));
-        production.start += TimeDelta::hours(pick(&mut random, [0, 0, -30]));
         let likely = [Fault::Rollback, Fault::NewTarget, Fault::ApiOutage, Fault::Crash, Fault::NodeJoins];
         staging.faults.extend(likely.into_iter().filter(|_| random.bool()));
         staging.random = random;
