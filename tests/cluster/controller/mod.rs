@@ -10,6 +10,7 @@ mod goals;
 mod holds;
 mod limits;
 mod machines;
+mod older_release;
 mod outages;
 
 use std::cell::Cell;

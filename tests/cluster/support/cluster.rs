@@ -29,6 +29,10 @@ pub struct Controller(Child);
 impl Cluster {
     /// `flags` are those of `talgate-sim run`.
     pub fn start(facts: &str, flags: &[&str]) -> Self {
+        Self::start_with_crds(facts, flags, &repository().join("crds"))
+    }
+
+    pub fn start_with_crds(facts: &str, flags: &[&str], folder: &Path) -> Self {
         let sandbox = Sandbox::start_with(facts, flags);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let client = runtime.block_on(async {
@@ -41,7 +45,7 @@ impl Cluster {
         fs::write(sandbox.path("proxied"), proxy.kubeconfig()).unwrap();
         fs::write(sandbox.path("controller.log"), "").unwrap();
         let cluster = Self { proxy, client, runtime, sandbox };
-        let files = fs::read_dir(repository().join("crds")).unwrap().map(|file| file.unwrap().path());
+        let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
         let crds: Vec<_> = files.flat_map(|file| yaml(&fs::read_to_string(file).unwrap())).collect();
         for crd in crds.iter().filter(|crd| crd["kind"] == "CustomResourceDefinition") {
             cluster.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd);
@@ -93,8 +97,13 @@ impl Cluster {
 
     /// A controller that takes over at once from an earlier one of the same `identity`.
     pub fn controller(&self, identity: &str, flags: &[&str]) -> Controller {
+        self.controller_of(env!("CARGO_BIN_EXE_talgate"), identity, flags)
+    }
+
+    /// The same from another binary.
+    pub fn controller_of(&self, binary: &str, identity: &str, flags: &[&str]) -> Controller {
         let log = File::options().append(true).open(self.sandbox.path("controller.log")).unwrap();
-        let mut command = self.sandbox.talgate(&["controller", "--namespace=default", "--kubeconfig=proxied"]);
+        let mut command = self.sandbox.command(binary, &["controller", "--namespace=default", "--kubeconfig=proxied"]);
         Controller(command.args(["--identity", identity]).args(flags).stderr(log).spawn().unwrap())
     }
 

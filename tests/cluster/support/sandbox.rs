@@ -69,7 +69,7 @@ impl Sandbox {
         fs::rename(self.path("next"), self.path(name)).unwrap();
     }
 
-    fn command(&self, program: &str, arguments: &[&str]) -> Command {
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = tool(program, self.dir.path());
         command.env("KUBECONFIG", self.path("kubeconfig")).env("TALOSCONFIG", self.path("talosconfig")).args(arguments);
         command
