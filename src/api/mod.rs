@@ -76,6 +76,19 @@ pub fn annotation<'a>(annotations: &'a StringMap, name: &str) -> Option<&'a str>
     annotation_keys(name).find_map(|key| annotations.get(&key)).map(String::as_str)
 }
 
+/// What suspends an upgrade.
+pub enum Suspension {
+    Field,
+    Annotation,
+}
+
+impl Suspension {
+    /// As in tuppr, the annotation counts whatever its value.
+    pub fn of(field: bool, annotations: &StringMap) -> Option<Self> {
+        field.then_some(Self::Field).or(annotation(annotations, "suspend").map(|_| Self::Annotation))
+    }
+}
+
 fn annotation_keys(name: &str) -> impl Iterator<Item = String> {
     [GROUP, TUPPR_GROUP].into_iter().map(move |group| [group, "/", name].concat())
 }

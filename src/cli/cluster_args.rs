@@ -19,6 +19,9 @@ pub struct ClusterArgs {
     /// The talosconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", help_heading = "Facts")]
     pub talos_context: Option<String>,
+    /// For one of several clusters, the names that its Talos context may have. The current one may be another's.
+    #[arg(skip)]
+    pub talos_context_names: Option<Vec<String>>,
     #[command(flatten)]
     pub prometheus: PrometheusArgs,
 }
@@ -34,12 +37,16 @@ impl ClusterArgs {
     }
 
     /// A flag wins over the fleet's file.
-    pub fn or_those_of(&self, cluster: &FleetCluster) -> Self {
+    pub fn or_those_of(&self, cluster: &FleetCluster, is_alone: bool) -> Self {
+        // `talosctl kubeconfig` names its context `admin@NAME`.
+        let of_context = cluster.context.iter().flat_map(|context| context.rsplit('@').next());
+        let names = of_context.chain([cluster.name.as_str()]).map(str::to_owned);
         Self {
             kubeconfig: self.kubeconfig.clone(),
             context: self.context.clone().or(cluster.context.clone()),
             talosconfig: self.talosconfig.clone(),
             talos_context: self.talos_context.clone().or(cluster.talos_context.clone()),
+            talos_context_names: (!is_alone).then(|| names.collect()),
             prometheus: self.prometheus.clone(),
         }
     }

@@ -8,7 +8,7 @@ use super::inputs::Compiled;
 use crate::api::{ClusterFacts, Diagnostic, Documents, Evidence, Peers, StepKind, Version};
 use crate::facts::FactRequest;
 use crate::plan::compare::{Change, Comparison, Side};
-use crate::plan::{self, Calendar, Finding, Options, Plan, caveats, rollout};
+use crate::plan::{self, Calendar, Effect, Finding, Options, Plan, caveats, rollout};
 use crate::policy::Program;
 use crate::report::words::{component, fold, span};
 use crate::report::{FactsSummary, Report};
@@ -147,6 +147,11 @@ impl Ready {
         let moved: BTreeMap<_, _> = in_flight.chain(steps).collect();
         if !moved.is_empty() {
             self.summary.notes.push(assumption(moved));
+            let holds = planned.findings.iter().filter(|it| it.effect == Effect::Wait && it.until.is_none());
+            let holds = BTreeSet::from_iter(holds.map(|hold| &hold.rule));
+            if run.iter().any(|wave| wave.start.is_none()) && !holds.is_empty() {
+                self.summary.notes.push(format!("That is so only if {} no longer held it.", fold(holds, 3)));
+            }
             self.facts = Ok(rollout::facts_after(base, facts, run, options.now));
         }
     }

@@ -116,7 +116,7 @@ impl Wait<'_> {
             return cannot_tell(cause);
         }
         let (state, way_out) = match credit(&evidence.reached, self.kind, self.target, self.follow.soak).err()? {
-            NoCredit::NotReached => ("Not all of its nodes have run it".to_owned(), "bring it there"),
+            NoCredit::NotReached => ("Not all of its nodes are known to have run it".to_owned(), "bring it there"),
             NoCredit::WentBack(version) => (format!("It went back to {version}"), "bring it there again"),
             NoCredit::MovedOn(length) => {
                 (format!("It moved on after {}", format_duration(length)), "take the target that it has now")

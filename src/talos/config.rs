@@ -69,7 +69,12 @@ impl Talosconfig {
         }
     }
 
-    pub(super) fn parse(&self, text: &str) -> Result<TalosContext, Error> {
+    pub fn context_names(&self) -> Result<Vec<String>, Error> {
+        Ok(self.contexts(&self.text()?)?.1.into_keys().collect())
+    }
+
+    /// With the name of the current one.
+    fn contexts(&self, text: &str) -> Result<(Option<String>, BTreeMap<String, ContextEntry>), Error> {
         // The parser's own message would quote the private key.
         let file: Option<TalosconfigFile> = serde_saphyr::from_str(text).map_err(|error| {
             let place = error.location().map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
@@ -77,7 +82,11 @@ impl Talosconfig {
         })?;
         let (current, contexts) = file.map_or((None, None), |file| (file.context, file.contexts));
         let contexts = contexts.filter(|contexts| !contexts.is_empty());
-        let contexts = contexts.ok_or_else(|| self.error("it has no contexts; `talosctl config merge` adds one"))?;
+        Ok((current, contexts.ok_or_else(|| self.error("it has no contexts; `talosctl config merge` adds one"))?))
+    }
+
+    pub(super) fn parse(&self, text: &str) -> Result<TalosContext, Error> {
+        let (current, contexts) = self.contexts(text)?;
         let name = self.context.clone().or(current).unwrap_or_default();
         let entry = contexts.get(&name).ok_or_else(|| {
             let names: Vec<_> = contexts.keys().map(|name| quoted(name)).collect();

@@ -259,6 +259,10 @@ fn a_base_that_was_denied_or_held_by_git_was_not_rolled_out() {
     let reverted = report(&suspended.file("c/talos.yaml", talos("v1.12.2", "")), &[BASE], "UpToDate");
     assert!(warning(&reverted, "stale-facts")["message"].as_str().unwrap().contains("the verdict is Denied"));
 
+    let rule = policy("{rules: [{name: r, require: step.approved, otherwise: Wait}]}");
+    let unapproved = report(&committed(home("v1.12.6").file("c/p.yaml", rule)), &[BASE], "UpToDate");
+    assert_eq!(unapproved["facts"]["notes"][1], "That is so only if p/r no longer held it.");
+
     let window = policy("{windows: [{name: night, start: '0 2 * * *', duration: 2h}]}");
     report(&committed(home("v1.12.6").file("c/p.yaml", window)), &[BASE], "UpToDate");
 }

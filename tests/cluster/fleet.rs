@@ -103,7 +103,9 @@ impl Fleet {
         let contexts =
             json!({"staging": context(&self.staging), "prod": context(&self.prod), "gone": context(&self.prod)});
         sandbox.write("both", &json!({"context": "prod", "contexts": contexts}).to_string());
-        let entry = |name| json!({"name": name, "paths": ["c"], "facts": format!("facts/{name}.json"), "context": name, "talosContext": name});
+        // Both have the same node names and addresses, so only the context's name keeps their machines apart.
+        let entry =
+            |name| json!({"name": name, "paths": ["c"], "facts": format!("facts/{name}.json"), "context": name});
         let spec = json!({"clusters": (["staging", "prod", "gone"].map(entry))});
         let fleet =
             json!({"apiVersion": "talgate.dev/v1alpha1", "kind": "Fleet", "metadata": {"name": "f"}, "spec": spec});
@@ -124,7 +126,7 @@ fn production_takes_a_version_only_after_staging_has_soaked_it() {
     // One version goes to both. The soak is long, so that all which follows happens inside it.
     let version = documents("v1.13.2", "1h", &["staging"]);
     prod.apply(&version);
-    prod.reaches(TALOS, "Waiting", "Not all of its nodes have run it");
+    prod.reaches(TALOS, "Waiting", "Not all of its nodes");
     staging.apply(&version);
     staging.reaches(TALOS, "UpToDate", "");
     prod.reaches(TALOS, "Waiting", "until staging has run Talos v1.13.2 for 1h. To go sooner");
@@ -158,7 +160,7 @@ fn production_takes_a_version_only_after_staging_has_soaked_it() {
     let soak = format!("{}s", SOAK.num_seconds());
     let version = documents("v1.13.2", &soak, &["staging"]);
     prod.apply(&version);
-    prod.reaches(TALOS, "Waiting", "for 6s. Not all of its nodes have run it");
+    prod.reaches(TALOS, "Waiting", "for 6s. Not all of its nodes");
     assert_eq!(prod.sandbox.calls().len(), 0);
 
     // Then it runs as the fleet's plan says.
@@ -214,11 +216,26 @@ fn commands_go_on_past_a_cluster_that_is_gone(fleet: &Fleet) {
         );
         assert_eq!([&fleet.staging, &fleet.prod].map(is_suspended), [expected; 2]);
     }
+    assert!(run(&["resume", "--fleet"]).starts_with("Not changed: 3 clusters\n"));
+    assert_eq!(fleet.talgate(&["status", "--cluster=staging", "--cluster=prod", "--watch"]).code, 0);
     let status: Value = serde_json::from_str(&run(&["status", "--fleet=talgate.yaml", "-o=json"])).unwrap();
     assert_eq!([0, 1, 2].map(|index| status["clusters"][index]["reason"].clone()), ["UpToDate", "UpToDate", "Unknown"]);
     assert_eq!(status["clusters"][0]["upgrades"][0]["status"]["reached"], fleet.reached());
     assert!(run(&["status", "--fleet", "--watch"]).starts_with("3 clusters: 1 Unknown, 2 UpToDate.\n  gone "));
     assert_eq!(run(&["status", "--fleet", "-o=html"]).matches("<progress").count(), 2);
+
+    let file = fs::read_to_string(fleet.prod.sandbox.path("repository/talgate.yaml")).unwrap();
+    fleet.prod.sandbox.write("repository/slip.yaml", &file.replace(r#""context":"prod""#, r#""context":"staging""#));
+    for command in ["suspend", "status"] {
+        assert!(run(&[command, "--fleet=slip.yaml", "--cluster=prod"]).contains("gives staging the same `context`"));
+    }
+    assert!(!is_suspended(&fleet.staging));
+
+    let talosconfig = fs::read_to_string(fleet.prod.sandbox.path("both")).unwrap();
+    fleet.prod.sandbox.write("both", &talosconfig.replace(r#""staging":"#, r#""other":"#));
+    let plan: Value = serde_json::from_str(&run(&["plan", "--live", "-o=json"])).unwrap();
+    let is_noted = |index: usize| plan["clusters"][index]["report"]["facts"].to_string().contains("`talosContext`");
+    assert_eq!([0, 1].map(is_noted), [true, false]);
 }
 
 fn wrong_contexts_are_no_yes(fleet: &Fleet, reader: &(Value, Value)) {

@@ -22,6 +22,8 @@ pub enum ClusterError {
     Unchanged { id: String, source: kubernetes::Error },
     #[error("the fleet gives it no `context`")]
     NoContext,
+    #[error("the fleet gives {0} the same `context`, so one of them is wrong; give each cluster its own")]
+    SharedContext(String),
     #[error("cannot use the kubeconfig: {0}")]
     Kubeconfig(kubernetes::ConfigError),
     #[error(transparent)]

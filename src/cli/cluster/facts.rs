@@ -17,6 +17,8 @@ use crate::talos::{self, Talosconfig};
 
 const NO_TALOSCONFIG: &str =
     "No talosconfig was found, so these facts are from Kubernetes alone: no installer images, and nothing about etcd.";
+const NO_TALOS_CONTEXT: &str = "The talosconfig has no context of this cluster's name, so these facts are from Kubernetes \
+     alone: no installer images, and nothing about etcd. Give the cluster a `talosContext`.";
 const NOT_ADMIN: &str = "The talosconfig lacks the role os:admin, so the configured installer images were not read.";
 const WITHOUT_TALOS: &str = "to plan without Talos: kubectl get nodes -o json | talgate plan PATH --facts -";
 
@@ -64,14 +66,22 @@ impl ClusterArgs {
 
     /// The client, if there are credentials, and what they do not reach.
     fn talos(&self) -> Result<(Option<talos::Client>, Option<&'static str>), Diagnostic> {
-        let Some(config) = Talosconfig::find(self.talosconfig.as_deref(), self.talos_context.as_deref()) else {
+        let Some(mut config) = Talosconfig::find(self.talosconfig.as_deref(), self.talos_context.as_deref()) else {
             return match self.talos_context {
                 Some(_) => Err(Diagnostic::error("--talos-context needs a talosconfig").help("pass --talosconfig")),
                 None => Ok((None, Some(NO_TALOSCONFIG))),
             };
         };
+        let unusable = |error: talos::Error| Diagnostic::error(error.to_string()).help(WITHOUT_TALOS);
+        if let (None, Some(names)) = (&config.context, &self.talos_context_names) {
+            let known = config.context_names().map_err(unusable)?;
+            let Some(name) = names.iter().find(|name| known.contains(name)) else {
+                return Ok((None, Some(NO_TALOS_CONTEXT)));
+            };
+            config.context = Some(name.clone());
+        }
         let client = talos::Client::new(config, talos::Limits::default());
-        let identity = client.identity().map_err(|error| Diagnostic::error(error.to_string()).help(WITHOUT_TALOS))?;
+        let identity = client.identity().map_err(unusable)?;
         Ok((Some(client), (!identity.is_admin()).then_some(NOT_ADMIN)))
     }
 }

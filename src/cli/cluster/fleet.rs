@@ -35,25 +35,34 @@ impl FleetChoice {
             return Ok(None);
         }
         let (fleet, clusters, groups) = (self.fleet.clone().flatten(), self.clusters.clone(), self.groups.clone());
+        if let Some(file) = fleet.as_ref().filter(|file| file.symlink_metadata().is_err()) {
+            let error = Diagnostic::error(format!("--fleet names the file {}, which does not exist", file.display()));
+            return Err(vec![error.help("if that is an upgrade's name, put it before --fleet")]);
+        }
         let missing =
             || vec![Diagnostic::error("there is no talgate.yaml with a Fleet").help("name one with --fleet FILE")];
         FleetArgs { fleet, clusters, groups }.open()?.ok_or_else(missing).map(Some)
     }
 }
 
-pub struct Connections {
+pub struct Connections<'a> {
     contexts: Contexts,
+    /// Also those that the command is not about.
+    clusters: &'a [FleetCluster],
     pub slots: Semaphore,
 }
 
-impl Connections {
-    pub fn new(contexts: Contexts) -> Self {
-        Self { contexts, slots: Semaphore::new(AT_ONCE) }
+impl<'a> Connections<'a> {
+    pub fn new(contexts: Contexts, fleet: &'a Fleet) -> Self {
+        Self { contexts, clusters: &fleet.head.document.spec.clusters, slots: Semaphore::new(AT_ONCE) }
     }
 
     /// Never the current context, which may be any cluster's.
     pub async fn to(&self, cluster: &FleetCluster) -> Result<Client, ClusterError> {
         let context = cluster.context.as_ref().ok_or(ClusterError::NoContext)?;
+        if let Some(other) = self.clusters.iter().find(|it| it.context == cluster.context && it.name != cluster.name) {
+            return Err(ClusterError::SharedContext(other.name.clone()));
+        }
         self.contexts.client(context).await.map_err(ClusterError::Kubeconfig)
     }
 }

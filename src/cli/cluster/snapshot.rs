@@ -55,7 +55,7 @@ pub fn run(args: &Args) -> Exit {
 fn print(args: &Args, fleet: Option<&Fleet>) -> Result<Exit, Stop> {
     let member = fleet.map(|fleet| (&fleet.head, &fleet.members[0]));
     let (compiled, cluster) = match member {
-        Some((head, member)) => (head.compile(member, &args.inputs).0, args.cluster.or_those_of(&member.cluster)),
+        Some((head, member)) => (head.compile(member, &args.inputs).0, args.cluster.or_those_of(&member.cluster, true)),
         None => (args.inputs.compile(), args.cluster.clone()),
     };
     let documents = compiled.documents.clone();
@@ -75,7 +75,7 @@ fn write_files(args: &Args, fleet: &Fleet) -> Result<Exit, Stop> {
         fleet.only()?;
     }
     Ok(snapshot_files::write_all(fleet, &args.inputs, |member| {
-        let cluster = args.cluster.or_those_of(&member.cluster);
+        let cluster = args.cluster.or_those_of(&member.cluster, fleet.is_only(member));
         if cluster.context.is_none() {
             return Err(Diagnostic::error(ClusterError::NoContext.to_string()).into());
         }

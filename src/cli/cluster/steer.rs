@@ -129,9 +129,13 @@ pub fn annotate(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }
 
-pub async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
+async fn change(client: &Client, subject: &Subject, patch: &Value, done: &str) -> Result<Exit, CommandError> {
     write(client, subject, patch).await?;
-    Ok(output::print(printable(&format!("{}: {done}", subject.id())) + "\n", Exit::Success))
+    Ok(tell(subject, done))
+}
+
+pub fn tell(subject: &Subject, done: &str) -> Exit {
+    output::print(printable(&format!("{}: {done}", subject.id())) + "\n", Exit::Success)
 }
 
 pub async fn write(client: &Client, subject: &Subject, patch: &Value) -> Result<(), ClusterError> {

@@ -38,7 +38,9 @@ fn unreadable(plural: &'static str, error: Error) -> ClusterError {
     }
 }
 
-/// A status of an earlier generation says nothing about this one.
+/// A status of an earlier generation says nothing about this one. Removing an annotation changes no generation.
 pub fn current(document: &Stored) -> Option<&Status> {
-    Some(&document.subject.status).filter(|status| status.observed_generation == document.subject.generation)
+    let status = &document.subject.status;
+    let is_resumed = status.reason() == Some("Suspended") && !document.is_suspended();
+    (status.observed_generation == document.subject.generation && !is_resumed).then_some(status)
 }

@@ -7,7 +7,7 @@ use super::connection::block_on;
 use super::error::{ClusterError, CommandError};
 use super::fleet::{self, Connections, Effect, FleetChoice, Outcome};
 use super::progress;
-use super::steer::{self, among, annotate, change, write};
+use super::steer::{self, among, annotate, tell, write};
 use super::stored::documents;
 use crate::api::{Diagnostic, FleetCluster, GROUP, TUPPR_GROUP};
 use crate::cli::diagnostics;
@@ -24,25 +24,28 @@ pub struct Args {
     fleet: FleetChoice,
 }
 
-/// The patch for an upgrade, and what to say once it is written.
-type Edit = fn(&Stored) -> (Value, &'static str);
+/// The patch for an upgrade that needs one, and what to say once it is written.
+type Edit = fn(&Stored) -> (Option<Value>, &'static str);
 
 /// By an annotation, because Flux and Argo CD would put a field of the spec back.
 pub fn suspend(args: &Args) -> Exit {
     run(args, |_| {
         let patch = annotate(json!({format!("{GROUP}/suspend"): "true"}));
-        (patch, "suspended; steps in flight stop before their install, or finish")
+        (Some(patch), "suspended; steps in flight stop before their install, or finish")
     })
 }
 
 pub fn resume(args: &Args) -> Exit {
     run(args, |upgrade| {
+        if !upgrade.is_suspended() {
+            return (None, "was not suspended");
+        }
         let mut patch = annotate(json!({format!("{GROUP}/suspend"): null, format!("{TUPPR_GROUP}/suspend"): null}));
         if upgrade.spec["suspend"] != true {
-            return (patch, "resumed");
+            return (Some(patch), "resumed");
         }
         patch["spec"] = json!({"suspend": false});
-        (patch, "resumed; if Git says `suspend: true`, change it there too")
+        (Some(patch), "resumed; if Git says `suspend: true`, change it there too")
     })
 }
 
@@ -54,7 +57,10 @@ fn run(args: &Args, edit: Edit) -> Exit {
             let mut exit = Exit::Success;
             for upgrade in among(&documents(client).await?, args.meant.upgrade.as_deref())? {
                 let (patch, done) = edit(&upgrade);
-                exit = change(client, &upgrade.subject, &patch, done).await?;
+                if let Some(patch) = patch {
+                    write(client, &upgrade.subject, &patch).await?;
+                }
+                exit = tell(&upgrade.subject, done);
             }
             Ok(exit)
         }),
@@ -62,7 +68,8 @@ fn run(args: &Args, edit: Edit) -> Exit {
 }
 
 fn on_fleet(meant: &steer::Args, fleet: &Fleet, edit: Edit) -> Result<Exit, Diagnostic> {
-    let (connections, bar) = (Connections::new(meant.cluster.contexts()?), progress::of_clusters(fleet.members.len()));
+    let (connections, bar) =
+        (Connections::new(meant.cluster.contexts()?, fleet), progress::of_clusters(fleet.members.len()));
     let outcomes = block_on(join_all(fleet.members.iter().map(async |member| {
         let _slot = connections.slots.acquire().await;
         let (effect, lines) = match on_cluster(&connections, &member.cluster, meant.upgrade.as_deref(), edit).await {
@@ -79,7 +86,7 @@ fn on_fleet(meant: &steer::Args, fleet: &Fleet, edit: Edit) -> Result<Exit, Diag
 
 /// After an error, nothing has been written.
 async fn on_cluster(
-    connections: &Connections,
+    connections: &Connections<'_>,
     cluster: &FleetCluster,
     name: Option<&str>,
     edit: Edit,
@@ -92,6 +99,10 @@ async fn on_cluster(
     let (mut effects, mut lines) = (Vec::new(), Vec::new());
     for upgrade in among(&documents, name)? {
         let (patch, done) = edit(&upgrade);
+        let Some(patch) = patch else {
+            lines.push(format!("{}: {done}", upgrade.subject.id()));
+            continue;
+        };
         let written = write(&client, &upgrade.subject, &patch).await;
         effects.push(match &written {
             Ok(()) => Effect::Changed,

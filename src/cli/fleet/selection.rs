@@ -35,6 +35,11 @@ impl Fleet {
         Ok(member)
     }
 
+    /// The current contexts can only be meant of such a cluster.
+    pub fn is_only(&self, member: &Member) -> bool {
+        matches!(&self.members[..], [only] if only.cluster.name == member.cluster.name)
+    }
+
     pub fn names(&self) -> BTreeSet<&str> {
         self.head.document.spec.clusters.iter().map(|cluster| cluster.name.as_str()).collect()
     }
@@ -72,10 +77,9 @@ impl Fleet {
         let (head, reached) = compiled.remove(0);
         let compiled = compiled.pop().map(|(base, _)| base);
         let cluster = &member.cluster;
-        // The current context can only be meant of a cluster that is planned alone.
         let is_live = match &cluster.context {
             Some(_) => live || cluster.facts.is_none(),
-            None => live && self.only().is_ok_and(|only| only.cluster.name == cluster.name),
+            None => live && self.is_only(member),
         };
         let (mut changes, requests) = (Vec::new(), fact_requests(&head, compiled.as_ref()));
         let facts = if given.facts.is_some() {
@@ -90,7 +94,7 @@ impl Fleet {
                 given.with_queries(gathered, &requests)
             })
         } else if head.program.is_some() {
-            from_cluster(member, &given.cluster, &requests)
+            from_cluster(member, &given.cluster.or_those_of(cluster, self.is_only(member)), &requests)
         } else {
             Err(GatherError::Invalid(Vec::new()))
         };
@@ -146,7 +150,7 @@ impl Fleet {
 
 /// A CI may well lack the credentials, which says nothing against the repository.
 fn from_cluster(member: &Member, given: &ClusterArgs, requests: &[FactRequest]) -> Result<Gathered, GatherError> {
-    crate::cli::cluster::facts::gather(&given.or_those_of(&member.cluster), requests).map_err(|error| match error {
+    crate::cli::cluster::facts::gather(given, requests).map_err(|error| match error {
         GatherError::Invalid(errors) => {
             let causes: Vec<_> = errors.into_iter().map(|error| error.message).collect();
             let cause = format!(

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::subject::{RUN, Subject};
 use super::view::Mistake;
-use crate::api::{Diagnostic, Documents, Location, StoredDocument, StringMap, is_upgrade_kind};
+use crate::api::{Diagnostic, Documents, Location, StoredDocument, StringMap, Suspension, is_upgrade_kind};
 use crate::policy::{self, Program, hash};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,10 @@ impl Stored {
             status: Deserialize::deserialize(&object["status"]).unwrap_or_default(),
         };
         Self { subject, annotations, spec: spec.clone() }
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        Suspension::of(self.spec["suspend"] == true, &self.annotations).is_some()
     }
 
     fn document(&self) -> StoredDocument<'_> {

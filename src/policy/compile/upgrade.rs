@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use super::compiler::{Compiler, FieldPath};
 use super::window;
 use crate::api::{
-    self, Diagnostic, Document, GROUP, KubernetesUpgradeSpec, LabelSelector, Procedure, SilenceTerms, Span,
+    self, Diagnostic, Document, GROUP, KubernetesUpgradeSpec, LabelSelector, Procedure, SilenceTerms, Span, Suspension,
     TalosUpgradeSpec, annotation,
 };
 use crate::facts::image::{is_schematic_id, schematic_in};
@@ -106,10 +106,9 @@ fn compile<Spec>(
     }
     let annotations = FieldPath::new(&document.origin, "metadata.annotations");
     check_annotations(compiler, &annotations, &document.annotations);
-    let (suspension, suspend_field) = match annotation(&document.annotations, "suspend") {
-        _ if spec.suspend => (Some("set `suspend: false`"), root.child("suspend")),
-        // As in tuppr, the annotation counts whatever its value.
-        Some(_) => (Some("remove its `suspend` annotation"), annotations.clone()),
+    let (suspension, suspend_field) = match Suspension::of(spec.suspend, &document.annotations) {
+        Some(Suspension::Field) => (Some("set `suspend: false`"), root.child("suspend")),
+        Some(Suspension::Annotation) => (Some("remove its `suspend` annotation"), annotations.clone()),
         None => (None, root.child("suspend")),
     };
     let force_clause = (spec.policy.force && matches!(moves, Moves::Talos))
@@ -163,9 +162,13 @@ fn approval(compiler: &mut Compiler, field: &FieldPath<'_>, text: &str) -> Optio
     });
     if approval.is_none() && !text.is_empty() {
         let warning = Diagnostic::warning(format!("`{text}` approves nothing")).at(field.location());
-        compiler
-            .diagnostics
-            .push(warning.help("write the target version, such as v1.13.2, or its minor, such as v1.13"));
+        let help = match text.contains('/') {
+            true => {
+                "copy the value from `talgate plan`, such as v1.13.2/schematic-613e1592b2da/reboot-20270111T000000Z"
+            }
+            false => "write the target version, such as v1.13.2, or its minor, such as v1.13",
+        };
+        compiler.diagnostics.push(warning.help(help));
     }
     approval
 }

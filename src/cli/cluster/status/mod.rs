@@ -60,7 +60,7 @@ fn of_one(args: &Args) -> Exit {
 
 fn of_fleet(args: &Args, fleet: &Fleet) -> Result<Exit, Diagnostic> {
     let clusters: Vec<_> = fleet.members.iter().map(|member| &member.cluster).collect();
-    let (connections, bar) = (Connections::new(args.cluster.contexts()?), progress::of_clusters(clusters.len()));
+    let (connections, bar) = (Connections::new(args.cluster.contexts()?, fleet), progress::of_clusters(clusters.len()));
     block_on(async {
         let sources = join_all(clusters.iter().map(async |cluster| {
             let _slot = connections.slots.acquire().await;

@@ -15,6 +15,7 @@ use crate::kubernetes::Client;
 use crate::policy::Program;
 
 const NO_KUBECONFIG: &str = "the controller has no --peers-kubeconfig";
+const NO_FLAGS: &str = "the controller has no --peers-kubeconfig. If this is that cluster, say so with --cluster-name";
 
 #[derive(Clone)]
 pub struct PeerSettings {
@@ -41,7 +42,8 @@ impl PeerTracker {
         let own_name = self.settings.own_name.clone();
         let names = program.followed(None).into_iter().filter(|_| !program.upgrades.is_empty());
         let Some(kubeconfig) = &self.settings.kubeconfig else {
-            let evidence = names.map(|name| (name.to_owned(), Arc::new(Evidence::unknown(NO_KUBECONFIG))));
+            let cause = if own_name.is_some() { NO_KUBECONFIG } else { NO_FLAGS };
+            let evidence = names.map(|name| (name.to_owned(), Arc::new(Evidence::unknown(cause))));
             return Peers { own_name, evidence: evidence.collect() };
         };
         let watches = self.replace_watches(|before| {
