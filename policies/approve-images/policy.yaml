@@ -1,5 +1,6 @@
 # New versions and rolling reboots go by themselves, and a reinstall for a new schematic waits until a person approves it.
-# Change: match `step.goal != "Version"` to ask for rolling reboots too.
+# So does a version that brings a new schematic with it. The version's approval covers that.
+# Change: put `step.goal != "Version"` first in `match` to ask for rolling reboots too.
 apiVersion: talgate.dev/v1alpha1
 kind: UpgradePolicy
 metadata:
@@ -7,7 +8,9 @@ metadata:
 spec:
   rules:
     - name: approval
-      match: step.goal == "Image"
+      match: >-
+        step.goal == "Image" ||
+        (step.image.matches("/[0-9a-f]{64}:") && !step.image.contains("/" + node.schematic + ":"))
       require: step.approved
       otherwise: Wait
       messageExpression: >-

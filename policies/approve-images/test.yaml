@@ -23,3 +23,18 @@ spec:
     - name: a rolling reboot needs no approval
       rebootAfter: "2026-03-01T00:00:00Z"
       expect: {verdict: Allowed, goals: {w-1: [Reboot]}, findings: []}
+    - name: a schematic that comes with a version waits too
+      talos: v1.12.7
+      schematic: bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+      facts: &factory
+        nodes:
+          - name: w-1
+            talos: v1.12.6
+            kubelet: v1.34.3
+            schematic: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+            installImage: factory.talos.dev/metal-installer/aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa:v1.12.6
+      expect: {verdict: Waiting, findings: [{rule: approve-images/approval, effect: Wait}]}
+    - name: a version alone needs no approval
+      talos: v1.12.7
+      facts: *factory
+      expect: {verdict: Allowed, findings: []}

@@ -6,6 +6,12 @@ metadata:
   name: fix-deadline
 spec:
   windows:
-    - {name: weekend, match: step.reboots, start: "0 2 * * SAT,SUN", duration: 4h, timezone: Europe/Berlin}
+    - name: weekend
+      match: step.reboots && step.goal == "Version"
+      start: "0 2 * * SAT,SUN"
+      duration: 4h
+      timezone: Europe/Berlin
+    # A waiver of a version would also cover later reboots at that version.
+    - {name: other-reboots, match: step.goal != "Version", start: "0 2 * * SAT,SUN", duration: 4h, timezone: Europe/Berlin}
   waivers:
     - {rule: fix-deadline/weekend, reason: The fix is due., version: v1.12.6, from: "2027-01-13T00:00:00+01:00"}

@@ -19,3 +19,9 @@ spec:
     - name: another version waits for Saturday
       talos: v1.12.7
       expect: {start: 2027-01-16T02:00:00+01:00}
+    - name: a later reboot at that version waits for Saturday
+      now: 2027-01-14T12:00:00Z
+      rebootAfter: "2027-01-14T00:00:00Z"
+      facts:
+        nodes: [{name: w-1, talos: v1.12.6, kubelet: v1.34.3, bootedAt: "2027-01-13T00:00:00Z"}]
+      expect: {start: 2027-01-16T02:00:00+01:00}

@@ -1,14 +1,15 @@
 //! Whether the facts show a goal as met. The planner and the status both ask here.
 
-use chrono::TimeDelta;
+use chrono::{NaiveDateTime, TimeDelta};
 
 use super::cluster::version_of;
-use super::image::{is_same_schematic, short_schematic};
+use super::image::{SHORT_SCHEMATIC, is_same_schematic, short_schematic};
 use crate::api::time::Time;
 use crate::api::{Fact, Goal, Node, StepKind, Version};
 
 /// How far ahead of ours a node's clock may be before its boot time is not believed.
 const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
+const APPROVED_TIME: &str = "%Y%m%dT%H%M%SZ";
 
 /// What an upgrade wants of one node.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +51,7 @@ impl Desired {
         match goal {
             Goal::Version => None,
             Goal::Image => self.known_schematic().map(|id| format!("schematic-{}", short_schematic(id))),
-            Goal::Reboot => self.reboot_after.map(|after| format!("reboot-{}", after.format("%Y%m%dT%H%M%SZ"))),
+            Goal::Reboot => self.reboot_after.map(|after| format!("reboot-{}", after.format(APPROVED_TIME))),
         }
     }
 
@@ -73,7 +74,11 @@ pub fn approval(version: &impl ToString, parts: impl IntoIterator<Item = String>
 /// The version in the value of the annotation `approved`, and the parts after it. None if one is not such a part.
 pub fn split_approval(text: &str) -> Option<(&str, Vec<String>)> {
     let mut parts = text.split('/');
-    let is_part = |part: &&str| part.starts_with("schematic-") || part.starts_with("reboot-");
+    let is_part = |part: &&str| match part.split_once('-') {
+        Some(("schematic", id)) => id.len() == SHORT_SCHEMATIC,
+        Some(("reboot", time)) => NaiveDateTime::parse_from_str(time, APPROVED_TIME).is_ok(),
+        _ => false,
+    };
     Some((parts.next()?, parts.map(|part| is_part(&part).then(|| part.to_owned())).collect::<Option<_>>()?))
 }
 

@@ -6,6 +6,8 @@ const STOCK_INSTALLER: &str = "ghcr.io/siderolabs/installer";
 const FACTORY: &str = "factory.talos.dev";
 /// The Image Factory's schematic with no customisation.
 const EMPTY_SCHEMATIC: &str = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+/// As much of an id as people read.
+pub const SHORT_SCHEMATIC: usize = 12;
 /// It has no installer, and `builtin/not-a-container` denies its step.
 const CONTAINER: &str = "container";
 /// From here on the platform comes with the installer, where the node used to keep its own.
@@ -40,14 +42,19 @@ pub fn schematic_in(image: &str) -> &str {
     repository(image).rsplit_once('/').map(|(_, last)| last).filter(|last| is_schematic_id(last)).unwrap_or_default()
 }
 
+/// Whether the name ends in what can only have been meant as a schematic's id.
+pub fn has_mistyped_schematic(image: &str) -> bool {
+    let last = repository(image).rsplit('/').next().unwrap_or_default();
+    !is_schematic_id(last) && last.bytes().filter(u8::is_ascii_hexdigit).count() > EMPTY_SCHEMATIC.len() / 2
+}
+
 /// The stock image has no schematic, and holds the same as the empty one.
 pub fn is_same_schematic(one: &str, other: &str) -> bool {
     one == other || [one, other].iter().all(|id| ["", EMPTY_SCHEMATIC].contains(id))
 }
 
-/// As much of an id as people read.
 pub fn short_schematic(id: &str) -> &str {
-    &id[..id.floor_char_boundary(12)]
+    &id[..id.floor_char_boundary(SHORT_SCHEMATIC)]
 }
 
 /// Whether something other than the machine config decides the image, so that the config must be told afterwards.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Moves, Program, Upgrade, WantedSchematic};
 use crate::api::{Fact, Goal, Node, Role, StepKind, Version};
-use crate::facts::image::schematic_in;
+use crate::facts::image::{has_mistyped_schematic, schematic_in};
 use crate::facts::{Desired, applies_to};
 
 impl Upgrade {
@@ -50,7 +50,12 @@ impl Upgrade {
             (Some(WantedSchematic::Id(id)), None) => Fact::Known(Some(id.clone())),
             // A config that names no schematic asks for none, so the node keeps what it runs.
             (Some(WantedSchematic::Configured), None) => {
-                node.install_image.map(|image| Some(schematic_in(image).to_owned()).filter(|id| !id.is_empty()))
+                node.install_image.and_then(|image| match schematic_in(image) {
+                    "" if has_mistyped_schematic(image) => {
+                        Fact::unknown(format_args!("the id in the machine config's {image} is not 64 hex digits"))
+                    }
+                    id => Fact::Known((!id.is_empty()).then(|| id.to_owned())),
+                })
             }
         };
         Desired { version: self.target_of(node), schematic, reboot_after: self.reboot_after.map(|(time, _)| time) }

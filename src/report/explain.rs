@@ -146,6 +146,9 @@ impl Explanation<'_> {
             };
             self.line(1, PLAIN, &format!("{kind} {name} {relation}."));
         }
+        if let Some(&at) = node.booted_at.known() {
+            self.line(1, PLAIN, &format!("It booted {}.", words::instant(at, self.plan.timezone)));
+        }
         let plan = self.plan;
         let is_audit = |finding: &Finding| plan.audits.iter().any(|audit| audit.id == finding.rule);
         for finding in plan.findings.iter().filter(|finding| finding.nodes.contains(&node.name) && !is_audit(finding)) {

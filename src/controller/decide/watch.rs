@@ -139,9 +139,13 @@ fn halt(program: &Program, id: &str, answer: &StageAnswer, (node, kind, target):
     let seen: Vec<_> = seen.iter().map(|(read, value)| format!("{read} = {value}")).collect();
     let seen =
         if seen.is_empty() { String::new() } else { format!(" It saw {}.", clip(&seen.join(", "), LONGEST_PART)) };
+    let of_schematic = match upgrade.schematic {
+        Some(_) => " To go back to an earlier schematic, set it, add a waiver of the stage, and retry.",
+        None => "",
+    };
     let message = format!(
-        "The stage {id} has halted the run on its way to {target}: `{}` was false.{seen} \
-         Set another target, or run `talgate retry` once it is true again.",
+        "The stage {id} has halted the run with the target {target}: `{}` was false.{seen} \
+         Set another version, or run `talgate retry` once it is true again.{of_schematic}",
         clip(require, LONGEST_PART)
     );
     Some(Halt {

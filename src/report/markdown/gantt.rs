@@ -1,5 +1,7 @@
 //! The timeline as a Mermaid chart.
 
+use std::collections::BTreeSet;
+
 use chrono::TimeDelta;
 
 use crate::plan::{Plan, Wave};
@@ -49,16 +51,17 @@ fn chart(plan: &Plan, timed: &[Wave], mut number: usize) -> Option<String> {
         }
         let (start, end) = (first.start?, waves.iter().filter_map(|wave| wave.end).max()?);
         let steps: Vec<_> = waves.iter().flat_map(|wave| &wave.steps).collect();
-        let nodes = match steps.as_slice() {
-            [step] => label(&step.node),
-            _ => count(steps.len(), "node"),
+        let nodes = match Vec::from_iter(BTreeSet::from_iter(steps.iter().map(|step| &step.node)))[..] {
+            [node] => label(node),
+            ref nodes => count(nodes.len(), "node"),
         };
-        let pass = &plan.passes[first.pass];
+        // Under `drainOnce`, a pass has steps of two kinds.
+        let kinds = BTreeSet::from_iter(steps.iter().map(|step| step.kind));
         let tag = if steps.iter().any(|step| step.reboots) { "" } else { "active, " };
         // The wave's number comes first, so that no name is read as a keyword.
         chart += &format!(
             "  {number}. {} on {nodes} :{tag}{}, {}s\n",
-            words::component(pass.kind),
+            Vec::from_iter(kinds.into_iter().map(words::component)).join(" and "),
             start.with_timezone(&plan.timezone).format("%Y-%m-%d %H:%M:%S"),
             (end - start).num_seconds().max(1)
         );

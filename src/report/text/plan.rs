@@ -173,7 +173,11 @@ impl<W: Write> Printer<'_, W> {
         };
         let style = colour.bold();
         writeln!(self.out, "\n{style}{}{style:#}", words::heading(effect))?;
-        let rules: Vec<_> = words::by_rule(findings).collect();
+        let mut rules: Vec<_> = words::by_rule(findings).collect();
+        if effect == Effect::Deferred && rules.len() > most {
+            // A stage's `require` that is false today must not be among those that are folded.
+            rules.sort_by_key(|findings| (findings[0].seen.is_none(), findings[0].rule.starts_with("builtin/")));
+        }
         let (shown, hidden) = self.split(&rules, most);
         for findings in shown {
             let Finding { rule, source, .. } = &findings[0];

@@ -1,6 +1,7 @@
 //! Steps at the same version: for a schematic, and for a rolling reboot.
 
 use super::{Case, Planned, cluster};
+use crate::support::Workspace;
 
 const DUE: &str = "rebootAfter: '2026-03-03T00:00:00Z'";
 
@@ -72,6 +73,9 @@ fn a_nodes_annotation_outranks_the_field() {
 fn a_config_that_names_no_schematic_asks_for_none() {
     let stock = settled(0, 1).node("w-1", "installImage: ghcr.io/siderolabs/installer:v1.12.6");
     stock.asking("schematic: Configured").is("UpToDate").findings(&[]);
+    let mistyped =
+        settled(0, 1).node("w-1", &format!("installImage: {}", installer("b", "v1.12.6").replacen("bb", "b", 1)));
+    mistyped.asking("schematic: Configured").is("Unknown").says("is not 64 hex digits");
 }
 
 #[test]
@@ -163,4 +167,23 @@ fn the_report_says_why_each_node_reboots() {
         let output = case.run(&["-o", format]);
         output.exits(0).says("2 reboots, 2 drains").says("1 for the image").says("1 for rebootAfter");
     }
+}
+
+#[test]
+fn an_approval_that_is_mistyped_is_pointed_out() {
+    for part in [format!("schematic-{}", "b".repeat(64)), "schematic-bbb".into(), "reboot-2026-03-04T00:00:00Z".into()]
+    {
+        let upgrade = format!(
+            "{{apiVersion: talgate.dev/v1alpha1, kind: TalosUpgrade, spec: {{talos: {{version: v1.12.6}}}},
+              metadata: {{name: t, annotations: {{talgate.dev/approved: 'v1.12.6/{part}'}}}}}}"
+        );
+        Workspace::new().file("u.yaml", upgrade).run(&["check", "u.yaml"]).exits(0).says("approves nothing");
+    }
+}
+
+#[test]
+fn the_chart_of_a_comment_names_the_kind_of_each_step() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/drain-once");
+    let arguments = ["plan", example, "--facts", &format!("{example}/facts.yaml"), "-o=markdown"];
+    Workspace::new().run(&arguments).says(". Talos on w-1 :").says(". Kubelet on w-1 :");
 }
