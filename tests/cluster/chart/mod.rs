@@ -1,5 +1,6 @@
 //! The Helm chart and the manifests that are made from it.
 
+mod image;
 mod release;
 
 use std::fs;

@@ -84,12 +84,18 @@ spec:
     /// Starts the Deployment's command with the ServiceAccount's token and the Talos role that the chart asks for.
     /// It listens on the webhook Service's own address, which is on loopback, so the API server finds it unaided.
     pub fn start(&self, pod: &str, leave_out: &[&str]) -> Replica {
+        self.start_by(self.sandbox.talgate(&[]), pod, leave_out)
+    }
+
+    /// Writes the credentials to `pod-token`, `pod-kubeconfig` and `pod-talosconfig`, and gives `program` the arguments.
+    pub fn start_by(&self, mut program: Command, pod: &str, leave_out: &[&str]) -> Replica {
         let sandbox = &self.sandbox;
         let token = sandbox.kubectl(&["create", "token", "talgate", "--namespace=talgate"]).ok();
         let admin = fs::read_to_string(sandbox.path("kubeconfig")).unwrap();
         let own = Regex::new("token: .*").unwrap().replace(&admin, format!("token: {}", token.trim()));
         assert_ne!(own, admin);
         sandbox.write("pod-kubeconfig", &own);
+        sandbox.write("pod-token", token.trim());
         let account = sandbox.get("/apis/talos.dev/v1alpha1/namespaces/talgate/serviceaccounts/talgate-talos");
         let role = format!("--role={}", account["spec"]["roles"][0].as_str().unwrap());
         sandbox.write("pod-talosconfig", &sandbox.ctl(&["talosconfig", &role]));
@@ -101,8 +107,7 @@ spec:
         let arguments = container["args"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
         let arguments = arguments.filter(|argument| !leave_out.iter().any(|flag| argument.starts_with(flag)));
         let log = sandbox.path(&format!("{pod}.log"));
-        let process = sandbox
-            .talgate(&[])
+        let process = program
             .args(arguments.map(|argument| argument.replace("0.0.0.0", address)))
             .envs([("KUBECONFIG", "pod-kubeconfig"), ("TALOSCONFIG", "pod-talosconfig")])
             .envs([("POD_NAME", pod), ("POD_NAMESPACE", "talgate")])
