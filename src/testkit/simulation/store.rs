@@ -5,7 +5,7 @@ use super::replica::Process;
 use super::safeguard::Safeguard;
 use super::wire::Request;
 use super::world::State;
-use crate::api::{Goal, JournalEntry, Run, Status};
+use crate::api::{Goal, JournalEntry, Run, Status, is_upgrade_kind};
 use crate::controller::decide::watch::HALTED;
 use crate::controller::model::notice::Notice;
 use crate::controller::model::subject::Subject;
@@ -60,7 +60,7 @@ impl Store for Process {
             let stored = state.shelf.find(&subject).ok_or_else(|| StoreError::NotFound(subject.id()))?;
             let before = std::mem::replace(&mut stored.status, subject.status.clone());
             let ready = subject.status.condition("Ready").unwrap();
-            if subject.is_upgrade() && before.condition("Ready").is_none_or(|it| it.message != ready.message) {
+            if is_upgrade_kind(subject.kind) && before.condition("Ready").is_none_or(|it| it.message != ready.message) {
                 state.tell(|| format!("{} is {}: {}", subject.id(), ready.reason, ready.message));
                 state.count(&format!("status: {}", ready.reason));
             }
