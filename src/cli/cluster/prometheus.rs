@@ -44,7 +44,7 @@ pub fn add_queries(
     let Some(prometheus) = &open(args)? else { return Ok(()) };
     let queries = std::collections::BTreeSet::from_iter(requests).into_iter().filter_map(|request| match request {
         FactRequest::Query(promql) => Some(promql),
-        _ => None,
+        FactRequest::Objects(_) => None,
     });
     let answers = queries.map(|promql| async move { query_result(promql.clone(), prometheus.query(promql).await) });
     let results: Vec<_> = block_on(futures::stream::iter(answers).buffered(AT_ONCE).collect())?;
