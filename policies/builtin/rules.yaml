@@ -45,6 +45,8 @@ spec:
         step.image.matches("/(akamai|alibabacloud|aws|azure|cloudstack|container|digital-ocean|exoscale|gcp|hcloud|metal|nocloud|opennebula|openstack|oracle|scaleway|upcloud|vmware|vultr)-installer(-secureboot)?(/[^/:]+)?:[^/]+$")
     - name: platformInImage
       expression: vars.installs && (step.to.major > 1 || step.to.minor >= 10)
+    - name: needsPlatform
+      expression: vars.platformInImage && !(node.platform in ["metal", "container"])
     - name: factoryUrl
       expression: >-
         node.annotations[?"talgate.dev/factory-url"]
@@ -52,8 +54,8 @@ spec:
     - name: wellFormedImage
       expression: >-
         step.image.matches("^(([A-Za-z0-9.-]+|\\[[0-9A-Fa-f:]+\\])(:[0-9]+)?/)?[a-z0-9]+([._-]+[a-z0-9]+|/[a-z0-9]+)*:[^/:]+$")
-    - name: bareFactory
-      expression: vars.factoryUrl.matches("^[^/]+/*$")
+    - name: wrongFactory
+      expression: vars.factoryUrl.matches("^[^/]+/*$|/[0-9a-f]{64}/*$")
     - name: unpublishedImage
       expression: (step.to.major > 1 || step.to.minor >= 14) && vars.stockImage
     - name: extensions
@@ -164,27 +166,38 @@ spec:
         step.image + " is not an installer for " + node.platform + ". From Talos 1.10 the platform comes with the image, " +
         "so the node would come back as another, without its network. Name an Image Factory's " +
         (node.platform == "equinixMetal" ? "" : node.platform + "-") +
-        "installer in machine.install.image, or in the Node's talgate.dev/factory-url annotation."
+        "installer in " + (vars.factoryUrl == "" ? "machine.install.image, or in " : "") +
+        "the Node's talgate.dev/factory-url annotation."
 
+    # What the three rules above cannot tell from an image's name.
     - name: recognised-image
-      match: vars.platformInImage && !(node.platform in ["metal", "container"])
-      require: vars.genericImage || vars.platformImage
+      match: vars.installs
+      require: >-
+        vars.genericImage || vars.platformImage
+          ? node.schematic != "" || size(vars.extensions) == 0 || step.schematic != "" || vars.factoryUrl != "" ||
+            vars.stockImage || step.image.contains(vars.emptySchematic)
+          : !vars.needsPlatform && (step.image.contains("secureboot") || !node.secureBoot)
       otherwise: Warn
       messageExpression: >-
-        "The name " + step.image + " does not show its platform. From Talos 1.10 the platform comes with the image, so " +
-        "make sure that this one was built for " + node.platform + ": a copy of the stock installer is for metal."
+        vars.genericImage || vars.platformImage
+          ? "Make sure that " + step.image + " has the extensions " + vars.extensions.join(", ") +
+            ". The node runs them with no schematic to compare."
+          : vars.needsPlatform
+            ? "The name " + step.image + " does not show its platform. From Talos 1.10 the platform comes with the image, " +
+              "so make sure that this one was built for " + node.platform + ": a copy of the stock installer is for metal."
+            : "Make sure that " + step.image + " is signed for SecureBoot, which the node boots with. Its name does not show that."
 
     - name: usable-image
       match: vars.installs
-      require: vars.wellFormedImage && !vars.bareFactory && !vars.unpublishedImage
+      require: vars.wellFormedImage && !vars.wrongFactory && !vars.unpublishedImage
       messageExpression: >-
-        vars.wellFormedImage && !vars.bareFactory
+        vars.wellFormedImage && !vars.wrongFactory
           ? step.image + " is the stock installer, which is not published from Talos 1.14. Name an Image Factory's " +
             "installer, or a mirror of one, in machine.install.image."
           : "`" + step.image + "` is not the name of an installer image. " +
             (vars.factoryUrl == ""
               ? "Correct machine.install.image."
-              : "The Node's factory-url annotation takes a registry and a repository, with no scheme or tag, such as " +
+              : "The Node's factory-url annotation takes a registry and a repository, with no scheme, id or tag, such as " +
                 "factory.talos.dev/metal-installer. Its schematic annotation takes the schematic's id.")
 
     - name: not-a-container
@@ -208,7 +221,9 @@ spec:
       messageExpression: >-
         "The machine config names no image for " + node.unpinnedImages.join(", ") + ", so the reboot would move " +
         "Kubernetes to the default of Talos " + string(step.to) + ". Name the versions that run now, as in " +
-        "`machine.kubelet.image: ghcr.io/siderolabs/kubelet:" + string(node.kubelet) + "`."
+        "`machine.kubelet.image: ghcr.io/siderolabs/kubelet:" + string(node.kubelet) + "`." +
+        (node.unpinnedImages.all(i, i == "kubelet")
+          ? "" : " The others are `image` in cluster.apiServer, controllerManager, scheduler and proxy.")
       message: The machine config leaves a Kubernetes image to Talos's default. Name the version that runs now.
 
     - name: talos-supports-etcd

@@ -76,6 +76,18 @@ fn an_image_whose_name_does_not_show_a_cloud_nodes_platform_gets_a_warning() {
 }
 
 #[test]
+fn what_a_name_does_not_show_of_secure_boot_or_extensions_gets_a_warning() {
+    let warning = ["Warn builtin/recognised-image w-1"];
+    let own = machine("metal", "m.example/talos/installer", "").node("w-1", "secureBoot: true");
+    own.is("Allowed").findings(&warning).says("is signed for SecureBoot");
+    machine("metal", "m.example/talos/secureboot", "").is("Allowed").findings(&[]);
+    let with_zfs = |image, schematic| machine("metal", image, schematic).node("w-1", "extensions: [zfs]").is("Allowed");
+    with_zfs("f.example/metal-installer/ab", "").findings(&warning).says("has the extensions zfs");
+    with_zfs("f.example/metal-installer/ab", "ab").findings(&[]);
+    with_zfs("m.example/own", "").findings(&[]);
+}
+
+#[test]
 fn an_image_that_no_node_could_pull_is_denied() {
     let annotated = |url: &str, schematic: &str| {
         let annotations = json!({"talgate.dev/factory-url": url, "talgate.dev/schematic": schematic});
@@ -89,6 +101,7 @@ fn an_image_that_no_node_could_pull_is_denied() {
         ("f.example/installer:v1.12.6", "ab"),
         ("f.example", "ab"),
         ("f.example:5000/", "ab"),
+        (&format!("f.example/installer/{EMPTY}"), "ab"),
     ] {
         annotated(url, schematic).is("Denied").findings(&["Deny builtin/usable-image w-1"]).says("with no scheme");
     }

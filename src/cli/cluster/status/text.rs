@@ -57,7 +57,8 @@ pub fn describe(document: &Stored, colour: bool) -> String {
     }
     let lasting = status.reached.last().filter(|entry| entry.until.is_none());
     lines.extend(
-        lasting.map(|entry| format!("The cluster has run {} since {}.", entry.version, format_time(entry.since))),
+        lasting
+            .map(|entry| format!("The selected nodes have run {} since {}.", entry.version, format_time(entry.since))),
     );
     lines.extend(status.warnings.iter().map(|warning| format!("Warning: {}", describe_warning(warning))));
     let lines: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
