@@ -150,9 +150,10 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
     let parts = &program.parts;
     let lengths = parts.stages.iter().map(|it| it.soak).chain(parts.budgets.iter().map(|it| it.cooldown));
     let Some(longest) = lengths.flatten().max() else { return };
+    // A later pass under another policy may have let go of a soak that this one, put back, asks for.
     let is_from_before = |step: &StepRecord| {
-        let pass = run.passes.iter().rfind(|pass| pass.started_at <= step.started_at);
-        pass.is_none_or(|pass| pass.policies != program.policy_hash)
+        let own = run.passes.iter().rposition(|pass| pass.started_at <= step.started_at);
+        own.is_none_or(|own| run.passes[own..].iter().any(|pass| pass.policies != program.policy_hash))
     };
     let mut seen = BTreeSet::new();
     let done = run.steps.iter().rev().filter(|step| step.result == StepResult::Done && step.ended_at + longest > now);

@@ -60,6 +60,22 @@ fn a_renamed_soak_holds_after_the_upgrade_has_let_its_node_go() {
 }
 
 #[test]
+fn a_soak_that_is_put_back_holds_a_pass_that_began_without_it() {
+    let mut rig = Rig::with_control_plane(1);
+    rig.apply("KubernetesUpgrade", "kubernetes", json!({"kubernetes": {"version": "v1.34.9"}}));
+    rig.policy(soak("a", "1h"));
+    assert_eq!(rig.starts(), "w-1");
+    rig.end("w-1", Outcome::Done);
+    rig.pass(1);
+    assert_eq!(rig.starts(), "");
+    rig.policy(soak("a", "0s"));
+    assert_eq!(rig.starts(), "cp-1", "{:?}", rig.status("kubernetes"));
+    rig.policy(soak("a", "1h"));
+    rig.decide();
+    assert_eq!(rig.objections("cp-1")[0], "p/a");
+}
+
+#[test]
 fn one_that_is_shortened_or_removed_lets_go() {
     for policy in [soak, cooldown] {
         for after in [policy("a", "5m"), policy("a", "0s"), json!({})] {

@@ -83,7 +83,9 @@ impl<'a> Case<'a> {
             };
             *node.version < step.to && (*node.target < step.to || self.rules(Otherwise::Skip).any(skips))
         };
+        // An image or a reboot brings no version to prove.
         let proven = canaries.is_empty()
+            || step.to == step.from
             || !self.knows_the_members()
             || !canaries.iter().all(|name| self.selected(name, step.kind).is_some_and(stays_behind));
         require!(Stage, self.allows(&canary.id(), |_| proven), "none of {canaries:?} will prove that version");

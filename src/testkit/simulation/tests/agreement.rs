@@ -80,6 +80,7 @@ fn compare(seeds: std::ops::Range<u64>) -> Compared {
         let timeless = wishes.live().all(|upgrade| upgrade.maintenance.is_none())
             && wishes.policy.rules.iter().all(|rule| !matches!(rule.requires, Test::NotBetween(..)))
             && wishes.policy.waivers.is_empty()
+            && !(wishes.policy.drain_once && wishes.policy.window.is_some())
             && wishes.policy.limit.is_none()
             && wishes.policy.budget.is_none_or(|budget| budget.cooldown == 0);
         if timeless && plan.waves.iter().all(|wave| wave.steps.len() == 1) {
