@@ -71,7 +71,7 @@ fn is_at(node: &'static str, phase: &'static str) -> impl Fn(&Value) -> bool {
 #[ignore = "needs the binary of an older release"]
 fn a_talos_step_is_finished_from_each_phase() {
     let lifecycle = ["Pulling", "Draining", "Checking", "Installed", "Rebooting", "Verifying"].map(|it| ("w-2", it));
-    for (node, phase) in lifecycle.into_iter().chain([("w-1", "Checking"), ("w-1", "Rebooting")]) {
+    for (node, phase) in lifecycle.into_iter().chain([("w-1", "Checking"), ("w-1", "Verifying")]) {
         println!("{node} at {phase}");
         let upgrade = Upgrade::start();
         upgrade.run_older_until(NEW_TALOS, is_at(node, phase));
