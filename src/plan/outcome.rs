@@ -148,6 +148,11 @@ impl Plan {
         self.waves.iter().flat_map(|wave| &wave.steps)
     }
 
+    /// In flight or to come.
+    pub fn has_steps(&self) -> bool {
+        !self.waves.is_empty() || !self.in_flight.is_empty()
+    }
+
     /// When the first step starts or started, if that is known.
     pub fn start(&self) -> Option<Time> {
         self.in_flight.iter().map(|step| step.started_at).chain(self.waves.first().and_then(|wave| wave.start)).min()

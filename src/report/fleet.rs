@@ -52,7 +52,7 @@ impl FleetVerdict {
         }
     }
 
-    fn fails(self) -> bool {
+    pub fn fails(self) -> bool {
         self.rank() < Self::Planned(Verdict::Allowed).rank()
     }
 }

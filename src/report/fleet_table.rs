@@ -35,9 +35,8 @@ impl Row {
                 return Self { remarks: vec![format!("Its inputs have {errors}.")], ..Self::default() };
             }
         };
-        let has_steps = !plan.waves.is_empty() || !plan.in_flight.is_empty();
         let time = |time: Option<Time>| match time {
-            _ if !has_steps => String::new(),
+            _ if !plan.has_steps() => String::new(),
             Some(time) => time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M").to_string(),
             None => "not known".to_owned(),
         };

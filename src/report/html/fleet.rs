@@ -9,7 +9,6 @@ use super::escape::text;
 use super::fleet_lanes::Lanes;
 use super::page::{Heading, page, section};
 use super::plan;
-use crate::plan::Verdict;
 use crate::report::fleet::{ClusterReport, FleetReport};
 use crate::report::fleet_table::Row;
 use crate::report::words::{self, count, fold};
@@ -45,22 +44,18 @@ pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<
 }
 
 fn figures(fleet: &FleetReport<'_>) -> Markup {
-    let moving: Vec<_> = fleet.plans().filter(|plan| !plan.waves.is_empty() || !plan.in_flight.is_empty()).collect();
+    let moving: Vec<_> = fleet.plans().filter(|plan| plan.has_steps()).collect();
     let Some(now) = moving.first().map(|plan| plan.now) else { return html! {} };
     let steps = || moving.iter().flat_map(|plan| plan.steps());
     let drains = count(steps().filter(|step| step.drains).count(), "drain");
     let ends: Option<Vec<_>> = moving.iter().map(|plan| plan.end).collect();
-    let is_stuck = |it: &&ClusterReport<'_>| {
-        it.plan().is_none_or(|plan| matches!(plan.verdict, Verdict::Denied | Verdict::Unknown))
-    };
-    let stuck = fleet.clusters.iter().filter(is_stuck).count();
+    let stuck = fleet.clusters.iter().filter(|it| it.verdict().fails()).count();
     let figures = [
         ("Steps", steps().count().to_string(), format!("in {}", count(moving.len(), "cluster"))),
         ("Reboots", steps().filter(|step| step.reboots).count().to_string(), format!("and {drains}")),
-        match ends.and_then(|ends| ends.into_iter().max()) {
-            _ if stuck > 0 => ("Done in", "Not known".to_owned(), format!("no plan for {}", count(stuck, "cluster"))),
-            Some(end) => ("Done in about", words::roughly(end - now), words::instant(end, fleet.timezone())),
-            None => ("Done in", "Not known".to_owned(), "a hold has no known end".to_owned()),
+        match stuck {
+            0 => plan::done_in(ends.and_then(|ends| ends.into_iter().max()), now, fleet.timezone()),
+            _ => ("Done in", "Not known".to_owned(), format!("no plan for {}", count(stuck, "cluster"))),
         },
     ];
     plan::figure_list(&figures)

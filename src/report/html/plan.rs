@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use chrono_tz::Tz;
 use maud::{Markup, html};
 
 use super::escape::{prose, text};
 use super::page::{Heading, page, section};
 use super::timeline;
+use crate::api::time::Time;
 use crate::api::{Diagnostic, Position};
 use crate::plan::compare::Comparison;
 use crate::plan::{Finding, Plan};
@@ -85,10 +87,7 @@ fn figures(plan: &Plan) -> Markup {
             plan.steps().filter(|step| step.reboots).count().to_string(),
             format!("and {drains}"),
         ));
-        figures.push(match last.end {
-            Some(end) => ("Done in about", words::roughly(end - plan.now), words::instant(end, plan.timezone)),
-            None => ("Done in", "Not known".to_owned(), "a hold has no known end".to_owned()),
-        });
+        figures.push(done_in(last.end, plan.now, plan.timezone));
     }
     if !plan.in_flight.is_empty() {
         figures.push((
@@ -100,6 +99,13 @@ fn figures(plan: &Plan) -> Markup {
     html! {
         (figure_list(&figures))
         @if let Some(reach) = words::reach(plan) { p { (reach) } "\n" }
+    }
+}
+
+pub fn done_in(end: Option<Time>, now: Time, zone: Tz) -> (&'static str, String, String) {
+    match end {
+        Some(end) => ("Done in about", words::roughly(end - now), words::instant(end, zone)),
+        None => ("Done in", "Not known".to_owned(), "a hold has no known end".to_owned()),
     }
 }
 
