@@ -108,7 +108,7 @@ fn each_format_takes_a_fleet() {
     assert_eq!((shared.len(), &sarif["runs"][0]["properties"]["verdict"]), (1, &json!("Invalid")));
     assert_eq!(plan(&workspace, &["-o=html"]).exits(2).stdout.matches(r#"<details class="cluster">"#).count(), 3);
     plan(&workspace, &["-o=html"]).says("no plan for 2 clusters");
-    plan(&workspace, &["-o=html", "--cluster=a"]).exits(0).says("Done in about");
+    plan(&workspace, &["-o=html", "--cluster=a"]).exits(0).says("</html>").says("Done in about");
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn production_takes_a_version_only_after_staging_has_soaked_it() {
     // One version goes to both. The soak is long, so that all which follows happens inside it.
     let version = documents("v1.13.2", "1h", &["staging"]);
     prod.apply(&version);
-    prod.reaches(TALOS, "Waiting", "Not all of its nodes");
+    prod.reaches(TALOS, "Waiting", "Not all of its nodes are known to have run it");
     staging.apply(&version);
     staging.reaches(TALOS, "UpToDate", "");
     prod.reaches(TALOS, "Waiting", "until staging has run Talos v1.13.2 for 1h. To go sooner");
@@ -160,7 +160,7 @@ fn production_takes_a_version_only_after_staging_has_soaked_it() {
     let soak = format!("{}s", SOAK.num_seconds());
     let version = documents("v1.13.2", &soak, &["staging"]);
     prod.apply(&version);
-    prod.reaches(TALOS, "Waiting", "for 6s. Not all of its nodes");
+    prod.reaches(TALOS, "Waiting", "for 6s. Not all of its nodes are known to have run it");
     assert_eq!(prod.sandbox.calls().len(), 0);
 
     // Then it runs as the fleet's plan says.
