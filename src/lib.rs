@@ -3,6 +3,7 @@
 //! The supported interface is the command line and the documents. This library only holds the entry point.
 
 #![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports, reason = "the full build checks for these"))]
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports, unreachable_code, reason = "only the targets are compiled"))]
 
 #[cfg(feature = "cluster")]
 mod admission;
@@ -39,6 +40,7 @@ mod testkit;
 #[cfg(feature = "cluster")]
 mod web;
 
+#[cfg(not(fuzzing))]
 pub use cli::main;
 #[cfg(fuzzing)]
 pub use testkit::fuzz;

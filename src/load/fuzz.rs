@@ -1,18 +1,21 @@
-//! What must hold for any file of documents, facts or variables.
+//! What must hold for any file of documents, facts, clusters or variables.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::documents::Loader;
-use super::facts::of_any_format;
+use super::facts::{of_any_format, parse_facts};
 use super::files::source_file;
 use super::fleet::parse_fleet;
 use super::limits::SizeBudget;
 use super::migrate::migrate_file;
 use super::var_file::parse_var_file;
 use super::variables::{Unfilled, substitute};
-use super::{Root, Variables, parse_assignment};
-use crate::api::{Diagnostic, Documents, Location, SourceFile, TUPPR_GROUP};
+use super::{Root, Variables, load_facts_in, parse_assignment};
+use crate::api::{API_VERSION, Diagnostic, Documents, Location, SourceFile, TUPPR_GROUP, is_cluster_name};
 
 fn file(text: &str) -> Arc<SourceFile> {
     source_file(Path::new("f"), text.into())
@@ -45,7 +48,6 @@ pub fn documents(text: &str) -> Documents {
     assert_placed(&diagnostics);
     let root = Root::new(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src")).expect("the sources are there");
     assert_placed(&of_any_format(&root, &file(text), &some_variables()).err().unwrap_or_default());
-    assert_placed(&parse_fleet(&file(text)).err().unwrap_or_default());
     if text.contains(TUPPR_GROUP) {
         match migrate_file(Path::new("f"), text.into(), None) {
             Ok(once) => {
@@ -56,6 +58,37 @@ pub fn documents(text: &str) -> Documents {
         }
     }
     documents
+}
+
+pub fn fleet(input: &[u8]) {
+    let Ok(text) = str::from_utf8(input) else { return };
+    let Some(fleet) = parse_fleet(&file(text)).inspect_err(|errors| assert_refusal(errors)).ok().flatten() else {
+        return;
+    };
+    let names: BTreeSet<_> = fleet.spec.clusters.iter().map(|cluster| &cluster.name).collect();
+    assert!(!names.is_empty() && names.len() == fleet.spec.clusters.len());
+    assert!(names.iter().all(|name| is_cluster_name(name)));
+    let written = json!({"apiVersion": API_VERSION, "kind": "Fleet", "metadata": {"name": "it"}, "spec": fleet.spec});
+    // YAML takes some characters only as escapes.
+    if written.to_string().bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
+        assert_eq!(parse_fleet(&file(&written.to_string())).unwrap().unwrap().spec, fleet.spec);
+    }
+}
+
+/// A talconfig.yaml or topf.yaml of this name, among the files that it may name.
+pub fn machine_config(folder: &Path, name: &str) {
+    let read = load_facts_in(&Root::new(folder).unwrap(), Path::new(name), &some_variables());
+    let Ok(read) = read.inspect_err(|errors| assert_refusal(errors)) else { return };
+    let stored = serde_json::to_string(&read.facts).unwrap();
+    assert_eq!(parse_facts(&file(&stored)).map_err(|errors| errors[0].message.clone()).as_ref(), Ok(&read.facts));
+    for node in read.facts.nodes.iter().filter(|_| read.declared.is_some()) {
+        assert!(node.ready.is_absent() && node.schematic.is_absent() && node.etcd.is_absent(), "only a node knows");
+    }
+}
+
+fn assert_refusal(errors: &[Diagnostic]) {
+    assert!(errors.iter().any(Diagnostic::is_error));
+    assert_placed(errors);
 }
 
 /// The input is a variables file, and also a text to fill in. A NUL byte divides it into one of each.

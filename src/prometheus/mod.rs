@@ -1,5 +1,7 @@
 //! Instant queries against Prometheus's HTTP API. The address and the credential come from flags, never from a policy.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod reply;
 #[cfg(test)]
 mod tests;

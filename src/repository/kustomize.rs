@@ -38,6 +38,8 @@ type Outcome = Result<Arc<str>, Failure>;
 /// Builds `folder` among `files`. The same files are built once, whichever cluster or revision they are of.
 pub fn build(files: &BTreeMap<String, Vec<u8>>, folder: &str) -> Outcome {
     static BUILT: LazyLock<Cache<[u8; 32], Outcome>> = LazyLock::new(Cache::default);
+    #[cfg(fuzzing)]
+    return Ok(super::fuzz::concatenate(files).into());
     let mut digest = Sha256::new().chain_update(folder);
     for (name, content) in files {
         digest.update(format!("\n{name} {}\n", content.len()));

@@ -12,6 +12,8 @@ pub mod discover;
 mod documents;
 mod edits;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod kustomize;
 mod layer;
 mod limits;

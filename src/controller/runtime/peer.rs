@@ -67,9 +67,8 @@ fn unreadable(cause: &str) -> PeerError {
 impl PeerWatch {
     /// `changed` is notified whenever the answer changes.
     pub fn start(reader: Box<dyn PeerReader>, changed: Arc<Notify>) -> Self {
-        let (answer, now) = (PeerAnswer { id: None, evidence: Err(unreadable("it has not answered")) }, Instant::now());
-        let state = State { answer, asked: now, renewal: None, live_until: now, offset: None, troubled_since: now };
-        let shared = Arc::new(Shared { reader, state: Mutex::new(state), settled: CancellationToken::new(), changed });
+        let shared =
+            Arc::new(Shared { reader, state: Mutex::new(State::new()), settled: CancellationToken::new(), changed });
         let (polled, stop) = (shared.clone(), CancellationToken::new());
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             let first = async {
@@ -140,6 +139,11 @@ impl Shared {
 }
 
 impl State {
+    fn new() -> Self {
+        let (answer, now) = (PeerAnswer { id: None, evidence: Err(unreadable("it has not answered")) }, Instant::now());
+        Self { answer, asked: now, renewal: None, live_until: now, offset: None, troubled_since: now }
+    }
+
     fn take_in(&mut self, reading: PeerReading, now: Time) -> Result<Arc<Evidence>, PeerError> {
         let PeerLease { renewed_at, duration, .. } = reading.lease.ok_or(unreadable(NO_CONTROLLER))?;
         let before = self.renewal.replace((renewed_at, self.asked));
@@ -161,6 +165,12 @@ impl State {
         }
         Ok(Arc::new(evidence))
     }
+}
+
+/// What a reading gives once the Lease has been seen to change.
+#[cfg(any(test, fuzzing))]
+pub fn evidence_after_renewal(reading: PeerReading, now: Time) -> Result<Arc<Evidence>, PeerError> {
+    State { renewal: Some((Time::MIN_UTC, Instant::now())), ..State::new() }.take_in(reading, now)
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 //!
 //! Each check lives beside the code that it is about, takes any bytes, and panics if a property does not hold.
 
+mod archive;
 mod seeds;
 
 use crate::api::time::parse_time;
 use crate::api::{Diagnostic, Documents};
-use crate::{load, policy};
+use crate::{load, policy, repository};
 
 pub struct Target {
     pub name: &'static str,
@@ -35,6 +36,29 @@ pub const TARGETS: &[Target] = &[
         name: "expressions",
         check: policy::cel::fuzz::expression,
         sources: &["docs/reference/cel.md", "src/policy/cel/tests"],
+    },
+    Target {
+        name: "fleets",
+        check: load::fuzz::fleet,
+        sources: &["examples/fleet", "examples/flux", "tests/fixtures/v1alpha1/fleets", "docs/reference/fleet.md"],
+    },
+    Target { name: "flux", check: flux, sources: &["fuzz/seeds/flux", "docs/reference/repository.md"] },
+    Target {
+        name: "machine-configs",
+        check: machine_configs,
+        sources: &["fuzz/seeds/machine-configs", "src/load/machine_config/tests.rs"],
+    },
+    #[cfg(feature = "cluster")]
+    Target {
+        name: "prometheus",
+        check: crate::prometheus::fuzz::reply,
+        sources: &["fuzz/seeds/prometheus", "src/prometheus"],
+    },
+    #[cfg(feature = "cluster")]
+    Target {
+        name: "peers",
+        check: crate::controller::adapters::cluster::fuzz::peer,
+        sources: &["fuzz/seeds/peers", "src/controller/model/reached.rs", "src/api/time.rs"],
     },
     #[cfg(feature = "cluster")]
     Target {
@@ -65,11 +89,23 @@ fn documents(input: &[u8]) {
     load::fuzz::assert_placed(&diagnostics);
 }
 
+fn flux(input: &[u8]) {
+    let Ok(text) = str::from_utf8(input) else { return };
+    repository::fuzz::follow(archive::unpack(text, "home/first.yaml").path());
+}
+
+fn machine_configs(input: &[u8]) {
+    let Ok(text) = str::from_utf8(input) else { return };
+    load::fuzz::machine_config(archive::unpack(text, "config.yaml").path(), "config.yaml");
+}
+
 #[test]
 fn every_target_passes_on_a_share_of_its_seeds() {
     for target in TARGETS {
         let seeds = target.seeds();
         assert!(seeds.len() > 20, "{} has {} seeds", target.name, seeds.len());
-        seeds.iter().step_by(seeds.len().div_ceil(200)).for_each(|seed| (target.check)(seed.as_bytes()));
+        let whole = seeds.iter().filter(|seed| seed.contains(" --\n") || seed.starts_with("{\""));
+        let share = seeds.iter().step_by(seeds.len().div_ceil(200));
+        share.chain(whole).for_each(|seed| (target.check)(seed.as_bytes()));
     }
 }

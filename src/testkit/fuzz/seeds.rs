@@ -16,7 +16,7 @@ impl Target {
     }
 }
 
-/// The documents of YAML, the code in Markdown, or the strings in Rust.
+/// The documents of YAML, the code in Markdown, the strings in Rust, or a whole input and its words.
 fn pieces(path: &Path) -> Vec<String> {
     let text = std::fs::read_to_string(path).unwrap();
     let found = |pattern| {
@@ -27,6 +27,9 @@ fn pieces(path: &Path) -> Vec<String> {
         Some("yaml") => text.split("\n---\n").map(str::to_owned).collect(),
         Some("md") => found(r"(?s)```\w*\n(.*?)```|`([^`]+)`").map(str::to_owned).collect(),
         Some("rs") => found(r##"(?s)r#"(.*?)"#|'(")'|"((?:[^"\\]|\\.)*)""##).map(unescaped).collect(),
+        Some("txt" | "json") => {
+            [text.as_str()].into_iter().chain(found(r"([\w./@$-]{3,}:? ?)")).map(str::to_owned).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -5,6 +5,8 @@ mod compiled;
 mod error;
 mod events;
 mod external;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lease;
 mod machines;
 mod node;

@@ -15,10 +15,10 @@ use crate::policy::cel::error::EvalError;
 use crate::policy::cel::expression::Expression;
 use crate::policy::cel::inputs::InputFingerprint;
 use crate::policy::cel::meter::Meter;
-use crate::policy::cel::plain;
 use crate::policy::cel::problem::Problem;
 use crate::policy::cel::scope::{Expect, ExprSite, Scope};
 use crate::policy::cel::types::Type;
+use crate::policy::cel::{plain, syntax};
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::built_in);
 
@@ -33,6 +33,7 @@ static SCOPE: LazyLock<Scope> = LazyLock::new(|| {
 /// Text is the expression itself. Few mutations of text are well typed, so other bytes steer a writer of expressions.
 pub fn expression(input: &[u8]) {
     let source = str::from_utf8(input).map_or_else(|_| writer::write(input), str::to_owned);
+    syntax::assert_parsers_agree(&source);
     let placed = |problem: &Problem| assert!(source.get(problem.bytes.clone()).is_some(), "{source}: {problem:?}");
     match SCOPE.compile(&source, ExprSite::Unrestricted, Expect::Any) {
         Ok(expression) => {
