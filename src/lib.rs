@@ -3,7 +3,7 @@
 //! The supported interface is the command line and the documents. This library only holds the entry point.
 
 #![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports, reason = "the full build checks for these"))]
-#![cfg_attr(fuzzing, allow(dead_code, unused_imports, unreachable_code, reason = "only the targets are compiled"))]
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports, reason = "only the targets are compiled"))]
 
 #[cfg(feature = "cluster")]
 mod admission;

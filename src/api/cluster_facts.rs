@@ -239,7 +239,8 @@ impl Node {
 
     /// The annotation `name` under our prefix, or else under tuppr's, unless it is empty.
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.annotations.keys().next()?;
+        // Most Nodes have none, and spelling out the keys takes longer than this.
+        self.annotations.keys().find(|key| key.ends_with(name))?;
         annotation_keys(name).find_map(|key| self.annotations.get(&key)).filter(|value| !value.is_empty())
     }
 }

@@ -1,6 +1,6 @@
 //! Instants and durations as documents spell them.
 
-use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, SecondsFormat, TimeDelta, Utc};
 
 pub type Time = DateTime<Utc>;
 
@@ -19,6 +19,11 @@ pub enum TimeError {
 
 pub fn parse_time(text: &str) -> Result<Time, TimeError> {
     DateTime::parse_from_rfc3339(text).map(|time| time.to_utc()).map_err(|_| TimeError::NotATime(text.to_owned()))
+}
+
+/// Whether RFC 3339 can spell it. serde takes others too, to which no duration can be added.
+pub fn has_plain_year(time: &Time) -> bool {
+    (0..=9999).contains(&time.year())
 }
 
 pub fn format_time(time: Time) -> String {

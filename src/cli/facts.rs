@@ -8,6 +8,7 @@ use super::gathered::{FactsOrigin, GatherError, Gathered};
 use crate::facts::FactRequest;
 use crate::load::{Root, Variables, load_facts, load_facts_in};
 use crate::plan::join;
+use crate::policy::compile_built_in_rules;
 
 #[derive(clap::Args)]
 pub struct FactsArgs {
@@ -41,7 +42,11 @@ impl FactsArgs {
         let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
         // Which queries to ask is not known before `work` is done.
         if is_file && self.cluster.prometheus.prometheus_url.is_none() {
-            join(work, || Some(self.gather(&[], variables)))
+            join(work, || {
+                let gathered = self.gather(&[], variables);
+                compile_built_in_rules();
+                Some(gathered)
+            })
         } else {
             (work(), None)
         }

@@ -1,6 +1,6 @@
 //! Puts observations together as facts. Pure.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -24,7 +24,11 @@ pub struct Observed<'a> {
 
 /// The nodes in the order of their names, and the followers. `reported` is what every Node says of itself.
 pub fn assemble(reported: impl Iterator<Item = Node>, observed: &Observed<'_>) -> ClusterFacts {
-    let mut nodes: Vec<_> = reported.map(|node| Arc::new(observed.complete(node))).collect();
+    assemble_completed(reported.map(|node| Arc::new(observed.complete(node))).collect(), observed)
+}
+
+/// The same for nodes from `Observed::complete`.
+pub fn assemble_completed(mut nodes: Vec<Arc<Node>>, observed: &Observed<'_>) -> ClusterFacts {
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     let oldest = observed.oldest_follower(&nodes);
     ClusterFacts {
@@ -36,7 +40,8 @@ pub fn assemble(reported: impl Iterator<Item = Node>, observed: &Observed<'_>) -
 }
 
 impl<'a> Observed<'a> {
-    fn complete(&self, mut node: Node) -> Node {
+    /// `node` is what a Node says of itself.
+    pub fn complete(&self, mut node: Node) -> Node {
         match self.machines.map(|machines| machines.get(&node.name)) {
             Some(Some(machine)) => apply(machine, &mut node),
             Some(None) => apply(&MachineFacts::unknown(NOT_OBSERVED), &mut node),
@@ -77,8 +82,8 @@ impl<'a> Observed<'a> {
             Ok(pods) => pods,
             Err(cause) => return Fact::unknown(cause),
         };
-        let names: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
-        let mut followers: Vec<_> = pods.iter().filter(|it| it.name == PROXY && names.contains(&it.node)).collect();
+        let is_there = |name: &String| nodes.binary_search_by(|node| node.name.cmp(name)).is_ok();
+        let mut followers: Vec<_> = pods.iter().filter(|it| it.name == PROXY && is_there(&it.node)).collect();
         let mut complete = true;
         for node in nodes.iter().filter(|node| node.is_control_plane()) {
             for name in STATIC_FOLLOWERS {

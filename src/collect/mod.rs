@@ -16,7 +16,7 @@ mod removals;
 mod resources;
 
 pub use address::{TalosTarget, distrust_shared_addresses, targets};
-pub use assemble::{Observed, assemble};
+pub use assemble::{Observed, assemble, assemble_completed};
 pub use components::{COMPONENTS, ComponentPod, component_pods, list_components};
 pub use drain::find_drain_blockers;
 pub use etcd::{EtcdFacts, observe_etcd};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 
 use super::model::notice::Notice;
+use super::model::refresh::Refresh;
 use super::model::subject::Subject;
 use super::model::summary::Summary;
 use super::model::view::View;
@@ -91,8 +92,8 @@ pub trait Observer: Send + Sync {
     /// The cluster as last seen, which may be stale.
     async fn view(&self) -> View;
 
-    /// Makes later views at least as new as this call: in the documents, these nodes and the control planes.
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError>;
+    /// Makes later views at least as new as this call, in all that it names.
+    async fn refresh(&self, refresh: &Refresh) -> Result<(), RefreshError>;
 
     /// These nodes may be silent, so only a `refresh` that names them waits for them.
     fn set_in_flight(&self, nodes: BTreeSet<String>);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Pod;
+use super::{NodeState, Pod};
 use crate::api::Version;
 use crate::api::time::Time;
 use crate::permitted::StoredInstaller;
@@ -36,6 +36,8 @@ pub struct StepCache {
     /// A patch that has no intent in the journal may still be on its way.
     pub patch_unanswered: bool,
     pub updated_proxies: u64,
+    /// The Node, as the tick that found the step done read it.
+    pub done_with: Option<NodeState>,
 }
 
 #[derive(Default)]

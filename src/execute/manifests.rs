@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::component::{PROXY_MANIFEST, version_of};
 use super::interrupt::{Interrupt, Tick};
 use super::machine::has_lifecycle_api;
-use super::step::StepRunner;
+use super::step::{Polling, StepRunner};
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
 use crate::permitted::PermittedFollowers;
@@ -27,7 +27,7 @@ const OWNERS: [(&str, &str); 5] = [
 impl StepRunner<'_> {
     pub async fn sync_manifests(&mut self, node: &NodeState) -> Tick {
         // A rollout can take hours, and the reads here are large.
-        self.polls_fast = false;
+        self.polling = Polling::Usual;
         let permit = self.followers()?;
         let manifests = self.ports.talos.manifests(node.talos()?).await?;
         let own = manifests.iter().filter(|manifest| manifest.id == PROXY_MANIFEST).flat_map(|manifest| &manifest.spec);

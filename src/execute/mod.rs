@@ -42,7 +42,7 @@ pub use step::CHECK_LIFE;
 
 use self::goal::Method;
 use self::interrupt::{Interrupt, Tick};
-use self::step::StepRunner;
+use self::step::{Polling, StepRunner};
 use crate::api::{Failure, FailureReason, Phase, Procedure, Progress};
 use crate::permitted::PermittedNode;
 use crate::plan::{Finding, Permit};
@@ -122,7 +122,7 @@ impl StepRunner<'_> {
             self.allow_calling_off().await?;
         }
         self.count();
-        self.polls_fast = node.control_plane || (node.ready && self.progress.phase == Phase::Verifying);
+        self.polling = self.polling_for(node);
         let tick = match (goal::method(self.step), self.progress.phase) {
             (_, Phase::Draining) => self.drain(node).await,
             (Method::Install, Phase::Pulling) => self.pull_installer(node).await,
@@ -146,7 +146,18 @@ impl StepRunner<'_> {
         if let Err(Interrupt::Wait(FailureReason::PullFailed | FailureReason::ConfigPending, _)) = tick {
             self.allow_calling_off().await?;
         }
+        self.cache.done_with = matches!(tick, Err(Interrupt::Done)).then(|| NodeState::clone(node));
         tick
+    }
+
+    fn polling_for(&self, node: &NodeState) -> Polling {
+        match self.progress.phase {
+            // The watch may go down with it.
+            _ if node.control_plane => Polling::Eager,
+            Phase::Verifying if self.step.kind.reboots() && !self.is_back(node) => Polling::Rare,
+            Phase::Verifying if node.ready => Polling::Eager,
+            _ => Polling::Usual,
+        }
     }
 
     async fn close(&mut self, outcome: &Outcome) -> Result<(), CloseError> {
@@ -165,6 +176,12 @@ impl StepRunner<'_> {
                 return Ok(());
             }
             self.may_act().await;
+        }
+        // The write fails if the Node has changed since it was read.
+        if let Some(node) = self.cache.done_with.take().filter(|node| node.labelled)
+            && self.ports.kubernetes.unmark(&node).await.is_ok()
+        {
+            return Ok(());
         }
         Ok(release(&*self.ports.kubernetes, &self.step.node).await?)
     }

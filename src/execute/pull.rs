@@ -31,7 +31,9 @@ impl StepRunner<'_> {
             self.pull_pass().await?;
         }
         // Pulling may have taken long.
-        self.settled_config(node).await?;
+        if self.procedure.pre_pull || !self.cache.pulled.is_empty() {
+            self.settled_config(node).await?;
+        }
         self.begin_drain().await
     }
 

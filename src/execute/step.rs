@@ -20,8 +20,19 @@ pub const CHECK_LIFE: TimeDelta = TimeDelta::seconds(30);
 const ASK_WHILE_HELD_EVERY: TimeDelta = TimeDelta::seconds(5);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(50);
 const LONGEST_EAGER_SLEEP: Duration = Duration::from_millis(500);
+const SHORTEST_RARE_SLEEP: Duration = Duration::from_secs(2);
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+
+/// How often a step that waits looks again, besides whenever its Node changes.
+#[derive(Clone, Copy)]
+pub enum Polling {
+    Usual,
+    /// The end may be near, and no watch would show it.
+    Eager,
+    /// The watch will show the end.
+    Rare,
+}
 
 pub struct StepRunner<'a> {
     pub permit: &'a Permit,
@@ -41,8 +52,7 @@ pub struct StepRunner<'a> {
     /// How long the next wait lasts, after a call that was not carried out, and how many such calls this phase has had.
     backoff: Option<Duration>,
     calls_taken_back: u32,
-    /// The end may be near and no watch would show it, so ticks are frequent.
-    pub polls_fast: bool,
+    pub polling: Polling,
     pub cache: StepCache,
 }
 
@@ -64,7 +74,7 @@ impl<'a> StepRunner<'a> {
             waiting: None,
             backoff: None,
             calls_taken_back: 0,
-            polls_fast: false,
+            polling: Polling::Usual,
         }
     }
 
@@ -227,17 +237,22 @@ impl<'a> StepRunner<'a> {
             self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
         }
         self.waiting = Some((what, since));
-        let longest = if self.polls_fast { LONGEST_EAGER_SLEEP } else { LONGEST_SLEEP };
-        let sleep = ((now - since) / 4).to_std().unwrap_or_default().clamp(SHORTEST_SLEEP, longest);
+        let (shortest, longest) = match self.polling {
+            Polling::Usual => (SHORTEST_SLEEP, LONGEST_SLEEP),
+            Polling::Eager => (SHORTEST_SLEEP, LONGEST_EAGER_SLEEP),
+            Polling::Rare => (SHORTEST_RARE_SLEEP, LONGEST_SLEEP),
+        };
+        let sleep = ((now - since) / 4).to_std().unwrap_or_default().clamp(shortest, longest);
+        let rested = tokio::time::Instant::now() + SHORTEST_SLEEP;
         tokio::select! {
             biased;
             () = tokio::time::sleep(sleep) => {}
-            () = self.ports.host.changed() => tokio::time::sleep(SHORTEST_SLEEP).await,
+            () = self.ports.host.changed() => tokio::time::sleep_until(rested).await,
         }
     }
 
     pub async fn pause(&mut self, what: String) {
-        self.polls_fast = false;
+        self.polling = Polling::Usual;
         self.wait(what).await;
         self.counted_until = self.now();
     }

@@ -34,10 +34,13 @@ impl StepRunner<'_> {
         Err(Interrupt::Done)
     }
 
+    pub fn is_back(&self, node: &NodeState) -> bool {
+        node.ready && self.progress.boot_id.as_ref() != Some(&node.boot_id)
+    }
+
     /// `None`: the Node has changed meanwhile. A read that went out while it was down may hang long after it is back.
     async fn returning_machine(&mut self, node: &NodeState) -> Tick<Option<Machine>> {
-        let is_back = node.ready && self.progress.boot_id.as_ref() != Some(&node.boot_id);
-        let may_interrupt = !is_back && !self.is_overdue();
+        let may_interrupt = !self.is_back(node) && !self.is_overdue();
         let reply = tokio::select! {
             biased;
             reply = self.ports.talos.machine(node.talos()?) => reply,

@@ -45,6 +45,11 @@ pub fn version_of(node: &Node, kind: StepKind) -> &Fact<Version> {
     }
 }
 
+/// The same, with an absent API server version guessed from the kubelet's.
+pub fn guessed_version_of(node: &Node, kind: StepKind) -> &Fact<Version> {
+    Some(version_of(node, kind)).filter(|it| kind != StepKind::ControlPlane || !it.is_absent()).unwrap_or(&node.kubelet)
+}
+
 /// Whether nodes of this role run what a step of this kind changes.
 pub fn applies_to(kind: StepKind, role: Role) -> bool {
     match kind {
@@ -58,7 +63,7 @@ impl Cluster {
     pub fn new(mut nodes: Vec<Arc<Node>>) -> Self {
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         for node in nodes.iter_mut().filter(|node| node.is_control_plane() && node.api_server.is_absent()) {
-            Arc::make_mut(node).api_server = node.kubelet.clone();
+            Arc::make_mut(node).api_server = guessed_version_of(node, StepKind::ControlPlane).clone();
         }
         let mut cluster = Self {
             control_planes: (0..nodes.len()).filter(|&id| nodes[id].is_control_plane()).collect(),

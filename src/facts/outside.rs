@@ -49,8 +49,10 @@ pub fn is_of_nodes(selection: &Selection) -> bool {
 
 impl SeenNodes<'_> {
     pub fn select(&self, selection: &Selection) -> Observation {
-        let selected =
-            |all: &[Arc<Value>]| Fact::Known(all.iter().filter(|it| selects(selection, it)).cloned().collect());
+        let takes_all = is_of_nodes(selection) && selection.name.is_none() && selection.label_selector.is_none();
+        let selected = |all: &[Arc<Value>]| {
+            Fact::Known(all.iter().filter(|it| takes_all || selects(selection, it)).cloned().collect())
+        };
         let answer = FactAnswer::Objects(selection.clone(), self.objects.map_or(Fact::Absent, selected));
         Observation { seen_at: self.seen_at, answer }
     }
@@ -76,8 +78,11 @@ pub fn record_observations(facts: &mut ClusterFacts, observations: Vec<Observati
             FactAnswer::NotServed(selection, cause) => record_selection(facts, selection, Some(cause), true),
         }
     }
-    facts.resources.sort_by(|a, b| key(a).cmp(&key(b)));
-    facts.resources.dedup_by(|a, b| key(a) == key(b));
+    // Reading a key out of an object takes far longer than comparing it.
+    let mut keyed: Vec<_> = facts.resources.iter().map(|object| (key(object), object)).collect();
+    keyed.sort_by(|a, b| a.0.cmp(&b.0));
+    keyed.dedup_by(|a, b| a.0 == b.0);
+    facts.resources = keyed.into_iter().map(|(_, object)| object.clone()).collect();
 }
 
 fn record_selection(facts: &mut ClusterFacts, selection: Selection, unknown: Option<String>, not_served: bool) {

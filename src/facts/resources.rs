@@ -11,8 +11,10 @@ pub type Objects = Vec<Arc<Value>>;
 
 /// A selection that was not made is absent, never empty.
 pub fn select(facts: &ClusterFacts, selection: &Selection) -> Fact<Objects> {
-    let mut objects: Objects = facts.resources.iter().filter(|object| selects(selection, object)).cloned().collect();
-    objects.sort_by(|a, b| identity(a).cmp(&identity(b)));
+    let selected = facts.resources.iter().filter(|object| selects(selection, object));
+    let mut keyed: Vec<_> = selected.map(|object| (identity(object), object)).collect();
+    keyed.sort_by_key(|(identity, _)| *identity);
+    let objects: Objects = keyed.into_iter().map(|(_, object)| object.clone()).collect();
     let Some(collected) = &facts.collected else {
         return if objects.is_empty() { Fact::Absent } else { Fact::Known(objects) };
     };
@@ -37,18 +39,18 @@ pub fn select_optional(facts: &ClusterFacts, selection: &Selection) -> Fact<Obje
 
 /// An object's namespace and name.
 pub fn identity(object: &Value) -> (Option<&str>, Option<&str>) {
-    (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str())
+    let metadata = &object["metadata"];
+    (metadata["namespace"].as_str(), metadata["name"].as_str())
 }
 
 pub fn selects(selection: &Selection, object: &Value) -> bool {
     let (namespace, name) = identity(object);
-    let labels = &object["metadata"]["labels"];
     object["apiVersion"] == *selection.api_version
         && object["kind"] == *selection.kind
         // As in kubectl, a namespace means nothing for a kind that has none.
         && (selection.namespace.is_none() || namespace.is_none() || namespace == selection.namespace.as_deref())
         && (selection.name.is_none() || name == selection.name.as_deref())
-        && selection.label_selector.as_ref().is_none_or(|selector| selector.matches(|key| labels[key].as_str()))
+        && selection.label_selector.as_ref().is_none_or(|selector| selector.matches(|key| object["metadata"]["labels"][key].as_str()))
 }
 
 /// Whether `made` returned every object that `wanted` would.

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use chrono::Datelike;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -14,6 +13,7 @@ use super::machine_config::{self, MachineConfig};
 use super::tree::{self, Tree};
 use super::{Root, Variables, at, json};
 use crate::api::kubernetes::{drop_volatile, facts_from_nodes};
+use crate::api::time::{Time, has_plain_year};
 use crate::api::{API_VERSION, ClusterFacts, Declared, Diagnostic, SourceFile, schema};
 
 const MAX_JSON_VALUES: usize = 20_000_000;
@@ -208,6 +208,24 @@ pub(super) enum FactsLocation {
     Query(usize),
 }
 
+/// Each with the field that it is under.
+fn times(facts: &ClusterFacts) -> impl Iterator<Item = (&'static str, Time)> {
+    let run = &facts.run;
+    let rests =
+        run.soaks.iter().map(|it| (it.since, it.until)).chain(run.cooldowns.iter().map(|it| (it.since, it.until)));
+    let of_run = (rests.flat_map(|(since, until)| since.into_iter().chain([until])))
+        .chain(run.backoffs.iter().map(|it| it.until))
+        .chain(run.in_flight.iter().map(|it| it.started_at))
+        .chain(run.reboots.values().copied())
+        .chain(run.started.iter().flat_map(|it| &it.starts).map(|start| start.at))
+        .chain(run.requested.known().into_iter().flatten().flat_map(|it| &it.targets).map(|target| target.at));
+    let reached = facts.reached.known().into_iter().flatten().flat_map(|it| it.until.into_iter().chain([it.since]));
+    (of_run.map(|time| ("run", time)))
+        .chain(reached.map(|time| ("reached", time)))
+        .chain(facts.nodes.iter().filter_map(|node| Some(("nodes", *node.booted_at.known()?))))
+        .chain(facts.observed_at.map(|time| ("observedAt", time)))
+}
+
 /// Mistakes that the types let through.
 pub(super) fn problems(facts: &ClusterFacts) -> Vec<(FactsLocation, String)> {
     let mut problems = Vec::new();
@@ -218,14 +236,8 @@ pub(super) fn problems(facts: &ClusterFacts) -> Vec<(FactsLocation, String)> {
             problems.push((FactsLocation::Field(field), format!("`{field}` must be {right}, not `{stated}`")));
         }
     }
-    let run = &facts.run;
-    let ends = run.soaks.iter().map(|it| it.until).chain(run.cooldowns.iter().map(|it| it.until));
-    let ends = ends.chain(run.backoffs.iter().map(|it| it.until));
-    let ends =
-        ends.chain(run.soaks.iter().filter_map(|it| it.since)).chain(run.cooldowns.iter().filter_map(|it| it.since));
-    let times = run.in_flight.iter().map(|it| it.started_at).chain(ends).map(|time| ("run", time));
-    for (field, time) in times.chain(facts.observed_at.map(|time| ("observedAt", time))) {
-        if !(0..=9999).contains(&time.year()) {
+    for (field, time) in times(facts) {
+        if !has_plain_year(&time) {
             problems.push((FactsLocation::Field(field), format!("the year of {time} must be from 0 to 9999")));
         }
     }

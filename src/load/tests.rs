@@ -429,3 +429,17 @@ fn mistakes_in_facts_have_positions() {
         assert_reports(&brief(&parse_facts(&file(text)).unwrap_err()), expected);
     }
 }
+
+#[test]
+fn no_time_in_facts_may_be_too_far_away_to_add_to() {
+    let far = "+262142-12-31T00:00:00Z";
+    for mut facts in [
+        serde_json::json!({"reached": [{"kind": "TalosUpgrade", "version": "v1.12.6", "since": far}]}),
+        serde_json::json!({"run": {"reboots": {"a": far}}}),
+        serde_json::json!({"nodes": [{"name": "a", "bootedAt": far}]}),
+    ] {
+        facts.as_object_mut().unwrap().entry("nodes").or_insert(serde_json::json!([]));
+        let problems = super::facts::problems(&serde_json::from_value(facts).unwrap());
+        assert!(problems.len() == 1 && problems[0].1.contains("must be from 0 to 9999"));
+    }
+}

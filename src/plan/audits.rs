@@ -48,7 +48,7 @@ fn message(audit: &Audit) -> String {
 fn unevaluated(cx: &Context<'_>, audit: &Audit, failure: EvalError) -> Note {
     match name_absent(failure, cx.program, audit.clause) {
         EvalError::Absent { fact } if !cx.options.strict => Note::deferred(audit.clause, &fact),
-        failure => Note::with(audit.clause, Effect::Warn, NoteText::Unevaluated(cannot_tell(&failure))),
+        failure => Note::with(audit.clause, Effect::Warn, NoteText::Unevaluated(cannot_tell(&failure).into())),
     }
 }
 

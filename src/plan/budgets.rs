@@ -1,6 +1,8 @@
 //! Counts unavailable nodes against the budgets, one change at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::Effect;
 use super::context::Context;

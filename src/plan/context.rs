@@ -7,13 +7,16 @@ use chrono::TimeDelta;
 use super::claims::Claims;
 use super::note::Note;
 use super::protected_pods::ProtectedPodsByNode;
-use super::{Options, halt, health};
+use super::{Options, halt, health, join};
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Queries, Step, outside_items};
 use crate::policy::cel::{Bindings, InputFingerprint, Meter};
-use crate::policy::{ClauseId, MatchIndex, Program, Rule};
+use crate::policy::{ClauseId, MatchIndex, Program, Rule, Upgrade};
+
+/// Health checks on fewer objects than this are done before a thread has started.
+const WORTH_A_THREAD: usize = 1000;
 
 type Resources = BTreeMap<String, Fact<Objects>>;
 
@@ -90,14 +93,17 @@ impl<'a> Context<'a> {
     ) -> Self {
         let resources = program.parts.policies.iter().map(|policy| policy.select(facts));
         let meter = Meter::new(cluster.nodes().len(), outside_items(facts));
-        let health = program.upgrades.iter().map(|upgrade| {
+        let health_of = |upgrade: &Upgrade| {
             let checks =
                 upgrade.health_checks.iter().filter(|_| !purpose.recheck().is_some_and(|recheck| recheck.drained));
             checks.filter_map(|check| health::ask(check, facts, options.strict, &meter)).collect()
-        });
+        };
+        let health = || program.upgrades.iter().map(health_of).collect();
+        let of_nodes = || (Claims::new(program, cluster), cluster.nodes().iter().map(|it| is_tainted(it)).collect());
+        let (health, (claims, tainted)) =
+            if facts.resources.len() < WORTH_A_THREAD { (health(), of_nodes()) } else { join(health, of_nodes) };
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
         silent.sort_unstable();
-        let claims = Claims::new(program, cluster);
         let parts = &program.parts;
         let shortlists = Shortlists {
             windows: parts
@@ -109,8 +115,7 @@ impl<'a> Context<'a> {
             stages: MatchIndex::new(program, parts.stages.iter().map(|stage| stage.clause)),
             budgets: MatchIndex::new(program, parts.budgets.iter().map(|budget| budget.clause)),
         };
-        let (health, resources) = (health.collect(), resources.collect());
-        let tainted = cluster.nodes().iter().map(|node| is_tainted(node)).collect();
+        let resources = resources.collect();
         let protected_pods = match purpose {
             Purpose::DryRun => ProtectedPodsByNode::new(program, facts),
             Purpose::Permits | Purpose::Recheck(_) => ProtectedPodsByNode::default(),

@@ -1,6 +1,7 @@
 //! Gathers what rules say into one finding for each rule, effect and message.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::context::EvalContext;
 use super::note::{Note, NoteText, one_line};
@@ -13,7 +14,7 @@ use crate::policy::{ClauseId, Program, Rule};
 
 #[derive(Default)]
 pub(super) struct Findings {
-    entries: BTreeMap<(Effect, ClauseId, String), Gathered>,
+    entries: BTreeMap<(Effect, ClauseId, Arc<str>), Gathered>,
     /// The messages of rules, by the rule's place and by what the message reads. Wording one takes long.
     worded: BTreeMap<(usize, InputFingerprint), String>,
 }
@@ -54,7 +55,7 @@ impl Findings {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, eval)).clone(),
             None => message(rule, eval),
         };
-        self.entry(note, message + &untimely_waiver(rule, eval), seen).nodes.push(eval.node);
+        self.entry(note, (message + &untimely_waiver(rule, eval)).into(), seen).nodes.push(eval.node);
     }
 
     pub fn absorb(&mut self, other: Self) {
@@ -89,7 +90,7 @@ impl Findings {
                 rule: rule.clone(),
                 effect,
                 nodes: nodes.into_iter().map(|id| cluster.node(id).name.clone()).collect(),
-                message: message.clone(),
+                message: message.to_string(),
                 source,
                 until: entry.until,
                 seen: entry.seen.clone(),
@@ -99,7 +100,7 @@ impl Findings {
         findings.collect()
     }
 
-    fn entry(&mut self, note: &Note, message: String, seen: impl FnOnce() -> Option<Seen>) -> &mut Gathered {
+    fn entry(&mut self, note: &Note, message: Arc<str>, seen: impl FnOnce() -> Option<Seen>) -> &mut Gathered {
         let unevaluated = matches!(note.text, NoteText::Unevaluated(_));
         let new = || Gathered {
             nodes: Vec::new(),
@@ -119,7 +120,7 @@ pub(super) fn worded(note: Note, eval: &EvalContext<'_>) -> Note {
     let NoteText::FailedRule(index) = note.text else { return note };
     let rule = &eval.cx.program.parts.rules[index];
     let seen = if rule.built_in { Vec::new() } else { rule.require.seen(&eval.bindings(rule.clause)) };
-    Note { text: NoteText::Plain(message(rule, eval) + &untimely_waiver(rule, eval)), ..note }.saw(seen)
+    Note { text: NoteText::plain(message(rule, eval) + &untimely_waiver(rule, eval)), ..note }.saw(seen)
 }
 
 /// A message that cannot be evaluated never changes what the rule decided.

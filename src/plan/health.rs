@@ -23,8 +23,10 @@ pub(super) fn ask(check: &HealthCheck, facts: &ClusterFacts, strict: bool, meter
         }
     };
     let failing = objects.iter().filter_map(|object| {
-        let (namespace, name) = identity(object);
-        let name = || namespace.into_iter().chain(name).collect::<Vec<_>>().join("/");
+        let name = || {
+            let (namespace, name) = identity(object);
+            namespace.into_iter().chain(name).collect::<Vec<_>>().join("/")
+        };
         match check.expression.test_object(object, meter) {
             Ok(true) => None,
             Ok(false) => Some((object, name())),

@@ -58,6 +58,17 @@ pub(super) fn passes(rule: &Rule, eval: &EvalContext<'_>, spent: &mut usize) -> 
 
 /// What one rule says, before any waiver. None if it has no objection.
 pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
+    objection(index, passes(&eval.cx.program.parts.rules[index], eval, &mut 0), eval)
+}
+
+/// Whether what the rule says of this step follows from its two expressions alone.
+pub(super) fn is_asked_as_usual(index: usize, eval: &EvalContext<'_>) -> bool {
+    let cx = eval.cx;
+    !cx.leaves_out(&cx.program.parts.rules[index], eval.node) && cx.silent.binary_search(&eval.node).is_err()
+}
+
+/// The same as `ask`, from what `passes` gives.
+pub(super) fn objection(index: usize, passes: Result<bool, EvalError>, eval: &EvalContext<'_>) -> Option<Note> {
     let cx = eval.cx;
     let rule = &cx.program.parts.rules[index];
     let effect = match rule.otherwise {
@@ -68,7 +79,7 @@ pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
     };
     let deferrable = (rule.always_deferred && cx.is_dry_run())
         || (!cx.options.strict && (rule.built_in || matches!(effect, Effect::Wait | Effect::Warn)));
-    Some(match passes(rule, eval, &mut 0).map_err(|failure| name_absent(failure, cx.program, rule.clause)) {
+    Some(match passes.map_err(|failure| name_absent(failure, cx.program, rule.clause)) {
         Ok(true) => return None,
         Ok(false) => Note::with(rule.clause, effect, NoteText::FailedRule(index)),
         Err(EvalError::Absent { fact }) if deferrable || cx.silent.binary_search(&eval.node).is_ok() => {
@@ -76,7 +87,7 @@ pub(super) fn ask(index: usize, eval: &EvalContext<'_>) -> Option<Note> {
         }
         Err(failure @ EvalError::Absent { .. }) if !rule.audit => Note::unknown(rule.clause, &failure),
         Err(failure) if effect == Effect::Warn => {
-            Note::with(rule.clause, effect, NoteText::Unevaluated(cannot_tell(&failure)))
+            Note::with(rule.clause, effect, NoteText::Unevaluated(cannot_tell(&failure).into()))
         }
         Err(failure @ EvalError::Release(_)) => Note::unknown(cx.program.planner.known_release, &failure),
         Err(failure) => Note::unknown(rule.clause, &failure),
@@ -93,11 +104,14 @@ pub(super) fn unless_waived(note: Note, clause: ClauseId, eval: &EvalContext<'_>
 pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = eval.cx;
     let mut judgement = Judgement::default();
-    for (index, rule) in cx.program.parts.rules.iter().enumerate() {
-        if rule.otherwise != Otherwise::Skip
-            && step.passed.get(index) != Some(&true)
-            && let Some(note) = ask(index, eval)
-        {
+    let rules = &cx.program.parts.rules;
+    let unchecked = (0..rules.len()).filter(|&rule| rules[rule].otherwise != Otherwise::Skip);
+    let unchecked = step.open_rules.is_none().then_some(unchecked).into_iter().flatten().map(|rule| (rule, None));
+    let open = step.open_rules.iter().flatten().map(|open| (open.rule, open.note.as_deref()));
+    judgement.notes.reserve(step.open_rules.as_ref().map_or(0, Vec::len));
+    for (index, known) in unchecked.chain(open) {
+        if let Some(note) = known.cloned().or_else(|| ask(index, eval)) {
+            let rule = &rules[index];
             let note = unless_waived(note, rule.clause, eval);
             let holds = note.effect == Effect::Deny || (note.effect == Effect::Wait && !cleared.contains(&rule.clause));
             if holds && rule.reads.other_nodes {

@@ -25,17 +25,23 @@ pub(super) struct Note {
 
 #[derive(Clone, Debug)]
 pub(super) enum NoteText {
-    Plain(String),
+    Plain(Arc<str>),
     /// The message of this rule. Most notes are never reported, so it is evaluated late.
     FailedRule(usize),
-    Waived(String),
+    Waived(Arc<str>),
     /// Why a rule that only warns could not be evaluated.
-    Unevaluated(String),
+    Unevaluated(Arc<str>),
+}
+
+impl NoteText {
+    pub fn plain(message: impl AsRef<str>) -> Self {
+        Self::Plain(message.as_ref().into())
+    }
 }
 
 impl Note {
-    pub fn new(clause: ClauseId, effect: Effect, message: impl Into<String>) -> Self {
-        Self::with(clause, effect, NoteText::Plain(message.into()))
+    pub fn new(clause: ClauseId, effect: Effect, message: impl AsRef<str>) -> Self {
+        Self::with(clause, effect, NoteText::plain(message))
     }
 
     pub fn with(clause: ClauseId, effect: Effect, text: NoteText) -> Self {
@@ -55,7 +61,7 @@ impl Note {
         let until = waiver.until.map_or(String::new(), |until| format!(" until {}", format_time(until)));
         let from = waiver.from.map_or(String::new(), |from| format!(" from {}", format_time(from)));
         let message = format!("Waived{version}{from}{until}: {}", waiver.reason.trim());
-        Self::with(clause, Effect::Warn, NoteText::Waived(message)).at(&waiver.location)
+        Self::with(clause, Effect::Warn, NoteText::Waived(message.into())).at(&waiver.location)
     }
 
     pub fn at(self, location: &Location) -> Self {

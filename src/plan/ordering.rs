@@ -65,7 +65,9 @@ pub(super) fn arrange(
         failures.extend(typed.filter(|(_, kind)| Some(*kind) != first).map(|(node, _)| (node, note.clone())));
     }
     if failures.is_empty() {
-        steps_in_order.sort_by(|a, b| {
+        // A step is too large to be moved at each comparison.
+        let mut places: Vec<_> = steps_in_order.iter().enumerate().collect();
+        places.sort_by(|(_, a), (_, b)| {
             let keys = a.keys.iter().zip(&b.keys).zip(order);
             let mut by_key = keys.map(|((a, b), key)| if key.descending { b.cmp(a) } else { a.cmp(b) });
             let by_keys = || by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
@@ -78,6 +80,16 @@ pub(super) fn arrange(
                 .then_with(by_keys)
                 .then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
         });
+        let mut ranks = vec![0; places.len()];
+        places.iter().enumerate().for_each(|(rank, &(place, _))| ranks[place] = rank);
+        for place in 0..ranks.len() {
+            while let rank = ranks[place]
+                && rank != place
+            {
+                steps_in_order.swap(place, rank);
+                ranks.swap(place, rank);
+            }
+        }
     }
     steps_in_order
 }

@@ -8,6 +8,7 @@ use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
 use super::note::Note;
+use super::precheck::OpenRule;
 use super::state::State;
 use crate::api::{Fact, Goal, Minor, Node, OpenPass, StepKind, Version};
 use crate::facts::{Desired, MissingRelease, NodeId, Step, image, version_of};
@@ -24,8 +25,8 @@ pub(super) struct PendingStep {
     pub skip_notes: Vec<Note>,
     /// The holds of earlier stages that have not tried its version.
     pub stage_notes: Vec<Note>,
-    /// For each rule, whether `precheck` has found that it need not be asked again. Empty before that.
-    pub passed: Vec<bool>,
+    /// None before `precheck`.
+    pub open_rules: Option<Vec<OpenRule>>,
     /// The Kubelet step that follows this Talos step under the same cordon.
     pub then: Option<Box<PendingStep>>,
 }
@@ -334,7 +335,7 @@ impl<'a> Passes<'a> {
             followers_only: false,
             skip_notes: Vec::new(),
             stage_notes: Vec::new(),
-            passed: Vec::new(),
+            open_rules: None,
             then: None,
         }
     }

@@ -1,55 +1,89 @@
 //! Asks ahead, on two cores, the rules whose answer cannot change while a step waits.
 
+use std::sync::Arc;
+
 use super::context::EvalContext;
-use super::join;
+use super::note::Note;
+use super::{join, judge};
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
-use crate::policy::cel::{BatchCondition, Expression, Meter, test_all};
+use crate::policy::cel::{Answer, Answers, BatchCondition, EvalError, Expression, Meter, test_all};
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
 
-/// For each step and each rule, whether the rule lets the step go whenever it is due in a pass with steps of these kinds.
-pub(super) fn passed(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind]) -> Vec<Vec<bool>> {
-    let Some(&EvalContext { meter, .. }) = evals.first() else { return Vec::new() };
-    let forks = [meter.fork(), meter.fork()];
-    let passed = if evals.len() * program.parts.rules.len() < WORTH_A_THREAD {
-        on_one_core(program, evals, kinds, &forks[0])
-    } else {
-        let (first, second) = evals.split_at(evals.len() / 2);
-        let (mut passed, rest) =
-            join(|| on_one_core(program, first, kinds, &forks[0]), || on_one_core(program, second, kinds, &forks[1]));
-        passed.extend(rest);
-        passed
-    };
-    meter.join(forks);
-    passed
+/// A rule that a step is not known to pass whenever it is due.
+#[derive(Clone)]
+pub(super) struct OpenRule {
+    pub rule: usize,
+    /// What it will say, before any waiver. None if it must be asked.
+    pub note: Option<Arc<Note>>,
 }
 
-fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind], meter: &Meter) -> Vec<Vec<bool>> {
+/// For each step of a pass with steps of these kinds, its open rules in their order. Skip rules are left out.
+pub(super) fn open_rules(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind]) -> Vec<Vec<OpenRule>> {
+    let Some(&EvalContext { meter, .. }) = evals.first() else { return Vec::new() };
+    if evals.len() * program.parts.rules.len() < WORTH_A_THREAD {
+        return on_one_core(program, evals, kinds, meter);
+    }
+    let (forks, (first, second)) = ([meter.fork(), meter.fork()], evals.split_at(evals.len() / 2));
+    let (mut open, rest) =
+        join(|| on_one_core(program, first, kinds, &forks[0]), || on_one_core(program, second, kinds, &forks[1]));
+    open.extend(rest);
+    meter.join(forks);
+    open
+}
+
+fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind], meter: &Meter) -> Vec<Vec<OpenRule>> {
     let (rules, size) = (&program.parts.rules, evals.len());
+    let asked: Vec<_> = (0..rules.len()).filter(|&rule| rules[rule].otherwise != Otherwise::Skip).collect();
     let bindings = |rule: usize, eval: usize| EvalContext { meter, ..evals[eval] }.bindings(rules[rule].clause);
-    let is_asked = |rule: usize, condition: &Expression| {
-        rules[rule].otherwise != Otherwise::Skip && kinds.iter().all(|&kind| condition.outlasts(kind))
-    };
+    let stands = |condition: &Expression| kinds.iter().all(|&kind| condition.outlasts(kind));
 
-    let matchers = (0..rules.len()).filter_map(|rule| Some((rule, program[rules[rule].clause].matcher.as_ref()?)));
-    let (with_matcher, questions): (Vec<_>, Vec<_>) = matchers
-        .map(|(rule, condition)| (rule, BatchCondition { condition, wanted: vec![is_asked(rule, condition); size] }))
+    let matcher = |rule: usize| program[rules[rule].clause].matcher.as_ref();
+    let (with_matcher, questions): (Vec<_>, Vec<_>) = (asked.iter())
+        .filter_map(|&rule| Some((rule, matcher(rule)?)))
+        .map(|(rule, condition)| (rule, BatchCondition { condition, wanted: vec![stands(condition); size] }))
         .unzip();
-    let mut matches = vec![vec![Some(true); size]; rules.len()];
-    let answers = test_all(&questions, size, |place, eval| bindings(with_matcher[place], eval));
-    with_matcher.iter().zip(answers).for_each(|(&rule, answers)| matches[rule] = answers);
+    let mut answers = test_all(&questions, size, |place, eval| bindings(with_matcher[place], eval)).into_iter();
+    let matches: Vec<_> = asked.iter().map(|&rule| matcher(rule).and_then(|_| answers.next())).collect();
 
-    let question = |rule: usize| {
-        let condition = &rules[rule].require;
-        let is_asked = is_asked(rule, condition);
-        BatchCondition {
-            condition,
-            wanted: matches[rule].iter().map(|&matches| is_asked && matches == Some(true)).collect(),
-        }
+    let question = |(&rule, matches): (&usize, &Option<Answers>)| {
+        let (condition, stands) = (&rules[rule].require, stands(&rules[rule].require));
+        let wanted = match matches {
+            Some(matches) => matches.by_step.iter().map(|&it| stands && it == Answer::Is(true)).collect(),
+            None => vec![stands; size],
+        };
+        BatchCondition { condition, wanted }
     };
-    let holds = test_all(&(0..rules.len()).map(question).collect::<Vec<_>>(), size, bindings);
-    let passes = |rule: usize, eval: usize| matches[rule][eval] == Some(false) || holds[rule][eval] == Some(true);
-    (0..size).map(|eval| (0..rules.len()).map(|rule| passes(rule, eval)).collect()).collect()
+    let questions: Vec<_> = asked.iter().zip(&matches).map(question).collect();
+    let holds = test_all(&questions, size, |place, eval| bindings(asked[place], eval));
+
+    let mut open = vec![Vec::new(); size];
+    for ((&rule, matches), holds) in asked.iter().zip(&matches).zip(&holds) {
+        let mut notes: Vec<(Result<bool, &EvalError>, Option<Arc<Note>>)> = Vec::new();
+        for (step, (eval, open)) in evals.iter().zip(&mut open).enumerate() {
+            let answers = match matches {
+                Some(matches) if matches.by_step[step] == Answer::Is(false) => continue,
+                Some(matches) if matches.by_step[step] != Answer::Is(true) => matches,
+                _ => holds,
+            };
+            let outcome = match answers.by_step[step] {
+                Answer::Is(true) => continue,
+                Answer::Is(false) => Some(Ok(false)),
+                Answer::Absent(place) => Some(Err(&answers.absent[usize::from(place)])),
+                Answer::None => None,
+            };
+            let note = outcome.filter(|_| judge::is_asked_as_usual(rule, eval)).and_then(|outcome| {
+                if let Some((_, note)) = notes.iter().find(|(known, _)| *known == outcome) {
+                    return note.clone();
+                }
+                let note = judge::objection(rule, outcome.map_err(Clone::clone), eval).map(Arc::new);
+                notes.push((outcome, note.clone()));
+                note
+            });
+            open.push(OpenRule { rule, note });
+        }
+    }
+    open
 }

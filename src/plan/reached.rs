@@ -6,7 +6,7 @@ use super::halt::halt_stands;
 use super::{Plan, Verdict, rollout};
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Evidence, Fact, Reached, RunFacts, StepKind, UpgradeKind, Version};
-use crate::facts::{Cluster, version_of};
+use crate::facts::guessed_version_of;
 use crate::policy::Program;
 
 const KEPT: usize = 10;
@@ -24,14 +24,14 @@ struct Survey {
 
 impl Survey {
     fn of(kind: UpgradeKind, program: &Program, facts: &ClusterFacts) -> Self {
-        let (cluster, run, mut survey) = (Cluster::new(facts.nodes.clone()), &facts.run, Self::default());
+        let (run, mut survey) = (&facts.run, Self::default());
         for upgrade in program.upgrades.iter().filter(|upgrade| upgrade.upgrade_kind() == kind) {
-            for node in cluster.nodes() {
+            for node in &facts.nodes {
                 for moved in upgrade.kinds_moved(node) {
                     let followers =
                         Some(&facts.followers).filter(|it| moved == StepKind::ControlPlane && !it.is_absent());
                     let target = upgrade.target_of(node);
-                    for version in [version_of(node, moved)].into_iter().chain(followers) {
+                    for version in [guessed_version_of(node, moved)].into_iter().chain(followers) {
                         survey.is_unsettled |= version.known().is_none() || target.known().is_none();
                         survey.running.extend(version.known().cloned());
                     }

@@ -20,7 +20,7 @@ mod window;
 
 pub use calendar::{Closed, Restriction, first_open};
 pub use clause::*;
-pub use compile::{BUILT_IN_FILE, ETCD_QUORUM, ONE_TARGET, compile};
+pub use compile::{BUILT_IN_FILE, ETCD_QUORUM, ONE_TARGET, compile, compile_built_in_rules};
 pub use fleet::{NamedProgram, promotion_order};
 pub use hash::hash;
 pub use limit::*;

@@ -11,9 +11,10 @@ use crate::facts::{Desired, applies_to};
 impl Upgrade {
     /// Every `Step::approval` that its steps can have. That of its own version comes first.
     pub fn targets(&self, nodes: &[Arc<Node>]) -> Vec<String> {
-        let (own, desired) =
-            (self.target.to_string(), nodes.iter().filter(|it| self.selects(it)).map(|it| self.desired(it)));
-        let others = desired.flat_map(|desired| Goal::ALL.map(|goal| desired.approval(goal)));
+        let own = self.target.to_string();
+        let mut desired: Vec<_> = nodes.iter().filter(|it| self.selects(it)).map(|it| self.desired(it)).collect();
+        desired.dedup();
+        let others = desired.iter().flat_map(|desired| Goal::ALL.map(|goal| desired.approval(goal)));
         let others: BTreeSet<_> = others.filter(|target| *target != own && !target.is_empty()).collect();
         [own].into_iter().chain(others).collect()
     }

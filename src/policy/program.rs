@@ -18,6 +18,7 @@ pub struct Program {
     pub parts: Parts,
     pub planner: PlannerClauses,
     pub catalog: Catalog,
+    pub has_waivers: bool,
     /// A hash of the users' policies.
     pub policy_hash: String,
     /// A hash of all that decides the route: targets, selectors, policies and the catalog.
@@ -57,17 +58,27 @@ impl Program {
         selections
     }
 
-    /// Whether a window, freeze, budget, limit or `follows` reads other nodes, so that what it matches can change with every step.
-    pub fn schedules_by_other_nodes(&self) -> bool {
+    /// The expressions of windows, freezes, budgets, limits and `follows` that read other nodes, so that what they give
+    /// can change with every step.
+    pub fn scheduling_by_other_nodes(&self) -> impl Iterator<Item = (ClauseId, &Expression)> {
         let parts = &self.parts;
-        let windows = parts.windows.iter().flatten().map(|window| window.clause);
-        let clauses =
-            windows.chain(parts.freezes.iter().map(|f| f.clause)).chain(parts.budgets.iter().map(|b| b.clause));
-        let clauses = clauses.chain(parts.limits.iter().map(|limit| limit.clause));
-        let clauses = clauses.chain(parts.follows.iter().map(|follow| follow.clause));
-        let matchers = clauses.filter_map(|clause| self[clause].matcher.as_ref());
-        let matchers = matchers.chain(parts.limits.iter().filter_map(|limit| limit.group_by.as_ref()));
-        matchers.chain(parts.budgets.iter().filter_map(|b| b.group_by.as_ref())).any(|e| e.reads().other_nodes)
+        let plain = (parts.windows.iter().flatten().map(|window| window.clause))
+            .chain(parts.freezes.iter().map(|freeze| freeze.clause))
+            .chain(parts.follows.iter().map(|follow| follow.clause));
+        let all = (plain.map(|clause| (clause, None)))
+            .chain(parts.budgets.iter().map(|budget| (budget.clause, budget.group_by.as_ref())))
+            .chain(parts.limits.iter().map(|limit| (limit.clause, limit.group_by.as_ref())));
+        all.flat_map(|(clause, by)| self[clause].matcher.iter().chain(by).map(move |expression| (clause, expression)))
+            .filter(|(_, expression)| expression.reads().other_nodes)
+    }
+
+    /// Whether any expression of the users' that bears on a permit reads other nodes.
+    pub fn policies_read_other_nodes(&self) -> bool {
+        let parts = &self.parts;
+        let stages = parts.stages.iter().flat_map(|stage| self[stage.clause].matcher.iter().chain(&stage.require));
+        parts.rules.iter().any(|rule| !rule.built_in && rule.reads.other_nodes)
+            || stages.chain(parts.order.iter().map(|key| &key.by)).any(|expression| expression.reads().other_nodes)
+            || self.scheduling_by_other_nodes().next().is_some()
     }
 
     /// The clusters that one of this name waits for.

@@ -24,10 +24,3 @@ pub fn follow(root: &Path) {
     names.sort();
     assert!(names.windows(2).all(|pair| pair[0] != pair[1]), "{names:?}");
 }
-
-/// Stands in for kustomize under the fuzzer, where starting it would take nearly all of the time. It applies no patch.
-#[cfg(fuzzing)]
-pub fn concatenate(files: &std::collections::BTreeMap<String, Vec<u8>>) -> String {
-    let manifests = files.iter().filter(|(name, _)| !name.ends_with("kustomization.yaml"));
-    Vec::from_iter(manifests.map(|(_, content)| String::from_utf8_lossy(content))).join("\n---\n")
-}

@@ -38,8 +38,9 @@ type Outcome = Result<Arc<str>, Failure>;
 /// Builds `folder` among `files`. The same files are built once, whichever cluster or revision they are of.
 pub fn build(files: &BTreeMap<String, Vec<u8>>, folder: &str) -> Outcome {
     static BUILT: LazyLock<Cache<[u8; 32], Outcome>> = LazyLock::new(Cache::default);
-    #[cfg(fuzzing)]
-    return Ok(super::fuzz::concatenate(files).into());
+    if cfg!(fuzzing) {
+        return Ok(without_patches(files).into());
+    }
     let mut digest = Sha256::new().chain_update(folder);
     for (name, content) in files {
         digest.update(format!("\n{name} {}\n", content.len()));
@@ -93,4 +94,10 @@ fn start(folder: &Path, log: &Path) -> Result<Child, Failure> {
         }
     }
     Err(Failure::NotInstalled)
+}
+
+/// Stands in for kustomize under the fuzzer, where starting it would take nearly all of the time.
+fn without_patches(files: &BTreeMap<String, Vec<u8>>) -> String {
+    let manifests = files.iter().filter(|(name, _)| !name.ends_with("kustomization.yaml"));
+    Vec::from_iter(manifests.map(|(_, content)| String::from_utf8_lossy(content))).join("\n---\n")
 }

@@ -6,6 +6,8 @@ use super::client::only;
 use super::proto::common::Empty;
 use super::proto::machine::ReadRequest;
 use super::{Client, Error};
+use crate::api::Version;
+use crate::api::kubernetes::without_build;
 use crate::api::time::Time;
 
 const BOOT_ID_FILE: &str = "/proc/sys/kernel/random/boot_id";
@@ -25,6 +27,11 @@ impl Client {
         let reply = self.read(node, |to| async move { to.machine().version(to.request(Empty {})).await }).await?;
         let version = only(reply.into_inner().messages)?.version.ok_or_else(|| Error::missing("version"))?;
         Ok(VersionInfo { tag: version.tag, arch: version.arch })
+    }
+
+    pub async fn talos_version(&self, node: &str) -> Result<Version, Error> {
+        let tag = self.version(node).await?.tag;
+        without_build(&tag).parse::<Version>().map_err(|error| Error::Malformed(error.to_string()))
     }
 
     /// By the node's own clock.

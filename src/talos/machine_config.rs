@@ -7,7 +7,6 @@ use prost::Message;
 use super::error::known_cause;
 use super::proto::cosi::resource::MachineConfigSpec;
 use super::{Client, Error, ResourceType};
-use crate::api::kubernetes::without_build;
 use crate::api::{Minor, Version};
 
 const MACHINE_CONFIGS: ResourceType = ResourceType { namespace: "config", name: "MachineConfigs.config.talos.dev" };
@@ -51,10 +50,14 @@ impl Client {
     }
 
     /// The one that runs, and what is pending against that very text.
-    pub async fn machine_config_and_pending(&self, node: &str) -> Result<(MachineConfig, Pending), Error> {
+    pub async fn machine_config_and_pending(
+        &self,
+        node: &str,
+        talos: Option<Version>,
+    ) -> Result<(MachineConfig, Pending), Error> {
         let (running, version) = self.config_resource(node, RUNNING).await?;
         let saved = match self.config_resource(node, PERSISTENT).await {
-            Err(Error::NotFound(_)) if self.has_persistent(node).await? => {
+            Err(Error::NotFound(_)) if self.has_persistent(node, talos).await? => {
                 return Ok((running, without_persistent(&version)?));
             }
             Err(Error::NotFound(_)) => self.file(node, SAVED_CONFIG).await.map_err(withheld)?,
@@ -64,10 +67,8 @@ impl Client {
         Ok((running, pending))
     }
 
-    async fn has_persistent(&self, node: &str) -> Result<bool, Error> {
-        let talos: Version = without_build(&self.version(node).await?.tag)
-            .parse::<Version>()
-            .map_err(|error| Error::Malformed(error.to_string()))?;
+    async fn has_persistent(&self, node: &str, talos: Option<Version>) -> Result<bool, Error> {
+        let talos = if let Some(talos) = talos { talos } else { self.talos_version(node).await? };
         Ok(talos.line() >= FIRST_WITH_PERSISTENT)
     }
 

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -38,6 +37,8 @@ pub enum Request {
     State,
     /// Print how many Talos calls have come in, reads included.
     Requests,
+    /// Print the same for each method, as JSON.
+    Methods,
     /// Print the machine config that a node runs.
     Config { node: String },
     /// Print a new talosconfig.
@@ -117,7 +118,8 @@ impl Control {
                 self.change(&nodes, |machine| drop(machine.faults.remove(&fault))).await?
             }
             Request::State => return Ok(format!("{:#}\n", self.state())),
-            Request::Requests => return Ok(format!("{}\n", world.requests.load(Ordering::Relaxed))),
+            Request::Requests => return Ok(format!("{}\n", world.requests.borrow().values().sum::<u64>())),
+            Request::Methods => return Ok(format!("{}\n", serde_json::to_string(&*world.requests.borrow())?)),
             Request::Config { node } => return Ok(self.node(&node)?.read(|machine| machine.config.text.clone())),
             Request::Talosconfig { roles, lifetime, endpoints } => {
                 let endpoint = |host: &String| match world.find(host) {

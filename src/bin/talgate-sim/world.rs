@@ -1,12 +1,11 @@
 //! All machines, and the one way in which they change.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -63,7 +62,8 @@ pub struct World {
     pub etcd: watch::Sender<Etcd>,
     pub kube: kube::Api,
     /// How many Talos calls have come in, of any kind.
-    pub requests: AtomicU64,
+    /// By method.
+    pub requests: watch::Sender<BTreeMap<String, u64>>,
     /// No image whose name has one of these endings exists.
     pub unpublished: watch::Sender<BTreeSet<String>>,
     index: watch::Sender<Index>,

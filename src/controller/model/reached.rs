@@ -1,6 +1,7 @@
 //! What a cluster's statuses say that it has reached, as its own controller and its followers read them.
 
 use super::subject::Subject;
+use crate::api::time::has_plain_year;
 use crate::api::{Evidence, Reached, UpgradeKind};
 
 /// With these, the controller may not have seen a node go back.
@@ -29,7 +30,10 @@ pub fn agreed<'a>(mut lists: impl Iterator<Item = &'a Vec<Reached>>) -> Vec<Reac
 
 /// Of both kinds.
 pub fn recorded(subjects: &[Subject]) -> Vec<Reached> {
-    UpgradeKind::ALL.into_iter().flat_map(|kind| agreed(lists(subjects, kind))).collect()
+    // No controller writes any other, but a person may.
+    let is_sound = |entry: &Reached| [entry.since].iter().chain(&entry.until).all(has_plain_year);
+    let of_kind = |kind| agreed(lists(subjects, kind)).into_iter().filter(move |it| it.kind == kind && is_sound(it));
+    UpgradeKind::ALL.into_iter().flat_map(of_kind).collect()
 }
 
 /// What a follower makes of another cluster's upgrades, by that cluster's clock.
@@ -47,4 +51,16 @@ pub fn evidence(subjects: &[Subject]) -> Evidence {
     let stalled = subjects.iter().find(|subject| subject.is_upgrade() && subject.status.is("Stalled"));
     let remark = stalled.and_then(|it| Some(format!("Its {} is {}.", it.id(), it.status.reason()?)));
     Evidence { reached: recorded(subjects), unknown: unknown.collect(), remark }
+}
+
+#[test]
+fn a_status_gives_no_credit_for_the_other_kind_or_from_a_time_that_cannot_be() {
+    let entry = |kind, since| serde_json::json!({"kind": kind, "version": "v1.12.6", "since": since});
+    let [good, far] = ["2026-02-01T00:00:00Z", "+262142-12-31T00:00:00Z"];
+    let ready = serde_json::json!({"type": "Ready", "status": "True", "reason": "UpToDate", "message": "",
+        "lastTransitionTime": good, "observedGeneration": 0});
+    let reached = [entry("TalosUpgrade", good), entry("KubernetesUpgrade", good), entry("TalosUpgrade", far)];
+    let status = serde_json::from_value(serde_json::json!({"conditions": [ready], "reached": reached})).unwrap();
+    let subject = Subject { kind: "TalosUpgrade", status, ..Subject::default() };
+    assert_eq!(recorded(std::slice::from_ref(&subject)), subject.status.reached[..1]);
 }

@@ -1,6 +1,5 @@
 //! The controller, as one step sees it.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -13,6 +12,8 @@ use super::lease::Term;
 use crate::api::time::Time;
 use crate::api::{Progress, StepInFlight};
 use crate::controller::decide::recheck;
+use crate::controller::model::basis::Basis;
+use crate::controller::model::refresh::Refresh;
 use crate::controller::model::view::{ProgramOrMistakes, View};
 use crate::controller::ports::World;
 use crate::execute::{self, Check, HostError};
@@ -45,6 +46,8 @@ pub struct StepHost {
     step: StepInFlight,
     shared: Arc<StepContext>,
     node_changed: Arc<Notify>,
+    /// Until the first check before the cordon.
+    basis: Mutex<Option<Basis>>,
 }
 
 impl StepContext {
@@ -88,11 +91,26 @@ impl StepContext {
 }
 
 impl StepHost {
-    pub fn new(shared: Arc<StepContext>, step: StepInFlight) -> Self {
-        Self { node_changed: shared.world.observer.follow(&step.node), shared, step }
+    pub fn new(shared: Arc<StepContext>, step: StepInFlight, basis: Option<Basis>) -> Self {
+        Self { node_changed: shared.world.observer.follow(&step.node), shared, step, basis: Mutex::new(basis) }
+    }
+
+    /// When the permit's facts were read, if that was just now and they still stand. So it is when nothing had to be pulled.
+    async fn permit_stands(&self) -> Result<Option<Time>, DecisionError> {
+        let basis = self.basis.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let observer = &self.shared.world.observer;
+        let Some(basis) = basis.filter(|basis| basis.is_recent(observer.now())) else { return Ok(None) };
+        let view = self.shared.view().await?;
+        let is_unchanged = basis.is_unchanged(&view, self.shared.journal.lock().await?.run());
+        Ok((is_unchanged && basis.is_recent(observer.now())).then_some(basis.looked_at))
     }
 
     async fn check(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, DecisionError> {
+        if checkpoint == Checkpoint::BeforeCordon
+            && let Some(at) = self.permit_stands().await?
+        {
+            return Ok(Check { findings: Vec::new(), at });
+        }
         // A drain asks often, and the caches will do to let it go on. They may lack its own node, as after a restart.
         if checkpoint == Checkpoint::DuringDrain {
             let cached = self.ask_planner(permit, checkpoint, true).await?;
@@ -114,7 +132,7 @@ impl StepHost {
         let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
         let at = observer.now();
         if !is_cached {
-            observer.refresh(&BTreeSet::from([self.step.node.clone()])).await?;
+            observer.refresh(&Refresh { nodes: [self.step.node.clone()].into(), checkpoint: Some(checkpoint) }).await?;
         }
         let run = journal.lock().await?.run().clone();
         let view = self.shared.view().await?;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::error::{DecisionError, usable};
@@ -15,9 +16,12 @@ use super::steps::Steps;
 use crate::api::time::Time;
 use crate::api::{JournalEntry, Phase, Run};
 use crate::controller::decide::{Decision, decide, dry_run, timers, watch};
+use crate::controller::model::basis::Basis;
+use crate::controller::model::refresh::Refresh;
 use crate::controller::model::view::View;
 use crate::controller::ports::World;
 use crate::execute;
+use crate::plan::Plan;
 
 /// Covers a wall clock that jumps.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -63,6 +67,8 @@ pub struct Leader<'a> {
     failing_since: Option<Instant>,
     /// The first and the latest of the looks that have followed each other without a break.
     watching: Option<(Time, Time)>,
+    /// The nodes that the last plan would start next, one for each step in flight.
+    next_nodes: Vec<String>,
     reporter: Reporter<'a>,
 }
 
@@ -89,6 +95,7 @@ impl<'a> Leader<'a> {
             kept_runs,
             failing_since: None,
             watching: None,
+            next_nodes: Vec::new(),
             reporter: Reporter::new(world, term),
         }
     }
@@ -130,12 +137,17 @@ impl<'a> Leader<'a> {
             };
             let (observer, journal) = (&self.world.observer, self.journal);
             let changed = async {
-                sleep(pause).await;
+                let rested = Instant::now() + pause;
                 tokio::select! {
                     biased;
                     () = observer.changed() => {}
                     () = journal.saved.notified() => {}
                 }
+                // A step often ends just after its Node has changed, and must not find a decision in the way.
+                sleep_until(rested.max(Instant::now() + SETTLE)).await;
+                // The decision will see what has come since.
+                observer.changed().now_or_never();
+                journal.saved.notified().now_or_never();
             };
             tokio::select! {
                 biased;
@@ -184,13 +196,15 @@ impl<'a> Leader<'a> {
     /// the decision is repeated on them before it is stored.
     pub async fn commit(&mut self) -> Result<(View, Decision), DecisionError> {
         let World { observer, executor, .. } = self.world;
-        self.steps.follow(self.journal.lock().await?.run(), &[])?;
-        let mut fresh: Option<BTreeSet<String>> = (!self.steps.ended.is_empty())
-            .then(|| self.steps.ended.iter().map(|(step, _)| step.node.clone()).collect());
+        self.steps.follow(self.journal.lock().await?.run(), &[], None)?;
+        let ended = self.steps.ended.iter().map(|(step, _)| &step.node);
+        // If the last plan is right about who follows them, one decision is enough.
+        let likely = ended.chain(self.next_nodes.iter().take(self.steps.ended.len()));
+        let mut fresh = Some(BTreeSet::from_iter(likely.cloned())).filter(|nodes| !nodes.is_empty());
         loop {
             let looked_at = observer.now();
             if let Some(nodes) = &fresh {
-                observer.refresh(nodes).await?;
+                observer.refresh(&Refresh { nodes: nodes.clone(), checkpoint: None }).await?;
             }
             let mut view = usable(observer.view().await)?;
             view.external.watching_since = Some(self.look(observer.now()));
@@ -198,6 +212,9 @@ impl<'a> Leader<'a> {
             let mut journal = self.journal.lock().await?;
             let Some(run) = journal.carry_over(&before, decision.run) else { continue };
             decision.run = run;
+            let coming = decision.plan.iter().flat_map(Plan::steps).map(|step| &step.node);
+            let coming = coming.filter(|node| decision.permits.iter().all(|it| it.grant().step.node != **node));
+            self.next_nodes = coming.take(decision.run.in_flight.len()).cloned().collect();
             if decision.run == *journal.run() {
                 return Ok((view, decision));
             }
@@ -215,7 +232,9 @@ impl<'a> Leader<'a> {
                 return Err(DecisionError::StaleFacts);
             }
             journal.write(decision.run.clone()).await?;
-            self.steps.follow(journal.run(), &decision.permits)?;
+            // Steps that start together were each judged without the later ones.
+            let basis = || Basis { looked_at, view: view.clone(), run: journal.run().clone() };
+            self.steps.follow(journal.run(), &decision.permits, (decision.permits.len() == 1).then(basis))?;
             return Ok((view, decision));
         }
     }

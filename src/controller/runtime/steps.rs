@@ -13,6 +13,7 @@ use super::journal::Journal;
 use super::lease::Term;
 use crate::api::{Run, StepInFlight};
 use crate::controller::decide::transitions;
+use crate::controller::model::basis::Basis;
 use crate::controller::ports::World;
 use crate::execute::Outcome;
 use crate::plan::Permit;
@@ -37,8 +38,8 @@ impl Steps {
         }
     }
 
-    /// `run` must be stored. `permits` are those that it has just taken in; other steps are resumed.
-    pub fn follow(&mut self, run: &Run, permits: &[Permit]) -> Result<(), DecisionError> {
+    /// `run` must be stored. `permits` are those that it has just taken in; other steps are resumed. `basis` is for the first.
+    pub fn follow(&mut self, run: &Run, permits: &[Permit], mut basis: Option<Basis>) -> Result<(), DecisionError> {
         let held: BTreeMap<_, _> = run.in_flight.iter().map(|entry| (&entry.step.node, &entry.step)).collect();
         let is_held = |step: &StepInFlight| held.get(&step.node) == Some(&step);
         self.ended.retain(|(step, _)| is_held(step));
@@ -55,7 +56,7 @@ impl Steps {
             let new = permits.iter().find(|permit| permit.grant().step == step);
             let permit = new.cloned().unwrap_or(resumed);
             log(run, &permit, new.is_none());
-            let host = Arc::new(StepHost::new(self.shared.clone(), step.clone()));
+            let host = Arc::new(StepHost::new(self.shared.clone(), step.clone(), new.and_then(|_| basis.take())));
             let executor = self.shared.world.executor.clone();
             let progress = entry.progress.clone();
             // It outlasts the decision that starts it.

@@ -15,6 +15,7 @@ use super::warnings::warn;
 use crate::api::time::Time;
 use crate::api::{Phase, Progress, Run, Status};
 use crate::controller::model::notice::Notice;
+use crate::controller::model::refresh::Refresh;
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Announcer, Observer, RefreshError, Store, StoreError, World};
@@ -124,7 +125,7 @@ impl Observer for Ports {
         View { runs: [rig.run.number].into(), ..rig.view() }
     }
 
-    async fn refresh(&self, _: &BTreeSet<String>) -> Result<(), RefreshError> {
+    async fn refresh(&self, _: &Refresh) -> Result<(), RefreshError> {
         Ok(())
     }
 

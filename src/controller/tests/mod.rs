@@ -3,6 +3,7 @@
 mod compatibility;
 mod decisions;
 mod deletions;
+mod fresh_reads;
 mod goals;
 mod leading;
 mod limits;

@@ -1,5 +1,10 @@
 //! The Talos port.
 
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::future::OptionFuture;
 use serde_json::Value;
 
 use crate::api::Version;
@@ -12,30 +17,56 @@ use crate::talos::{
     AdminKubeconfig, Client, Error, ImageStore, MachineConfig, Pending, RebootMode, Resource, UpgradeOptions,
 };
 
+/// No machine reboots and answers again in less than this.
+const SAME_BOOT: Duration = Duration::from_millis(500);
+
 pub struct LiveTalos {
     client: Client,
     pulled_pass: PulledPass,
+    /// By address.
+    boots: Mutex<HashMap<String, Boot>>,
+}
+
+/// The one that a machine was last seen in. Only a reboot changes the version.
+#[derive(Clone)]
+struct Boot {
+    id: String,
+    version: Version,
+    seen_at: Instant,
 }
 
 impl LiveTalos {
     pub fn new(client: Client) -> Self {
-        Self { client, pulled_pass: PulledPass::default() }
+        Self { client, pulled_pass: PulledPass::default(), boots: Mutex::default() }
     }
 
-    async fn version(&self, node: &str) -> Result<Version, Error> {
-        let tag = self.client.version(node).await?.tag;
-        without_build(&tag).parse::<Version>().map_err(|error| Error::Malformed(error.to_string()))
+    fn boots(&self) -> MutexGuard<'_, HashMap<String, Boot>> {
+        self.boots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn version_just_seen(&self, node: &str) -> Option<Version> {
+        self.boots().get(node).filter(|boot| boot.seen_at.elapsed() < SAME_BOOT).map(|boot| boot.version.clone())
     }
 }
 
 #[tonic::async_trait]
 impl Talos for LiveTalos {
     async fn machine(&self, node: &str) -> Result<Machine, Error> {
+        let (known, seen_at) = (self.boots().get(node).cloned(), Instant::now());
+        // It was read in the known boot, if that is still the boot afterwards.
+        let status = OptionFuture::from(known.as_ref().map(|_| self.client.machine_status(node))).await.transpose()?;
         let boot_id = self.client.boot_id(node).await?;
-        let (version, status) = tokio::try_join!(self.version(node), self.client.machine_status(node))?;
-        if self.client.boot_id(node).await? != boot_id {
-            return Err(Error::Unreachable("it rebooted while it was read".into()));
-        }
+        let (version, status) = match known.filter(|known| known.id == boot_id).zip(status) {
+            Some((known, status)) => (known.version, status),
+            None => {
+                let read = tokio::try_join!(self.client.talos_version(node), self.client.machine_status(node))?;
+                if self.client.boot_id(node).await? != boot_id {
+                    return Err(Error::Unreachable("it rebooted while it was read".into()));
+                }
+                read
+            }
+        };
+        self.boots().insert(node.to_owned(), Boot { id: boot_id.clone(), version: version.clone(), seen_at });
         Ok(Machine { version, boot_id, stage: status.stage })
     }
 
@@ -78,7 +109,7 @@ impl Talos for LiveTalos {
     }
 
     async fn config(&self, node: &str) -> Result<(MachineConfig, Pending), Error> {
-        self.client.machine_config_and_pending(node).await
+        self.client.machine_config_and_pending(node, self.version_just_seen(node)).await
     }
 
     async fn schematic(&self, node: &str) -> Result<String, Error> {
@@ -111,7 +142,7 @@ impl Talos for LiveTalos {
     }
 
     async fn pull(&self, permit: &Permit, node: &str, store: ImageStore, image: &str) -> Result<String, Error> {
-        match has_lifecycle_api(&self.version(node).await?) {
+        match has_lifecycle_api(&self.client.talos_version(node).await?) {
             true => self.client.pull(permit, node, store, image).await,
             false => self.client.pull_legacy(permit, node, store, image).await.map(|()| image.to_owned()),
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::held::Held;
 use super::lines::{LimitBranch, Lines, StepAttributes};
+use super::others::ReadsOfOthers;
 use crate::api::time::Time;
 use crate::api::{OpenPass, StepKind};
 use crate::plan::budgets::BudgetTracker;
@@ -42,8 +43,7 @@ pub struct Schedule<'a> {
     pub first_halves: Option<(OpenPass, StageMembers)>,
     pub lines: Lines,
     pub held: Held,
-    /// What windows, freezes or budgets match can change with every step.
-    pub reads_other_nodes: bool,
+    pub others: ReadsOfOthers<'a>,
     /// What the next wave will have waited for.
     pub awaited: BTreeSet<ClauseId>,
     /// The steps that follow others under the same cordon, by when they start, until their wave is written.
@@ -60,9 +60,9 @@ impl Schedule<'_> {
         let evals = self.waiting.iter().map(|&index| eval(self.cx, self.state, &self.steps_in_order[index].step));
         let has_talos = !self.state.drained_once.is_empty();
         let kinds: Vec<_> = [self.pass.kind].into_iter().chain(has_talos.then_some(StepKind::Talos)).collect();
-        let passed = precheck::passed(self.cx.program, &evals.collect::<Vec<_>>(), &kinds);
-        for (&index, passed) in self.waiting.iter().zip(passed) {
-            self.steps_in_order[index].step.passed = passed;
+        let open = precheck::open_rules(self.cx.program, &evals.collect::<Vec<_>>(), &kinds);
+        for (&index, open) in self.waiting.iter().zip(open) {
+            self.steps_in_order[index].step.open_rules = Some(open);
         }
     }
 
@@ -151,6 +151,7 @@ impl Schedule<'_> {
     /// After what the budgets match may have changed. Gives the expressions that failed.
     pub fn recount(&mut self) -> Vec<NodeFailure> {
         let mut failures = Vec::new();
+        self.others.update(self.cx, self.state);
         self.budgets = BudgetTracker::new(self.cx, self.state, self.pass.kind, &mut failures);
         self.form_lines();
         failures

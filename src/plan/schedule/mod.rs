@@ -7,6 +7,7 @@
 mod base;
 mod held;
 mod lines;
+mod others;
 mod queue;
 mod required;
 mod start;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::base::{Schedule, eval};
 use self::held::{Cause, Held};
 use self::lines::Lines;
+use self::others::ReadsOfOthers;
 use super::budgets::BudgetTracker;
 use super::context::Context;
 use super::ordering::{self, Queued};
@@ -30,6 +32,7 @@ use super::timetable::{Gate, Opening, Timetable};
 use super::{Effect, Moment, PlannedStep};
 use crate::api::OpenPass;
 use crate::api::time::Time;
+use crate::facts::NodeId;
 
 /// Runs a pass to its end, supposing that each step takes its estimate.
 pub fn run(
@@ -53,6 +56,7 @@ pub fn run(
     let members = StageMembers::new(cx, state, pass, &steps_in_order);
     let first_halves = StageMembers::of_first_halves(cx, state, &steps_in_order);
     let mut schedule = Schedule {
+        others: ReadsOfOthers::new(cx, state),
         members,
         first_halves,
         cx,
@@ -67,7 +71,6 @@ pub fn run(
         soaks: Vec::new(),
         lines: Lines::default(),
         held: Held::default(),
-        reads_other_nodes: cx.program.schedules_by_other_nodes(),
         awaited: BTreeSet::new(),
         following: BTreeMap::new(),
     };
@@ -149,7 +152,7 @@ impl Schedule<'_> {
         } else if judgement.has(Effect::Unknown) && !judgement.has(Effect::Deny) {
             return Err(self.give_up());
         } else if !judgement.has(Effect::Deny) && !judgement.has(Effect::Wait) {
-            started.extend(self.start(index, &judgement));
+            started.extend(self.start(index, judgement));
             self.held.started(index, &mut self.lines);
         }
         Ok(())
@@ -161,28 +164,33 @@ impl Schedule<'_> {
         // A freeze with no end in sight holds the next wave, whatever else that then waits for.
         let (freezes, cleared) = (&self.cx.program.parts.freezes, &self.state.cleared);
         self.awaited.retain(|clause| cleared.contains(clause) && freezes.iter().any(|freeze| freeze.clause == *clause));
-        let mut failures = Vec::new();
-        let revision = self.state.cluster.revision();
+        let (mut ended, mut has_real_step_ended) = (Vec::new(), false);
         while self.state.next_end().is_some_and(|end| end <= now)
             && let Some(running_step) = self.state.finish_next(self.cx)
         {
             self.budgets.count_in_flight(self.state, &running_step, false);
-            let counted = self.budgets.assign(self.cx, self.state, running_step.node, false);
-            failures.extend(counted.err().map(|note| (running_step.node, *note)));
+            has_real_step_ended |= running_step.real;
+            ended.push(running_step.node);
         }
+        let assign = |&node: &NodeId| Some((node, *self.budgets.assign(self.cx, self.state, node, false).err()?));
+        let failures = ended.iter().filter_map(assign).collect();
         while let Some(&(end, node, budget)) = self.state.cooldown_ends.first().filter(|&&(end, ..)| end <= now) {
             self.state.cooldown_ends.pop_first();
             self.budgets.refresh(self.state, node);
             self.awaited.extend((end == now).then_some(self.cx.program.parts.budgets[budget].clause));
         }
         self.check(failures)?;
-        if self.state.cluster.revision() != revision {
-            if self.reads_other_nodes {
-                let failures = self.recount();
-                return self.check(failures);
-            }
-            self.held.reconsider(&mut self.lines);
+        let Some(&node) = ended.first() else { return Ok(()) };
+        let changed = self.others.update(self.cx, self.state);
+        if let Some(Err(note)) = changed.map(|clause| self.others.book(clause, self.state)) {
+            return Err(self.fail(vec![(node, *note)]));
         }
+        // A real step takes its label and annotation with it.
+        if changed.is_some() || (has_real_step_ended && !self.others.is_empty()) {
+            let failures = self.recount();
+            return self.check(failures);
+        }
+        self.held.reconsider(&mut self.lines);
         Ok(())
     }
 

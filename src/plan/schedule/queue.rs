@@ -1,8 +1,10 @@
 //! Waiting steps in a tree, by what they have in common. Whatever holds one step under a branch holds them all, so all of
 //! them can be put aside at once, and the first step that is left is always at hand.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
+
+use foldhash::HashMap;
 
 /// A place in `Queue::branches`.
 pub type BranchId = usize;
@@ -27,7 +29,7 @@ struct Branch<Key> {
 
 impl<Key> Default for Queue<Key> {
     fn default() -> Self {
-        Self { branches: vec![Branch::under(None)], children: HashMap::new() }
+        Self { branches: vec![Branch::under(None)], children: HashMap::default() }
     }
 }
 

@@ -14,10 +14,10 @@ use crate::plan::state::RunningStep;
 use crate::plan::{Effect, Grant, Moment, Permit, PlannedStep, Wave, room};
 
 impl Schedule<'_> {
-    pub(super) fn start(&mut self, index: usize, judgement: &Judgement) -> Option<PlannedStep> {
+    pub(super) fn start(&mut self, index: usize, judgement: Judgement) -> Option<PlannedStep> {
         self.waiting.remove(&index);
         let planned = self.planned(&self.steps_in_order[index].step)?;
-        let mut notes = judgement.notes.clone();
+        let Judgement { mut notes, cleared, .. } = judgement;
         if let Ok(&gates) = self.lines.of(index).gates.as_ref() {
             notes.extend(self.timetable.waived(
                 gates,
@@ -30,7 +30,7 @@ impl Schedule<'_> {
             self.timetable.next_limits(gates).for_each(|group| self.state.limits.count(self.cx, group, next));
             self.record.zone = self.record.zone.or_else(|| self.timetable.zone(gates, self.cx.program));
         }
-        notes.extend(judgement.cleared.iter().cloned());
+        notes.extend(cleared);
         notes.extend(self.drain_warnings(index, &planned));
         if planned.drains || planned.reboots {
             notes.extend(self.cx.protected_pods.notes(&planned.node));
@@ -146,7 +146,7 @@ impl Schedule<'_> {
         let (program, queued) = (self.cx.program, &self.steps_in_order[index]);
         let step = &queued.step;
         let waivers = notes.iter().filter_map(|note| match &note.text {
-            NoteText::Waived(message) => Some((program[note.clause].id.clone(), message.clone())),
+            NoteText::Waived(message) => Some((program[note.clause].id.clone(), message.to_string())),
             _ => None,
         });
         let cooldowns = self.state.cooldowns_after(self.cx, step.node).into_iter();

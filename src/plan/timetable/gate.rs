@@ -105,22 +105,22 @@ impl Gate {
         let texts: Vec<NoteText> = match *self {
             Self::Windows { .. } => {
                 let need = || format!(" for a step of {}", format_duration(length));
-                windows.iter().map(|window| NoteText::Plain(outside(window.to_string(), need()))).collect()
+                windows.iter().map(|window| NoteText::plain(outside(window.to_string(), need()))).collect()
             }
             Self::Maintenance { .. } => {
                 let opens: Vec<_> = windows.iter().map(|window| window.to_string()).collect();
-                vec![NoteText::Plain(outside(opens.join(" or "), String::new()))]
+                vec![NoteText::plain(outside(opens.join(" or "), String::new()))]
             }
             Self::Freeze(index) => {
                 let freeze = &program.parts.freezes[index];
                 let (from, until) = (format_time(freeze.from), format_time(freeze.until));
-                vec![NoteText::Plain(format!("Frozen from {from} until {until}. {}", sooner()))]
+                vec![NoteText::plain(format!("Frozen from {from} until {until}. {}", sooner()))]
             }
             Self::Soak { .. } => {
-                vec![NoteText::Plain(format!("The stage's nodes are soaking. {}", sooner()))]
+                vec![NoteText::plain(format!("The stage's nodes are soaking. {}", sooner()))]
             }
-            Self::Follow(ref turn) => vec![NoteText::Plain(format!("Waiting until {}. {}", turn.condition, sooner()))],
-            Self::RebootAfter { until, .. } => vec![NoteText::Plain(format!(
+            Self::Follow(ref turn) => vec![NoteText::plain(format!("Waiting until {}. {}", turn.condition, sooner()))],
+            Self::RebootAfter { until, .. } => vec![NoteText::plain(format!(
                 "The reboots begin at {}. To go sooner, set an earlier `talos.rebootAfter`.",
                 format_time(until)
             ))],
@@ -132,13 +132,12 @@ impl Gate {
                     .as_ref()
                     .map_or(String::new(), |by| format!(" for each `{}`", one_line(by.source())));
                 let rate = format!("At most {steps} may start in {}{of}", format_duration(limit.per));
-                vec![NoteText::Plain(format!("{rate}, and that is used up. {}", sooner()))]
+                vec![NoteText::plain(format!("{rate}, and that is used up. {}", sooner()))]
             }
-            Self::Backoff { .. } if clauses[0] != program.planner.back_off => vec![NoteText::Plain(
-                "The node's protected pods did not end in time, so other nodes go first. To go sooner, end them."
-                    .to_owned(),
+            Self::Backoff { .. } if clauses[0] != program.planner.back_off => vec![NoteText::plain(
+                "The node's protected pods did not end in time, so other nodes go first. To go sooner, end them.",
             )],
-            Self::Backoff { withdrawals, ref rule, .. } => vec![NoteText::Plain(format!(
+            Self::Backoff { withdrawals, ref rule, .. } => vec![NoteText::plain(format!(
                 "The step was withdrawn {withdrawals} times in a row, last by {rule}, so it waits before the next try. \
                  If the drain itself turns that rule false, change the rule."
             ))],

@@ -6,10 +6,9 @@ mod search;
 
 pub use gate::Opening;
 
-use std::collections::HashMap;
-
 use chrono::TimeDelta;
 use chrono_tz::Tz;
+use foldhash::HashMap;
 
 use self::gate::Gates;
 use self::search::{Effort, Search, both_open};
@@ -45,7 +44,7 @@ struct CachedOpening {
 impl Timetable {
     /// For a pass of so many steps.
     pub fn new(steps: usize) -> Self {
-        Self { ids: HashMap::new(), entries: Vec::new(), effort: Effort::new(steps) }
+        Self { ids: HashMap::default(), entries: Vec::new(), effort: Effort::new(steps) }
     }
 
     /// An id that all steps with the same gates share.
@@ -114,8 +113,9 @@ impl Timetable {
             gates.extend((eval.matches(clause)? && !cleared.contains(&clause)).then_some(Gate::Freeze(index)));
         }
         gates.extend(groups_of(eval)?.into_iter().map(|group| Gate::Limit { group, steps: 1 }));
-        let is_waived_later =
-            |clause: ClauseId| program[clause].waived_from(&step.step.target, eval.now) > Some(eval.now);
+        let is_waived_later = |clause: ClauseId| {
+            program.has_waivers && program[clause].waived_from(&step.step.target, eval.now) > Some(eval.now)
+        };
         for (index, rule) in parts.rules.iter().enumerate() {
             if rule.otherwise == Otherwise::Wait
                 && (rule.reads.now || is_waived_later(rule.clause))
@@ -176,8 +176,9 @@ impl Timetable {
     /// The warnings for gates that a waiver opens now.
     pub fn waived(&self, id: usize, eval: &EvalContext<'_>, limits: &LimitTracker) -> Vec<Note> {
         let gates = &self.entries[id].gates;
-        let lifted = gates.gates.iter().filter(|gate| !matches!(gate, Gate::Rule { .. })).filter_map(|gate| {
-            let program = eval.cx.program;
+        let program = eval.cx.program;
+        let waivable = gates.gates.iter().filter(|gate| program.has_waivers && !matches!(gate, Gate::Rule { .. }));
+        let lifted = waivable.filter_map(|gate| {
             let clauses = gate.clauses(program);
             let waived = clauses
                 .into_iter()

@@ -65,6 +65,7 @@ impl<'a> Activation<'a> {
 
 impl Path {
     /// Follows the path as far as it leads. Gives the number of segments taken, and what it met last.
+    #[inline]
     pub fn follow<'a>(&self, activation: Activation<'a>) -> (usize, ReadResult<'a>) {
         let mut reading = activation.read(&self.root);
         let mut taken = 0;

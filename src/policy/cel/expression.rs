@@ -18,8 +18,12 @@ use super::plain::{self, Finish};
 use super::problem::Problem;
 use super::scope::{Expect, ExprSite, Scope};
 use super::term::{CheckedExpr, PlainProgram, PolicyVariable};
+use super::value::ValueRef;
 use super::{check, fast, lint, partial};
 use crate::api::StepKind;
+
+/// In bytes: as long as a Node's name can be.
+const SHORT_KEY: usize = 253;
 
 #[derive(Clone, Debug)]
 pub struct Expression {
@@ -120,15 +124,21 @@ impl Expression {
     }
 
     pub fn text(&self, bindings: &Bindings<'_>) -> Result<String, EvalError> {
-        self.evaluate(Activation::of(bindings), plain::text)
+        self.evaluate(Activation::of(bindings), |_| None, plain::text)
     }
 
     pub fn key(&self, bindings: &Bindings<'_>) -> Result<Key, EvalError> {
-        self.evaluate(Activation::of(bindings), plain::key)
+        let activation = Activation::of(bindings);
+        // Most keys are a zone or a label.
+        let short = |value: ValueRef<'_>| match value {
+            ValueRef::Text(text) if text.len() <= SHORT_KEY => Some(Key::Text(text.to_owned())),
+            _ => None,
+        };
+        self.evaluate(activation, short, plain::key)
     }
 
     pub fn json(&self, bindings: &Bindings<'_>) -> Result<Value, EvalError> {
-        self.evaluate(Activation::of(bindings), plain::json)
+        self.evaluate(Activation::of(bindings), |_| None, plain::json)
     }
 
     /// Evaluates a health check on one object.
@@ -167,8 +177,15 @@ impl Expression {
         })
     }
 
-    fn evaluate<T>(&self, activation: Activation<'_>, finish: Finish<T>) -> Result<T, EvalError> {
+    /// `short` gives what `finish` would, where it gives anything.
+    fn evaluate<T>(
+        &self,
+        activation: Activation<'_>,
+        short: impl Fn(ValueRef<'_>) -> Option<T>,
+        finish: Finish<T>,
+    ) -> Result<T, EvalError> {
         self.metered(activation, || match fast::evaluate(&self.checked.term, activation) {
+            Some(Ok(value)) if let Some(finished) = short(value) => Ok(finished),
             Some(outcome) => {
                 let outcome = plain::convert(outcome?, finish);
                 activation.count(plain::last_cost().min(COST_LIMIT));

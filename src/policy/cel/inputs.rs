@@ -25,6 +25,12 @@ impl InputFingerprint {
         Self(bytes)
     }
 
+    /// All that they read of what planned steps change on other nodes. None if that cannot be told.
+    pub fn of_others(expression: &Expression, bindings: &Bindings<'_>) -> Option<Self> {
+        let activation = Activation::of(bindings);
+        expression.metered(activation, || Ok(fast::of_others(&expression.checked.term, activation))).ok()?.map(Self)
+    }
+
     /// Takes the facts as they are. That tells more steps apart, and equal ones also get the same error message.
     pub fn read_by(expression: &Expression, bindings: &Bindings<'_>) -> Self {
         let mut bytes = Vec::new();

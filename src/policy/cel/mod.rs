@@ -53,7 +53,7 @@ mod types;
 mod url;
 mod value;
 
-pub use batch::{BatchCondition, test_all};
+pub use batch::{Answer, Answers, BatchCondition, test_all};
 pub use bindings::Bindings;
 pub use error::EvalError;
 pub use explain::Subexpression;

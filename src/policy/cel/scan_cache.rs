@@ -2,8 +2,22 @@
 
 use std::collections::HashMap;
 
+use crate::facts::NodeId;
+
 #[derive(Default)]
-pub struct ScanCache(pub HashMap<Vec<u8>, ScanAnswers>);
+pub struct ScanCache {
+    /// By the values of the parts that do not depend on the node.
+    pub answers: HashMap<Vec<u8>, ScanAnswers>,
+    pub groups: Option<NodeGroups>,
+}
+
+/// The nodes by the string that the loop compares with one of the step's own, such as their rack.
+pub struct NodeGroups {
+    pub revision: u64,
+    /// None where it is not known, or no string.
+    pub of_node: Vec<Option<String>>,
+    pub members: HashMap<Option<String>, Vec<NodeId>>,
+}
 
 pub struct ScanAnswers {
     pub revision: u64,

@@ -34,13 +34,20 @@ struct RulesFile {
     spec: UpgradePolicySpec,
 }
 
-/// What every program starts from. The rules are compiled once, since that is most of the work for a small cluster.
+/// Once, since that is much of the work for a small cluster.
+static COMPILED: LazyLock<(Compiler, Parts, PlannerClauses)> = LazyLock::new(|| {
+    let (mut compiler, mut parts) = Default::default();
+    let planner = compile(&mut compiler, &mut parts);
+    (compiler, parts, planner)
+});
+
+/// For a thread that has time to spare before the first program is compiled.
+pub fn compile_built_in_rules() {
+    LazyLock::force(&COMPILED);
+}
+
+/// What every program starts from.
 pub(super) fn start() -> (Compiler, Parts, PlannerClauses) {
-    static COMPILED: LazyLock<(Compiler, Parts, PlannerClauses)> = LazyLock::new(|| {
-        let (mut compiler, mut parts) = Default::default();
-        let planner = compile(&mut compiler, &mut parts);
-        (compiler, parts, planner)
-    });
     let (Compiler { clauses, diagnostics, .. }, Parts { policies, rules, .. }, planner) = &*COMPILED;
     (
         Compiler { clauses: clauses.clone(), diagnostics: diagnostics.clone(), ..Compiler::default() },

@@ -8,7 +8,7 @@ mod upgrade;
 mod waiver;
 mod window;
 
-pub use builtin::{ETCD_QUORUM, FILE as BUILT_IN_FILE, ONE_TARGET};
+pub use builtin::{ETCD_QUORUM, FILE as BUILT_IN_FILE, ONE_TARGET, compile_built_in_rules};
 
 use self::compiler::Compiler;
 use crate::api::{Diagnostic, Document, Documents};
@@ -36,7 +36,8 @@ pub fn compile(documents: &Documents) -> (Option<Program>, Vec<Diagnostic>) {
         let policy_hash = hash(&policies.iter().map(|policy| (&policy.name, &policy.spec)).collect::<Vec<_>>());
         let targets: Vec<_> = upgrades.iter().map(|u| (&*u.name, &u.target, &u.selector, &u.moves)).collect();
         let route_hash = hash(&(targets, &policy_hash, &catalog));
-        Program { clauses, upgrades, parts, planner, catalog, policy_hash, route_hash }
+        let has_waivers = clauses.iter().any(|clause| !clause.waivers.is_empty());
+        Program { clauses, upgrades, parts, planner, catalog, has_waivers, policy_hash, route_hash }
     });
     (program, diagnostics)
 }

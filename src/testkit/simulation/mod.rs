@@ -43,9 +43,14 @@ struct Rollout {
     trace: String,
 }
 
-/// Every tenth seed has two clusters.
+/// Every twentieth seed has two clusters. Of each hundred seeds, the first 20 are of any size, and the rest are small.
 fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
-    run(if seed % 10 == 9 { Scenario::following(seed) } else { Scenario::new(seed) }, without, traced)
+    let scenario = match (seed % 20 == 9, seed % 100 >= 20) {
+        (true, is_small) => Scenario::following(seed, is_small),
+        (false, true) => Scenario::small(seed),
+        (false, false) => Scenario::new(seed),
+    };
+    run(scenario, without, traced)
 }
 
 fn run(scenario: Scenario, without: Option<Safeguard>, traced: bool) -> Rollout {

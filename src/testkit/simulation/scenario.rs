@@ -39,12 +39,23 @@ fn names(control_planes: usize, workers: usize) -> Vec<String> {
 
 impl Scenario {
     pub fn new(seed: u64) -> Self {
-        Self::with_clock_behind(seed, 0)
+        Self::draw(seed, 0, false)
     }
 
-    fn with_clock_behind(seed: u64, hours: i64) -> Self {
+    /// Up to four nodes, one release away. Most faults need no more, and it takes a fraction of the time.
+    pub fn small(seed: u64) -> Self {
+        Self::draw(seed, 0, true)
+    }
+
+    /// Its clock is so many `hours` behind.
+    fn draw(seed: u64, hours: i64, is_small: bool) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let (control_planes, workers) = (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4]));
+        let (control_planes, workers) = match is_small {
+            true => {
+                pick(random, [(1, 0), (1, 0), (1, 0), (1, 1), (1, 1), (1, 1), (1, 2), (1, 2), (2, 0), (3, 0), (3, 1)])
+            }
+            false => (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4])),
+        };
         let nodes = names(control_planes, workers);
         let start = parse_time("2027-03-01T00:00:00Z").unwrap() + TimeDelta::seconds(random.i64(..).rem_euclid(3600));
         let start = start - TimeDelta::hours(hours);
@@ -53,7 +64,8 @@ impl Scenario {
         let mut upgrades = Vec::new();
         for &kind in kinds {
             let releases = RELEASES[kind as usize];
-            let to = (from[kind as usize] + pick(random, [1, 1, 1, 1, 1, 2, 2, 3, 5])).min(releases.len() - 1);
+            let hops = if is_small { 1 } else { pick(random, [1, 1, 1, 1, 1, 2, 2, 3, 5]) };
+            let to = (from[kind as usize] + hops).min(releases.len() - 1);
             upgrades.extend(random::upgrades(random, kind, &v(releases[to]), &nodes));
         }
         let share = pick(random, [0.1, 0.25, 0.6]);
@@ -99,10 +111,10 @@ impl Scenario {
     }
 
     /// The same, after a twin that has a clock and faults of its own.
-    pub fn following(seed: u64) -> Self {
+    pub fn following(seed: u64, is_small: bool) -> Self {
         let mut random = Rng::with_seed(!seed);
-        let mut staging = Self::with_clock_behind(seed, random.i64(0..48));
-        let mut production = Self::with_clock_behind(seed, pick(&mut random, [0, 0, 30]));
+        let mut staging = Self::draw(seed, random.i64(0..48), is_small);
+        let mut production = Self::draw(seed, pick(&mut random, [0, 0, 30]), is_small);
         production.wishes.follows = Some(Follows { soak: pick(&mut random, [0, 20, 120, 400]), is_waived: false });
         let likely = [Fault::Rollback, Fault::NewTarget, Fault::ApiOutage, Fault::Crash, Fault::NodeJoins];
         staging.faults.extend(likely.into_iter().filter(|_| random.bool()));

@@ -20,6 +20,7 @@ use super::wire::Request;
 use super::world::State;
 use crate::api::time::Time;
 use crate::api::{self, ClusterFacts, Collected, Etcd, Evidence, Fact, Peers, QueryResult, Version};
+use crate::controller::model::refresh::Refresh;
 use crate::controller::model::subject::Subject;
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
@@ -192,18 +193,25 @@ impl Observer for Process {
         relapses::view(view, &state.wishes, state.run())
     }
 
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
+    async fn refresh(&self, refresh: &Refresh) -> Result<(), RefreshError> {
         if let Some(peer) = self.peer.as_ref().filter(|_| !Safeguard::FreshPeers.is_removed()) {
             peer.refresh().await;
         }
-        let (replica, nodes) = (self.replica.clone(), nodes.clone());
+        let (replica, refresh) = (self.replica.clone(), refresh.clone());
         let serve = move |state: &mut State| {
             let caches = &mut *replica.caches.lock().unwrap();
-            let wanted =
-                |name: &str| nodes.contains(name) || (name.starts_with("cp") && !Safeguard::FreshFacts.is_removed());
+            let wanted = |name: &str| {
+                refresh.nodes.contains(name) || (name.starts_with("cp") && !Safeguard::FreshFacts.is_removed())
+            };
             caches.list(state, wanted);
             caches.errors = Some((state.site.errors(), Instant::now()));
-            let asked: Vec<_> = state.cluster.nodes.keys().filter(|name| wanted(name)).collect();
+            let extent = refresh.extent(state.shelf.documents.program.as_deref().ok(), |name| name.starts_with("cp"));
+            let has_answered = |name: &str| caches.machines.get(name).is_some_and(|it| it.talos.known().is_some());
+            let is_asked = |name: &&String| match name.starts_with("cp") {
+                true => extent.etcd && wanted(name),
+                false => wanted(name) && (extent.machines || !has_answered(name)),
+            };
+            let asked: Vec<_> = state.cluster.nodes.keys().filter(is_asked).collect();
             asked.iter().for_each(|name| caches.ask(state, name));
             asked.iter().any(|&name| state.cluster.nodes[name].is_dead())
         };

@@ -170,3 +170,22 @@ fn a_rule_on_the_versions_that_a_pass_moves_is_asked_as_they_move() {
         case.clone().policy(&rule(condition)).is("Allowed").findings(&["Warn p/r w-2 w-3"]);
     }
 }
+
+#[test]
+fn a_window_that_reads_other_nodes_is_asked_again_when_they_have_changed() {
+    let window =
+        |matches: &str| format!("windows: [{{name: late, match: \"{matches}\", start: '0 15 * * *', duration: 1h}}]");
+    // The first is told by a part that does not read the node, and the second cannot be told.
+    for matches in [
+        "node.role == 'Worker' && nodes.filter(n, n.talos == 'v1.12.6').size() > 2",
+        "nodes.filter(n, n.talos > node.talos).size() > 2",
+    ] {
+        workers(3).policy(&window(matches)).is("Allowed").waves(&["12:00 w-1", "12:10 w-2", "15:00 w-3"]);
+    }
+}
+
+#[test]
+fn a_large_cluster_takes_a_budget_that_reads_only_what_steps_leave_alone() {
+    let budget = |matches: &str| format!("budgets: [{{name: b, match: \"{matches}\", maxUnavailable: 1}}]");
+    workers(2100).policy(&budget("nodes.exists(n, n.zone == node.zone && n != node)")).is("Allowed");
+}

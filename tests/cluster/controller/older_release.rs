@@ -1,6 +1,7 @@
 //! talgate itself is upgraded in mid-rollout: an older controller is killed, and this one finishes.
 //!
-//! `TALGATE_OLDER` names the older binary. The fixtures in `runs` cover the same journals without one.
+//! `TALGATE_OLDER` names the older binary. If `TALGATE_JOURNALS` names a folder, the journals that it leaves are saved
+//! there, as those among the fixtures were.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -45,7 +46,13 @@ impl Upgrade {
         written.recv_timeout(Duration::from_secs(120)).expect("the older controller gets there");
     }
 
-    fn replace(&self) -> Controller {
+    fn replace(&self, moment: &str) -> Controller {
+        if let Ok(folder) = std::env::var("TALGATE_JOURNALS") {
+            let metadata = json!({"name": "run-000001"});
+            let mut run = json!({"apiVersion": "talgate.dev/v1alpha1", "kind": "UpgradeRun", "metadata": metadata});
+            run["spec"] = self.cluster.run();
+            std::fs::write(format!("{folder}/{}.json", moment.to_lowercase()), format!("{run:#}\n")).unwrap();
+        }
         let crds = repository().join("crds");
         let apply = ["apply", "--server-side", "--force-conflicts", "--filename", crds.to_str().unwrap()];
         self.cluster.sandbox.kubectl(&apply).ok();
@@ -75,7 +82,7 @@ fn a_talos_step_is_finished_from_each_phase() {
         println!("{node} at {phase}");
         let upgrade = Upgrade::start();
         upgrade.run_older_until(NEW_TALOS, is_at(node, phase));
-        let _newer = upgrade.replace();
+        let _newer = upgrade.replace(&format!("talos-{node}-{phase}"));
         upgrade.finishes(TALOS, [1, 1]);
     }
 }
@@ -90,7 +97,7 @@ fn an_install_that_runs_is_waited_for() {
         let older = cluster.controller_of(older, "talgate", &[]);
         cluster.until("the installer", || cluster.sandbox.machine(node)["installs"] == 1);
         drop(older);
-        let _newer = upgrade.replace();
+        let _newer = upgrade.replace(&format!("talos-{node}-installing"));
         cluster.sandbox.clear("stuck-install", node);
         upgrade.finishes(TALOS, [1, 1]);
     }
@@ -105,7 +112,7 @@ fn a_kubernetes_step_is_finished_from_each_phase() {
         println!("{node} at {phase}");
         let upgrade = Upgrade::start();
         upgrade.run_older_until(document, is_at(node, phase));
-        let _newer = upgrade.replace();
+        let _newer = upgrade.replace(&format!("kubernetes-{node}-{phase}"));
         upgrade.finishes(KUBERNETES, [0, 0]);
         for node in upgrade.cluster.sandbox.state()["nodes"].as_object().unwrap().values() {
             assert!(node["running"].as_object().unwrap().values().all(|it| it.as_str().unwrap().ends_with("v1.34.3")));
@@ -123,7 +130,7 @@ fn a_soak_still_holds() {
     let upgrade @ Upgrade { cluster, .. } = &Upgrade::start();
     cluster.apply(&policy("1h"));
     upgrade.run_older_until(NEW_TALOS, |run| run["done"] == 1);
-    let _newer = upgrade.replace();
+    let _newer = upgrade.replace("soaking");
     cluster.reaches(TALOS, "Waiting", "p/canary");
     assert_eq!(cluster.sandbox.machine("w-2")["installs"], 0);
     cluster.apply(&policy("1s"));
@@ -137,7 +144,7 @@ fn a_failure_still_waits_for_a_retry() {
     cluster.sandbox.fault("rollback", "w-1");
     upgrade.run_older_until(NEW_TALOS, |run| run["failed"][0].is_object());
     let calls = cluster.sandbox.calls().len();
-    let _newer = upgrade.replace();
+    let _newer = upgrade.replace("failed");
     cluster.reaches(TALOS, "Failed", "RolledBack");
     assert_eq!(cluster.sandbox.calls().len(), calls);
     cluster.sandbox.clear("rollback", "w-1");

@@ -9,7 +9,6 @@ mod typed;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::AsyncWriteExt;
@@ -104,8 +103,9 @@ impl Door {
         let roles = certificate.subject().iter_organization().filter_map(|role| role.as_str().ok());
         let caller = Caller { role: roles.filter_map(route::Role::parse).max(), endpoint: self.owner.clone() };
         let (routes, world) = (self.routes.clone(), self.world.clone());
-        let service = hyper::service::service_fn(move |mut request| {
-            world.requests.fetch_add(1, Ordering::Relaxed);
+        let service = hyper::service::service_fn(move |mut request: http::Request<_>| {
+            let method = request.uri().path().rsplit('.').next().unwrap_or_default().to_owned();
+            world.requests.send_modify(|counts| *counts.entry(method).or_default() += 1);
             request.extensions_mut().insert(caller.clone());
             routes.clone().oneshot(request)
         });

@@ -115,6 +115,10 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
         (state.objects.values().cloned().collect(), state.health.clone().unwrap_or(Ok(())))
     }
 
+    pub fn get(&self, key: &str) -> Option<T> {
+        self.task.state.borrow().objects.get(key).cloned()
+    }
+
     pub fn seen_at(&self) -> Time {
         self.task.state.borrow().seen_at
     }

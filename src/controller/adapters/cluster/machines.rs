@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{Instant, sleep};
@@ -14,6 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::node::CachedNode;
 use crate::api::time::format_time;
 use crate::collect::{EtcdFacts, MachineFacts, TalosTarget, distrust_shared_addresses, observe_etcd, observe_machine};
+use crate::controller::model::refresh::Extent;
 use crate::policy::hash;
 use crate::talos;
 
@@ -43,6 +45,8 @@ pub struct MachinesState {
     pub etcd: EtcdFacts,
     /// Each Node, with a fingerprint of what it says of its machine.
     nodes: BTreeMap<String, (TalosTarget, String)>,
+    /// What those were made from.
+    cached: Vec<Arc<CachedNode>>,
     asked: BTreeMap<String, Asked>,
     etcd_asked: Option<Asked>,
     in_flight: BTreeSet<String>,
@@ -71,7 +75,33 @@ impl Asked {
     }
 }
 
+fn fingerprint(node: &CachedNode, target: &TalosTarget) -> String {
+    let address = target.address.clone().unwrap_or_else(|error| error.to_string());
+    format!("{} {} {address}", node.fingerprint, target.control_plane)
+}
+
 impl MachinesState {
+    /// Whether any Node has come or gone, or has another address or role.
+    fn set_nodes(&mut self, nodes: &[Arc<CachedNode>]) -> bool {
+        let before = std::mem::replace(&mut self.cached, nodes.to_vec());
+        let changed: Vec<_> = before.iter().zip(nodes).filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
+        if before.len() == nodes.len() && changed.iter().all(|(old, new)| old.target == new.target) {
+            for (_, node) in changed {
+                self.nodes.entry(node.target.name.clone()).and_modify(|it| it.1 = fingerprint(node, &it.0));
+            }
+            return false;
+        }
+        let targets = distrust_shared_addresses(nodes.iter().map(|node| node.target.clone()).collect());
+        let entry = |(target, node): (TalosTarget, &Arc<CachedNode>)| {
+            let fingerprint = fingerprint(node, &target);
+            (target.name.clone(), (target, fingerprint))
+        };
+        self.nodes = targets.into_iter().zip(nodes).map(entry).collect();
+        self.machines.retain(|name, _| self.nodes.contains_key(name));
+        self.asked.retain(|name, _| self.nodes.contains_key(name));
+        true
+    }
+
     fn control_planes(&self) -> impl Iterator<Item = &(TalosTarget, String)> {
         self.nodes.values().filter(|(target, _)| target.control_plane)
     }
@@ -85,10 +115,13 @@ impl MachinesState {
     }
 
     fn select(&self, due: impl Fn(&str, Option<&Asked>) -> bool) -> BTreeSet<String> {
-        let idle = self.nodes.iter().filter(|(name, _)| !self.in_flight.contains(*name));
-        idle.filter(|(name, (_, fingerprint))| due(fingerprint, self.asked.get(*name)))
-            .map(|(name, _)| name.clone())
-            .collect()
+        // Both are in the order of the names.
+        let mut asked = self.asked.iter().peekable();
+        let due = self.nodes.iter().filter(|(name, (_, fingerprint))| {
+            while asked.next_if(|(other, _)| other < name).is_some() {}
+            due(fingerprint, asked.next_if(|(other, _)| other == name).map(|(_, asked)| asked))
+        });
+        due.map(|(name, _)| name).filter(|name| !self.in_flight.contains(*name)).cloned().collect()
     }
 
     fn is_wanted(&self) -> bool {
@@ -124,23 +157,11 @@ impl Machines {
     }
 
     pub fn set_nodes(&self, nodes: &[Arc<CachedNode>]) {
-        let targets = distrust_shared_addresses(nodes.iter().map(|node| node.target.clone()).collect());
-        let entry = |(target, node): (TalosTarget, &Arc<CachedNode>)| {
-            let fingerprint = format!(
-                "{} {} {}",
-                node.fingerprint,
-                target.control_plane,
-                target.address.clone().unwrap_or_else(|error| error.to_string())
-            );
-            (target.name.clone(), (target, fingerprint))
-        };
-        let nodes: BTreeMap<_, _> = targets.into_iter().zip(nodes).map(entry).collect();
-        self.state.send_modify(|state| {
-            state.machines.retain(|name, _| nodes.contains_key(name));
-            state.asked.retain(|name, _| nodes.contains_key(name));
-            state.nodes = nodes;
-        });
-        self.update_endpoints();
+        let mut has_moved = false;
+        self.state.send_modify(|state| has_moved = state.set_nodes(nodes));
+        if has_moved {
+            self.update_endpoints();
+        }
     }
 
     /// Calls go through the control planes' own addresses, and last through one that is in flight.
@@ -168,13 +189,16 @@ impl Machines {
             let etcd = state.etcd_asked.as_ref().is_none_or(|asked| asked.fingerprint != state.etcd_fingerprint());
             (state.select(|fingerprint, asked| asked.is_none_or(|asked| asked.fingerprint != fingerprint)), etcd)
         });
-        tokio::join!(self.ask(&changed), futures::future::OptionFuture::from(etcd.then(|| self.ask_etcd())));
+        tokio::join!(self.ask(&changed), OptionFuture::from(etcd.then(|| self.ask_etcd())));
         // The time that this round took must not count as a pause, or in a large cluster every view would start over.
         self.state.send_modify(|state| state.wanted_at = Some(Instant::now()));
     }
 
-    pub async fn refresh(&self, nodes: &BTreeSet<String>) {
-        tokio::join!(self.ask(nodes), self.ask_etcd());
+    /// A machine that has given no answer yet is asked in any case.
+    pub async fn refresh(&self, nodes: &BTreeSet<String>, extent: Extent) {
+        let has_answered = |name: &String| self.read(|state| state.asked.get(name).is_some_and(|it| it.failures == 0));
+        let nodes = nodes.iter().filter(|name| extent.machines || !has_answered(name)).cloned().collect();
+        tokio::join!(self.ask(&nodes), OptionFuture::from(extent.etcd.then(|| self.ask_etcd())));
     }
 
     /// Asks again on a timer. It runs beside the decisions, so that a dead node delays none.

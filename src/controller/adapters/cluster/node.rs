@@ -1,17 +1,20 @@
 //! What is kept of each Node.
 //!
-//! All that follows from the Node alone is worked out once, when it changes. The object itself is kept as text, which
-//! is a tenth of its parsed size, and only what the documents can read of it is parsed.
+//! All that follows from the Node alone is worked out once, when it changes. The object itself is kept compressed,
+//! and only what the documents can read of it is parsed.
 
+use std::io::{Read, read_to_string};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use flate2::Compression;
+use flate2::bufread::{DeflateDecoder, DeflateEncoder};
 use serde_json::Value;
 
 use super::node_reads::NodeReads;
 use crate::api::kubernetes::{is_ready, node_from_object};
 use crate::api::time::{Time, parse_time};
 use crate::api::{Fact, Node};
-use crate::collect::{TalosTarget, for_rules};
+use crate::collect::{MachineFacts, TalosTarget, for_rules};
 use crate::policy::hash;
 
 pub struct CachedNode {
@@ -22,9 +25,11 @@ pub struct CachedNode {
     /// A hash of what it says of its machine.
     pub fingerprint: String,
     pub ready_since: Option<Time>,
-    json: Box<str>,
+    deflated_json: Box<[u8]>,
     /// The last one that was asked for.
     excerpt: Mutex<Option<(Arc<NodeReads>, Arc<Value>)>>,
+    /// A worker's whole facts with that excerpt, and what Talos had said then.
+    completed: Mutex<Option<(Arc<MachineFacts>, Arc<Node>)>>,
 }
 
 impl CachedNode {
@@ -37,19 +42,49 @@ impl CachedNode {
             target: TalosTarget::of(&object),
             fingerprint: hash(&(said, is_ready(&object))),
             ready_since: ready_since(&object),
-            json: object.to_string().as_str().into(),
+            deflated_json: deflate(object.to_string().as_bytes()),
             excerpt: Mutex::default(),
+            completed: Mutex::default(),
         }
     }
 
     pub fn whole(&self) -> Value {
-        serde_json::from_str(&self.json).expect("it was written from JSON that had been parsed")
+        let json = read_to_string(DeflateDecoder::new(&*self.deflated_json)).expect("it was compressed here");
+        serde_json::from_str(&json).expect("it was written from JSON that had been parsed")
     }
 
     pub fn excerpt(&self, reads: &Arc<NodeReads>) -> Arc<Value> {
         let mut last = self.excerpt.lock().unwrap_or_else(PoisonError::into_inner);
         last.take_if(|(made_for, _)| !Arc::ptr_eq(made_for, reads));
         last.get_or_insert_with(|| (reads.clone(), Arc::new(reads.excerpt(self.whole())))).1.clone()
+    }
+
+    /// `complete` adds what is known from elsewhere. For a worker that is only `machine`, so views can share the result.
+    pub fn completed(
+        &self,
+        object: Option<&Arc<Value>>,
+        machine: Option<&Arc<MachineFacts>>,
+        complete: impl FnOnce(Node) -> Node,
+    ) -> Arc<Node> {
+        let is_object = |other: &Arc<Value>| object.is_some_and(|object| Arc::ptr_eq(object, other));
+        let mut last = self.completed.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(((made_with, node), machine)) = last.as_ref().zip(machine)
+            && Arc::ptr_eq(made_with, machine)
+            && node.object.known().is_some_and(is_object)
+        {
+            return node.clone();
+        }
+        let node = Arc::new(complete(Node {
+            object: object.cloned().map_or(Fact::Absent, Fact::Known),
+            ..self.facts.clone()
+        }));
+        // A review's whole objects are too large to keep.
+        let is_excerpt =
+            self.excerpt.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|(_, it)| is_object(it));
+        if let Some(machine) = machine.filter(|_| is_excerpt && !node.is_control_plane()) {
+            *last = Some((machine.clone(), node.clone()));
+        }
+        node
     }
 
     /// Whether a decision would be the same on either. In a large cluster some Node's volumes change all the time.
@@ -62,8 +97,14 @@ impl CachedNode {
 
 impl PartialEq for CachedNode {
     fn eq(&self, other: &Self) -> bool {
-        self.json == other.json
+        self.deflated_json == other.deflated_json
     }
+}
+
+fn deflate(bytes: &[u8]) -> Box<[u8]> {
+    let mut deflated = Vec::new();
+    DeflateEncoder::new(bytes, Compression::fast()).read_to_end(&mut deflated).expect("memory can be read");
+    deflated.as_slice().into()
 }
 
 fn ready_since(node: &Value) -> Option<Time> {
@@ -92,6 +133,18 @@ mod tests {
         });
         *object.pointer_mut(pointer).unwrap() = value;
         CachedNode::new(object)
+    }
+
+    #[test]
+    fn views_share_a_worker_until_its_machine_or_the_documents_change() {
+        let (node, machine) = (node_with("/metadata/name", json!("a")), Arc::<MachineFacts>::default());
+        let object = node.excerpt(&Arc::default());
+        let first = node.completed(Some(&object), Some(&machine), |it| it);
+        let is_shared = |object, machine| Arc::ptr_eq(&first, &node.completed(object, machine, |it| it));
+        let (other_object, other_machine) = (Arc::new(node.whole()), Arc::default());
+        assert!(!is_shared(Some(&other_object), Some(&machine)) && !is_shared(None, Some(&machine)));
+        assert!(!is_shared(Some(&object), None) && is_shared(Some(&object), Some(&machine)));
+        assert!(!is_shared(Some(&object), Some(&other_machine)));
     }
 
     #[test]

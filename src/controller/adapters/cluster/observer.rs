@@ -19,12 +19,14 @@ use super::node_reads::NodeReads;
 use super::peers::{PeerSettings, PeerTracker};
 use super::runs::run_names;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, DOCUMENT_KINDS, Fact, Node, Removal, Run};
+use crate::api::{ClusterFacts, DOCUMENT_KINDS, Removal, Run};
 use crate::collect::{
-    COMPONENTS, ComponentPod, MetricsError, Observed, add_removed_apis, assemble, component_pods, find_removed_apis,
+    COMPONENTS, ComponentPod, MetricsError, Observed, add_removed_apis, assemble_completed, component_pods,
+    find_removed_apis,
 };
 use crate::controller::model::documents::{self, Stored};
 use crate::controller::model::external::ExternalState;
+use crate::controller::model::refresh::{Extent, Refresh};
 use crate::controller::model::subject::{RUN, Subject};
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
@@ -157,10 +159,6 @@ impl Watcher {
         let components = static_health.and(proxy_health).map(|()| [static_pods, proxies].concat());
         let objects = objects(&nodes, &compiled.reads);
         let observations = compiled.observations(SeenNodes { objects: objects.as_deref(), seen_at }).await;
-        let reported = nodes.iter().enumerate().map(|(index, node)| Node {
-            object: objects.as_ref().map_or(Fact::Absent, |objects| Fact::Known(objects[index].clone())),
-            ..node.facts.clone()
-        });
         let mut facts = self.machines.read(|talos| {
             let observed = Observed {
                 components: components.as_deref().map_err(|error| error as _),
@@ -168,7 +166,11 @@ impl Watcher {
                 etcd: Some(&talos.etcd),
                 drain_blockers: &BTreeMap::new(),
             };
-            assemble(reported, &observed)
+            let complete = |(index, node): (usize, &Arc<CachedNode>)| {
+                let object = objects.as_ref().map(|objects| &objects[index]);
+                node.completed(object, talos.machines.get(&node.facts.name), |node| observed.complete(node))
+            };
+            assemble_completed(nodes.iter().enumerate().map(complete).collect(), &observed)
         });
         record_observations(&mut facts, observations);
         facts.peers = peers.unwrap_or_default();
@@ -229,12 +231,12 @@ impl Watcher {
         latest.insert(current).1.clone()
     }
 
-    async fn refresh_nodes(&self, names: &BTreeSet<String>) -> Result<(), RefreshError> {
+    async fn refresh_nodes(&self, names: &BTreeSet<String>, extent: Extent) -> Result<(), RefreshError> {
         let (cached, health) = self.nodes.read().await;
         health?;
-        let control_planes =
-            cached.iter().filter(|node| node.facts.is_control_plane()).map(|node| node.facts.name.as_str());
-        let asked: BTreeSet<_> = names.iter().map(String::as_str).chain(control_planes).collect();
+        // One by one, since to list them by their label the API server may read every Node from etcd.
+        let control_planes = cached.iter().filter(|node| node.facts.is_control_plane()).map(|node| &node.facts.name);
+        let asked: BTreeSet<_> = names.iter().chain(control_planes).collect();
         let reads = asked.into_iter().map(|name| async move {
             let node = self.client.nodes().find(name).await;
             let node = node.map_err(|error| RefreshError::Node { node: name.to_owned(), error: error.into() })?;
@@ -242,7 +244,29 @@ impl Watcher {
         });
         try_join_all(reads).await?;
         self.machines.set_nodes(&self.nodes.read().await.0);
-        self.machines.refresh(names).await;
+        self.machines.refresh(names, extent).await;
+        Ok(())
+    }
+
+    async fn extent(&self, refresh: &Refresh) -> Extent {
+        let compiled = self.compile().await.2;
+        let is_control_plane = |name: &str| self.nodes.get(name).is_none_or(|node| node.facts.is_control_plane());
+        refresh.extent(compiled.program.as_deref().ok(), is_control_plane)
+    }
+
+    async fn read_afresh(&self, nodes: &BTreeSet<String>, extent: Extent) -> Result<(), RefreshError> {
+        tokio::join!(self.refresh_nodes(nodes, extent), self.peers.refresh()).0?;
+        // Last, because Talos and other clusters can be slow, and a suspension that comes meanwhile must count.
+        let compiled = self.compiled.lock().await.clone();
+        let lists = async {
+            tokio::try_join!(
+                try_join_all(self.documents.values().map(Cache::refresh)),
+                try_join_all(extent.runs.then(|| self.runs.refresh())),
+                try_join_all(self.components.iter().filter(|_| extent.components).map(Cache::refresh_if_small)),
+                try_join_all(compiled.iter().map(|compiled| compiled.refresh())),
+            )
+        };
+        tokio::join!(lists, self.external.ask_tuppr()).0?;
         Ok(())
     }
 }
@@ -253,18 +277,15 @@ impl Observer for Watcher {
         self.view_with(|nodes, reads| Some(nodes.iter().map(|node| node.excerpt(reads)).collect())).await
     }
 
-    async fn refresh(&self, nodes: &BTreeSet<String>) -> Result<(), RefreshError> {
-        tokio::join!(self.refresh_nodes(nodes), self.peers.refresh()).0?;
-        // Last, because Talos and other clusters can be slow, and a suspension that comes meanwhile must count.
-        let compiled = self.compiled.lock().await.clone();
-        tokio::try_join!(
-            try_join_all(self.documents.values().map(Cache::refresh)),
-            self.runs.refresh(),
-            try_join_all(self.components.iter().map(Cache::refresh_if_small)),
-            try_join_all(compiled.iter().map(|compiled| compiled.refresh())),
-        )?;
-        self.external.ask_tuppr().await;
-        Ok(())
+    async fn refresh(&self, refresh: &Refresh) -> Result<(), RefreshError> {
+        let mut extent = self.extent(refresh).await;
+        loop {
+            self.read_afresh(&refresh.nodes, extent).await?;
+            // What was read may call for more: a new rule, or a node's new role.
+            if std::mem::replace(&mut extent, self.extent(refresh).await) == extent {
+                return Ok(());
+            }
+        }
     }
 
     fn set_in_flight(&self, nodes: BTreeSet<String>) {

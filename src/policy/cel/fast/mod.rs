@@ -5,8 +5,10 @@
 
 mod evaluator;
 mod functions;
+mod groups;
 mod inputs;
 mod loops;
+mod others;
 mod result;
 mod scan;
 mod steady;
@@ -19,6 +21,7 @@ use super::term::Term;
 use super::value::ValueRef;
 
 pub use self::inputs::inputs;
+pub use self::others::of_others;
 pub use self::steady::steady_for;
 
 /// None if it gives up.

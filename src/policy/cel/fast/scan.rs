@@ -6,9 +6,10 @@
 //! one is asked afresh.
 
 use super::evaluator::{FastEvaluator, Local, Locals, tests_identity};
+use super::groups::Grouping;
 use super::result::{FastError, FastResult};
 use crate::api::Node;
-use crate::facts::Cluster;
+use crate::facts::{Cluster, NodeId};
 use crate::policy::cel::fingerprint::fingerprint;
 use crate::policy::cel::limits::BYTES_PER_UNIT;
 use crate::policy::cel::path::Root;
@@ -55,16 +56,34 @@ impl<'a> FastEvaluator<'a> {
         let (meter, None) = (self.activation.meter?, locals) else { return None };
         let scan = self.stages(term)?;
         let key = self.key(&scan, |_| true)?;
-        meter.with_scan_cache(term, |scans| self.scan_cached(&scan, key, scans))
+        self.charge(self.activation.bindings?.cluster.nodes().len().saturating_mul(scan.cost())).ok()?;
+        meter.with_scan_cache(term, |cache| {
+            let grouping = Grouping::of(scan.filters.first().unwrap_or(&scan.condition));
+            let grouping = grouping.filter(|grouping| scan.filters.is_empty() || !grouping.outside);
+            match grouping.and_then(|it| Some((self.group(&it, &mut cache.groups)?, it.outside))) {
+                Some((members, outside)) => self.scan_group(&scan, &members, outside),
+                None => self.scan_cached(&scan, key, cache),
+            }
+        })
     }
 
-    fn scan_cached(&self, scan: &Scan<'a>, key: Vec<u8>, ScanCache(scans): &mut ScanCache) -> Option<Scanned<'a>> {
-        let bindings = self.activation.bindings?;
+    /// `outside` is what the first filter, or else the condition, gives for all other nodes.
+    fn scan_group(&self, scan: &Scan<'a>, members: &[NodeId], outside: bool) -> Option<Scanned<'a>> {
+        let cluster = self.activation.bindings?.cluster;
+        let answers: Vec<_> = members.iter().map(|&id| self.answer(scan, cluster.node(id), false)).collect();
+        let (mut counts, others) = (AnswerCounts::default(), cluster.nodes().len() - members.len());
+        counts[if scan.filters.is_empty() { usize::from(outside) } else { NodeAnswer::Dropped as usize }] = others;
+        answers.iter().for_each(|&answer| counts[answer as usize] += 1);
+        self.saved.set(self.saved.get() + others * scan.cost());
+        self.conclude_scan(scan, counts, || Some(members[answers.iter().position(|&it| it == NodeAnswer::Absent)?]))
+    }
+
+    fn scan_cached(&self, scan: &Scan<'a>, key: Vec<u8>, cache: &mut ScanCache) -> Option<Scanned<'a>> {
+        let (bindings, scans) = (self.activation.bindings?, &mut cache.answers);
         let cluster = bindings.cluster;
         if scans.len() * (cluster.nodes().len() + key.len() + size_of::<ScanAnswers>()) > KEPT {
             scans.clear();
         }
-        self.charge(cluster.nodes().len().saturating_mul(scan.cost())).ok()?;
         let cached = self.refresh(scans.remove(&key), scan, cluster);
         // Answers that the cost limit has cut short are not kept.
         self.charge(0).ok()?;
@@ -78,12 +97,22 @@ impl<'a> FastEvaluator<'a> {
             counts[answer as usize] += 1;
         }
         let answer = |id: usize| own.filter(|own| own.0 == id).map_or(cached.answers[id], |own| own.1);
+        self.conclude_scan(scan, counts, || {
+            let first = (0..cached.answers.len()).find(|&id| answer(id) == NodeAnswer::Absent)?;
+            self.charge(first / BYTES_PER_UNIT).ok().map(|()| first)
+        })
+    }
+
+    fn conclude_scan(
+        &self,
+        scan: &Scan<'a>,
+        counts: AnswerCounts,
+        first_absent: impl FnOnce() -> Option<NodeId>,
+    ) -> Option<Scanned<'a>> {
         let stop = if counts[NodeAnswer::Failed as usize] + counts[NodeAnswer::Broken as usize] > 0 {
             Some(FastError::GiveUp)
         } else if counts[NodeAnswer::Absent as usize] > 0 {
-            let first = (0..cached.answers.len()).find(|&id| answer(id) == NodeAnswer::Absent)?;
-            self.charge(first / BYTES_PER_UNIT).ok()?;
-            Some(self.ask(scan.condition, cluster.node(first), false).err()?)
+            Some(self.ask(scan.condition, self.activation.bindings?.cluster.node(first_absent()?), false).err()?)
         } else {
             None
         };

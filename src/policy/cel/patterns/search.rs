@@ -4,7 +4,9 @@
 //! Otherwise a lazy DFA searches, and is charged for the bytes that it reads and the states that it builds. Each call
 //! starts with an empty DFA, so the cost is the same every time.
 
-use std::sync::OnceLock;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use regex_automata::hybrid::dfa::DFA;
 use regex_automata::hybrid::regex::{Cache, Regex as Lazy};
@@ -21,6 +23,8 @@ const STEPS_PER_UNIT: usize = 16;
 const DFA_SETUP: usize = 1024;
 /// Building a byte of states takes longer than reading one of text.
 const STATE_BYTES_PER_UNIT: usize = 2;
+/// How many texts a pattern remembers, and of how many bytes at most.
+const REMEMBERED: (usize, usize) = (16, 256);
 
 #[derive(Debug)]
 pub struct Pattern {
@@ -29,6 +33,8 @@ pub struct Pattern {
     width: usize,
     /// None if the pattern is too large for one.
     lazy: OnceLock<Option<Lazy>>,
+    /// Whether a lazy DFA matched each text, and what that cost. The controller asks about the same images all day.
+    remembered: Mutex<BTreeMap<String, (bool, usize)>>,
 }
 
 /// The searches of one call.
@@ -43,15 +49,30 @@ struct MeteredSearch<'a, Pay> {
 
 impl Pattern {
     pub(super) fn new(regex: meta::Regex, tree: Hir) -> Self {
-        Self { regex, width: width(&tree), tree, lazy: OnceLock::new() }
+        Self { regex, width: width(&tree), tree, lazy: OnceLock::new(), remembered: Mutex::default() }
     }
 
     pub fn is_match<E>(&self, text: &str, pay: impl Fn(usize) -> Result<(), E>) -> Result<bool, E> {
         let input = Input::new(text).earliest(true);
-        match self.worst_cost(&input) {
-            cost if cost <= DFA_SETUP => pay(cost).map(|()| self.regex.is_match(input)),
-            _ => MeteredSearch::new(self, pay).find(&input).map(|found| found.is_some()),
+        let worst = self.worst_cost(&input);
+        if worst <= DFA_SETUP {
+            return pay(worst).map(|()| self.regex.is_match(input));
         }
+        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((matches, cost)) = { remembered().get(text).copied() } {
+            return pay(cost).map(|()| matches);
+        }
+        let cost = Cell::new(0_usize);
+        let counted = |units| pay(units).map(|()| cost.set(cost.get().saturating_add(units)));
+        let matches = MeteredSearch::new(self, counted).find(&input)?.is_some();
+        if text.len() <= REMEMBERED.1 {
+            let mut remembered = remembered();
+            if remembered.len() == REMEMBERED.0 {
+                remembered.clear();
+            }
+            remembered.insert(text.to_owned(), (matches, cost.get()));
+        }
+        Ok(matches)
     }
 
     /// The matches that do not overlap, from the left. It ends after a payment has failed.

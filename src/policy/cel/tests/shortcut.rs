@@ -42,6 +42,9 @@ const BOOLS: &[&str] = &[
     "$L.exists(n, $C)",
     "$L.exists_one(n, $C)",
     "($L.filter(n, $C).size() < 3)",
+    "$L.all(n, n.zone != node.zone || $C)",
+    "$L.exists(n, !($C || n.platform != node.platform))",
+    "($L.filter(n, $C && node.labels['rack'] == n.labels['rack']).size() < 2)",
 ];
 const TEXTS: &[&str] = &[
     "'a'",
@@ -201,9 +204,15 @@ fn a_batch_gives_each_step_the_value_that_it_has_alone() {
             bindings(at)
         });
         for (BatchCondition { condition, wanted }, answers) in questions.iter().zip(answers) {
-            let alone = |at| condition.checked.program.run(Activation::of(&bindings(at)), plain::boolean).ok();
-            let expected: Vec<_> = (0..SIZE).map(|at| alone(at).filter(|_| wanted[at])).collect();
-            assert_eq!(answers, expected, "seed {seed}: {}", condition.source());
+            let alone = |at| condition.checked.program.run(Activation::of(&bindings(at)), plain::boolean);
+            let is_kept = |outcome: &Result<_, _>| matches!(outcome, Ok(_) | Err(EvalError::Absent { .. }));
+            let expected: Vec<_> = (0..SIZE).map(|at| Some(alone(at)).filter(|it| wanted[at] && is_kept(it))).collect();
+            let given = answers.by_step.iter().map(|answer| match *answer {
+                Answer::None => None,
+                Answer::Is(holds) => Some(Ok(holds)),
+                Answer::Absent(place) => Some(Err(answers.absent[usize::from(place)].clone())),
+            });
+            assert_eq!(Vec::from_iter(given), expected, "seed {seed}: {}", condition.source());
         }
         shared += evaluations.borrow().iter().filter(|&&count| count < SIZE / 2).count();
     }
@@ -338,4 +347,50 @@ fn common_rules_take_the_fast_path() {
             "{source}"
         );
     }
+}
+
+#[test]
+fn a_value_stays_while_what_it_reads_of_other_nodes_does() {
+    let (mut stayed, mut changed) = (0, 0);
+    for seed in 0..600 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut fixture = with_variables(Fixture::of((0..6).map(|number| node(rng, number)).collect()));
+        let source = write(rng, "$B", 2, false);
+        let expression = fixture.compile(&source);
+        let look = |fixture: &Fixture| {
+            let bindings = fixture.bindings();
+            (InputFingerprint::of_others(&expression, &bindings), expression.test(&bindings).ok())
+        };
+        for other in (2..6).filter(|_| expression.reads().other_nodes) {
+            let (read, value) = look(&fixture);
+            fixture.cluster.set_ready(other, rng.bool());
+            fixture.cluster.set_version(other, StepKind::Talos, Version::new(1, rng.u32(10..14), 2));
+            fixture.cluster.set_booted(other, fixture.now, Some("a"));
+            let (read_after, value_after) = look(&fixture);
+            let is_same = read.is_some() && read == read_after;
+            assert!(!is_same || value == value_after, "seed {seed}: {source}");
+            (stayed, changed) = (stayed + usize::from(is_same), changed + usize::from(value != value_after));
+        }
+    }
+    assert!(stayed > 100 && changed > 10, "{stayed} {changed}");
+}
+
+#[test]
+fn a_scan_of_the_own_rack_costs_what_the_rack_does() {
+    let cost = |size: usize| {
+        let node =
+            |number: usize| json!({"name": format!("n-{number}"), "labels": {"rack": (number / 10).to_string()}});
+        let mut fixture = Fixture::of((0..size).map(node).collect());
+        let expression = fixture.compile("nodes.all(n, n.labels.rack != node.labels.rack || n.ready)");
+        let meter = Meter::new(size, 0);
+        for id in 0..size {
+            fixture.node = id;
+            for ready in [false, true] {
+                fixture.cluster.set_ready(id, ready);
+                assert_eq!(expression.test(&Bindings { meter: Some(&meter), ..fixture.bindings() }), Ok(ready));
+            }
+        }
+        meter.spent()
+    };
+    assert!(cost(1000) <= 11 * cost(100));
 }

@@ -1,13 +1,11 @@
 mod agreement;
 mod safeguards;
+mod sweep;
 
-use std::ops::Range;
-use std::sync::Mutex;
-
+use self::sweep::Sweep;
 use super::faults::Fault;
 use super::scenario::Scenario;
 use super::simulate;
-use super::world::Tally;
 
 /// What even a short sweep must meet.
 const COMMON: &[&str] = &[
@@ -90,47 +88,16 @@ const RARE: &[&str] = &[
     "withdrawn: window",
 ];
 
-fn replay(seed: u64) -> String {
-    format!("TALGATE_SEED={seed} cargo test --lib simulation::tests::one_seed -- --ignored --nocapture")
-}
-
-/// Runs `seeds`, and then as many of `spare` as it takes for all that is `expected` to have happened.
-/// Fails with the trace of the first seed that has a violation.
-fn sweep(seeds: Range<u64>, spare: u64, expected: &[&str]) {
-    let missing = |tally: &Tally| expected.iter().filter(|what| !tally.contains_key(**what)).collect::<Vec<_>>();
-    let (queue, results) = (Mutex::new(seeds.start..seeds.end + spare), Mutex::new((Tally::new(), Vec::new())));
-    let is_needed = |seed: &u64| seeds.contains(seed) || !missing(&results.lock().unwrap().0).is_empty();
-    let work = || {
-        while let Some(seed) = { queue.lock().unwrap().next() }.filter(is_needed) {
-            let rollout = simulate(seed, None, false);
-            let (tally, violations) = &mut *results.lock().unwrap();
-            rollout.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
-            if let Some(violation) = rollout.violation {
-                println!("seed {seed}: {violation}");
-                violations.push(seed);
-            }
-        }
-    };
-    let threads = std::thread::available_parallelism().unwrap().get();
-    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-
-    let (tally, mut violations) = results.into_inner().unwrap();
-    tally.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
-    violations.sort();
-    if let Some(&first) = violations.first() {
-        println!("{}", simulate(first, None, true).trace);
-        panic!(
-            "{} seeds have a violation. The first one's trace is above. To replay it:\n{}",
-            violations.len(),
-            replay(first)
-        );
-    }
-    assert!(missing(&tally).is_empty(), "these never happened: {:?}", missing(&tally));
-}
-
 #[test]
 fn a_share_of_the_seeds_has_no_violation() {
-    sweep(0..20, 400, COMMON);
+    let mut sweep = Sweep::of(0..20);
+    for first in (20..420).step_by(4) {
+        if sweep.missing(COMMON).is_empty() {
+            break;
+        }
+        sweep.add(Sweep::of(first..first + 4));
+    }
+    sweep.conclude(COMMON);
 }
 
 /// Few seeds have both a stage with a `require` and trouble in what it reads.
@@ -161,12 +128,14 @@ fn stages_that_watch_have_no_violation() {
 
 #[test]
 #[ignore = "takes minutes, even optimised"]
-fn ten_thousand_seeds_have_no_violation() {
+fn a_long_sweep_has_no_violation() {
     let bounds = std::env::var("TALGATE_SEEDS").unwrap_or("0..10000".into());
     let (first, end) = bounds.split_once("..").expect("TALGATE_SEEDS is FIRST..END");
     let faults: Vec<_> = Fault::ALL.iter().map(|fault| format!("fault: {fault:?}")).collect();
     let faults: Vec<_> = faults.iter().map(String::as_str).collect();
-    sweep(first.parse().unwrap()..end.parse().unwrap(), 0, &[COMMON, RARE, &faults].concat());
+    let shards = std::env::var_os("TALGATE_SHARDS");
+    let sweep = Sweep::in_shards(first.parse().unwrap()..end.parse().unwrap(), shards.as_ref().map(AsRef::as_ref));
+    sweep.conclude(&[COMMON, RARE, &faults].concat());
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn it_misses_the_protected_pods() {
 /// Staging has these faults, and production none.
 fn is_missed_in_a_follower(safeguard: Safeguard, faults: &[Fault]) {
     let scenario = |seed| {
-        let mut production = Scenario { faults: Vec::new(), ..Scenario::following(seed) };
+        let mut production = Scenario { faults: Vec::new(), ..Scenario::following(seed, false) };
         production.staging.iter_mut().for_each(|it| (it.faults, it.most_faults) = (faults.to_vec(), 16));
         production
     };
