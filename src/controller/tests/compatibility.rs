@@ -36,7 +36,7 @@ fn permitted(run: &Run, entry: &JournalEntry) -> (JournalEntry, Procedure) {
 #[test]
 fn every_step_gets_its_permit_and_its_settings_back() {
     let mut resumed = 0;
-    for (name, run) in runs("runs") {
+    for (name, run) in ["runs", "recorded-runs"].into_iter().flat_map(runs) {
         for entry in run.in_flight.iter().chain(run.failed.iter().map(|failed| &failed.entry)) {
             let retried = Run { in_flight: vec![entry.clone()], ..run.clone() };
             let (permit, procedure) = transitions::resume(&retried, entry).expect(&name);
@@ -104,4 +104,27 @@ fn a_running_hook_is_followed_and_its_silence_is_not_made_twice() {
     rig.external.job = Some((before.hooks.job.unwrap().name, JobState::Succeeded));
     rig.decide();
     assert_eq!(rig.run.hooks.job.unwrap().hook.name, "check");
+}
+
+#[test]
+fn a_recorded_soak_and_a_recorded_failure_still_hold_the_next_node() {
+    let taking_over = |name: &str| {
+        let run = runs(&format!("recorded-runs/{name}.json")).remove(0).1;
+        let mut rig = Rig { now: run.started_at + chrono::TimeDelta::minutes(5), run, ..Rig::new(2) };
+        rig.upgrade()["spec"]["talos"]["version"] = "v1.13.2".into();
+        rig.node("w-1").talos = Fact::Known("v1.12.6".parse().unwrap());
+        rig.node("w-2").talos = Fact::Known("v1.13.1".parse().unwrap());
+        rig
+    };
+    let mut rig = taking_over("soaking");
+    rig.node("w-1").talos = Fact::Known("v1.13.2".parse().unwrap());
+    rig.policy(json!({"stages": [{"name": "canary", "match": "node.name == 'w-1'", "soak": "1h"}]}));
+    assert_eq!((rig.starts(), rig.status("talos").holds[0].rule.as_str()), (String::new(), "p/canary"));
+    rig.pass(60);
+    assert_eq!(rig.starts(), "w-2");
+
+    let mut rig = taking_over("failed");
+    assert_eq!((rig.starts(), rig.run.phase), (String::new(), RunPhase::Failed));
+    rig.upgrade()["metadata"]["annotations"] = json!({"talgate.dev/reset": "1"});
+    assert_eq!(rig.starts(), "w-1");
 }

@@ -9,7 +9,7 @@ use crate::testkit::memory::{proxy, v};
 /// The cluster as the step has left it.
 fn left_by(entry: &JournalEntry) -> (World, Job) {
     let (step, phase) = (&entry.step, entry.progress.phase);
-    let world = World::new("1.13.0");
+    let world = World::new(&if step.kind == StepKind::Talos { step.from.to_string() } else { "1.13.0".into() });
     world.node(&step.node, |node| {
         (node.state.cordoned, node.state.our_cordon) = (entry.progress.cordoned, entry.progress.cordoned);
         if step.kind == StepKind::Talos && phase >= Phase::Installing {
@@ -41,18 +41,23 @@ fn left_by(entry: &JournalEntry) -> (World, Job) {
 
 #[tokio::test(start_paused = true)]
 async fn a_step_is_finished_from_each_phase() {
-    for (name, run) in runs("runs/phases") {
-        let entry = &run.in_flight[0];
+    for (name, run) in ["runs/phases", "recorded-runs"].into_iter().flat_map(runs) {
+        let Some(entry) = run.in_flight.first() else { continue };
         let (world, job) = left_by(entry);
         world.finishes(&job).await;
+        let is_older_call = entry.progress.phase == Phase::Checking && entry.step.from.minor < 13;
         let expected = match entry.progress.phase {
+            // The older call installs and reboots.
+            _ if is_older_call => [0, 0, 0],
             Phase::Pulling | Phase::Draining | Phase::Checking => [1, 1, 0],
             Phase::Installing | Phase::Installed | Phase::Rebooting => [0, 1, 0],
+            Phase::Patching | Phase::Verifying if entry.moves_followers => [0, 0, 9],
             Phase::Patching => [0, 0, 1],
             Phase::MovingFollowers => [0, 0, 9],
             Phase::Verifying | Phase::SyncingManifests => [0, 0, 0],
         };
         assert_eq!(["install", "reboot", "patch"].map(|call| world.count(call)), expected, "{name}: {}", world.log());
+        assert_eq!(world.count("upgrade"), usize::from(is_older_call), "{name}");
         let moved_proxy = world.state().cluster.objects.iter().any(|it| it["spec"] == proxy(&entry.step.to)["spec"]);
         assert_eq!(moved_proxy, entry.moves_followers, "{name}");
     }

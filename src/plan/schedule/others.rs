@@ -7,8 +7,8 @@ use crate::plan::state::State;
 use crate::policy::ClauseId;
 use crate::policy::cel::{Expression, InputFingerprint};
 
-/// How often one pass may ask a node again. Up to 2,000 nodes, that is enough to do so after every step.
-const MOST_RECOUNTED: usize = 4_000_000;
+/// How often one pass may ask a node again. Up to 1,400 nodes, that is enough to do so after every step.
+const MOST_RECOUNTED: usize = 2_000_000;
 
 pub struct ReadsOfOthers<'a> {
     /// Each with what it read when the nodes were last counted.

@@ -89,7 +89,7 @@ fn snapshots_open_whole() {
 
 #[test]
 fn journals_open_whole() {
-    for file in files("runs") {
+    for file in ["runs", "recorded-runs"].into_iter().flat_map(files) {
         let stored = &documents(&file)[0]["spec"];
         assert_whole(&file, stored, &Run::deserialize(stored).unwrap());
     }

@@ -187,5 +187,5 @@ fn a_window_that_reads_other_nodes_is_asked_again_when_they_have_changed() {
 #[test]
 fn a_large_cluster_takes_a_budget_that_reads_only_what_steps_leave_alone() {
     let budget = |matches: &str| format!("budgets: [{{name: b, match: \"{matches}\", maxUnavailable: 1}}]");
-    workers(2100).policy(&budget("nodes.exists(n, n.zone == node.zone && n != node)")).is("Allowed");
+    workers(1500).policy(&budget("nodes.exists(n, n.zone == node.zone && n != node)")).is("Allowed");
 }
