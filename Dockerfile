@@ -10,5 +10,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 FROM gcr.io/distroless/cc-debian13:nonroot
 LABEL org.opencontainers.image.title=talgate org.opencontainers.image.licenses=Apache-2.0
 COPY --from=build /talgate /usr/local/bin/talgate
+# Huge pages speed a plan up, but a process that lives long keeps them half empty.
+ENV MIMALLOC_ALLOW_THP=0
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/talgate"]

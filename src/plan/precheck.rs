@@ -7,7 +7,7 @@ use super::note::Note;
 use super::{join, judge};
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
-use crate::policy::cel::{Answer, Answers, BatchCondition, EvalError, Expression, Meter, test_all};
+use crate::policy::cel::{Answer, Answers, BatchCondition, Expression, Meter, test_all};
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
@@ -61,7 +61,7 @@ fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind],
 
     let mut open = vec![Vec::new(); size];
     for ((&rule, matches), holds) in asked.iter().zip(&matches).zip(&holds) {
-        let mut notes: Vec<(Result<bool, &EvalError>, Option<Arc<Note>>)> = Vec::new();
+        let mut notes: Vec<(_, Option<Arc<Note>>)> = Vec::new();
         for (step, (eval, open)) in evals.iter().zip(&mut open).enumerate() {
             let answers = match matches {
                 Some(matches) if matches.by_step[step] == Answer::Is(false) => continue,

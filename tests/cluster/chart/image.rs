@@ -17,26 +17,27 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// What the base image has, of all that a Rust program may link to.
 const BASE_LIBRARIES: [&str; 4] = ["libc.so", "libm.so", "libgcc_s.so", "ld-linux"];
 
-/// Fills `root`, and gives the entry point.
-fn assemble(root: &Path) -> String {
+fn in_dockerfile(pattern: &str) -> String {
     let dockerfile = fs::read_to_string(Path::new(REPOSITORY).join("Dockerfile")).unwrap();
-    let find = |pattern| Regex::new(pattern).unwrap().captures(&dockerfile).unwrap()[1].to_owned();
+    Regex::new(pattern).unwrap().captures(&dockerfile).unwrap()[1].to_owned()
+}
+
+fn assemble(root: &Path) {
     let copy = |from: &str, to: &str| {
         let to = root.join(to.trim_start_matches('/'));
         fs::create_dir_all(to.parent().unwrap()).unwrap();
         fs::copy(from, to).unwrap();
     };
-    copy(BINARY, &find(r"COPY --from=build \S+ (\S+)"));
+    copy(BINARY, &in_dockerfile(r"COPY --from=build \S+ (\S+)"));
     for library in Command::new("ldd").arg(BINARY).ok().split_whitespace().filter(|word| word.starts_with('/')) {
         assert!(BASE_LIBRARIES.iter().any(|name| library.contains(name)), "the base image has no {library}");
         copy(library, library);
     }
-    find(r#"ENTRYPOINT \["(.+)"\]"#)
 }
 
 fn pod(release: &Release) -> Command {
     let sandbox = &release.sandbox;
-    let entry_point = assemble(&sandbox.path("root"));
+    assemble(&sandbox.path("root"));
     let kubeconfig = yaml(&fs::read_to_string(sandbox.path("kubeconfig")).unwrap()).remove(0);
     let cluster = &kubeconfig["clusters"][0]["cluster"];
     let authority = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str().unwrap()).unwrap();
@@ -56,7 +57,8 @@ fn pod(release: &Release) -> Command {
     bwrap.args(["--ro-bind", "pod-talosconfig", &format!("{talos}/config"), "--remount-ro", "/"]);
     bwrap.args(["--unsetenv", "KUBECONFIG", "--unsetenv", "TALOSCONFIG", "--setenv", "HOME", "/home/nonroot"]);
     bwrap.args(["--setenv", "KUBERNETES_SERVICE_HOST", host, "--setenv", "KUBERNETES_SERVICE_PORT", port]);
-    bwrap.arg(entry_point);
+    bwrap.arg("--setenv").args(in_dockerfile(r"ENV (\S+)").split('='));
+    bwrap.arg(in_dockerfile(r#"ENTRYPOINT \["(.+)"\]"#));
     bwrap
 }
 
