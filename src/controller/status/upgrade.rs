@@ -45,9 +45,12 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
     if plan.verdict == Verdict::Denied && (upgrade.suspension.is_none() || !own.is_empty()) {
         return UpgradeState::held(Reason::Denied, stopped(Effect::Deny));
     }
+    let resume = upgrade.suspension.map(|how| format!("To go on, {how}, or run `talgate resume`."));
     if let Some(step) = own.first() {
         let others = if own.len() > 1 { format!(" and {}", count(own.len() - 1, "other node")) } else { String::new() };
-        let then = if upgrade.suspension.is_some() { " It is suspended, so nothing else starts." } else { "" };
+        // A step that has moved the API server may itself wait for the suspension to end.
+        let then =
+            resume.map(|resume| format!(" It is suspended, so nothing else starts. {resume}")).unwrap_or_default();
         let message = format!(
             "{} {} on {}{others}.{then}",
             step.kind,
@@ -56,8 +59,8 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
         );
         return UpgradeState { holds: stopped(Effect::Unknown), ..UpgradeState::new(Reason::Running, message) };
     }
-    if let Some(how) = upgrade.suspension {
-        return UpgradeState::new(Reason::Suspended, format!("Suspended. To go on, {how}, or run `talgate resume`."));
+    if let Some(resume) = resume {
+        return UpgradeState::new(Reason::Suspended, format!("Suspended. {resume}"));
     }
     if plan.verdict == Verdict::Unknown {
         return UpgradeState::held(Reason::Unknown, stopped(Effect::Unknown));

@@ -70,6 +70,9 @@ impl State {
             "UpToDate" => return true,
             "Failed" if text.contains("`talgate retry`") => self.retry(&text, None),
             "Suspended" => self.change("resumes", upgrade, |it| it.suspended = false),
+            "Running" if text.contains("`talgate resume`") && self.waits_for("was suspended") => {
+                self.change("resumes a step", upgrade, |it| it.suspended = false);
+            }
             "Invalid" => {
                 self.did("mends the policy");
                 self.edit(|wishes| wishes.policy.broken = false);
@@ -83,6 +86,11 @@ impl State {
             _ => {}
         }
         false
+    }
+
+    fn waits_for(&self, what: &str) -> bool {
+        let entries = self.run().into_iter().flat_map(|run| &run.in_flight);
+        entries.filter_map(|entry| entry.progress.waiting_for.as_deref()).any(|text| text.contains(what))
     }
 
     /// `talgate status` shows the run as well, whatever has become of its upgrades. Whether nothing is left in it.
