@@ -50,6 +50,7 @@ impl StepRunner<'_> {
     }
 
     async fn mark(&mut self, node: &PermittedNode<'_>, cordon: bool) -> Tick {
+        self.ports.host.confirm_journal().await?;
         let checked_at = match self.cache.may_mark_at.take() {
             Some(checked_at) => Some(checked_at),
             None if node.labelled => self.recheck_drain().await.map(|()| None)?,

@@ -114,6 +114,7 @@ impl StepRunner<'_> {
         }
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
         if self.progress.phase == Phase::Pulling && !self.step.already_drained && (node.labelled || node.our_cordon) {
+            self.ports.host.confirm_journal().await?;
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }

@@ -171,6 +171,10 @@ impl execute::Host for StepHost {
         self.shared.journal.save(&self.step, progress).await.map_err(|error| HostError::Journal(error.into()))
     }
 
+    async fn confirm_journal(&self) -> Result<(), HostError> {
+        self.shared.journal.confirm().await.map_err(|error| HostError::Facts(error.into()))
+    }
+
     async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {
         // Neither a slow rule nor a queue of other steps may keep a person from lifting a cordon.
         tokio::select! {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::{Mutex, MutexGuard, Notify, watch};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +18,8 @@ pub struct Journal {
     /// In every write. Without it, another leader's write of the same intent would pass for one of ours that was lost.
     writer: String,
     state: Mutex<Loaded>,
+    /// How many reads and writes have been sent.
+    requests: AtomicU64,
     /// Progress that waits for the lock. Whoever writes next takes all of it, so many steps share one write.
     unsaved: watch::Sender<BTreeMap<String, (StepInFlight, Progress)>>,
     /// Someone else has written. Steps in memory may be behind the journal, so this value writes no more.
@@ -56,9 +59,9 @@ pub struct Locked<'a> {
 
 impl Journal {
     pub fn new(store: Arc<dyn Store>, term: Term) -> Self {
-        let (state, unsaved, superseded, saved) = Default::default();
+        let (state, requests, unsaved, superseded, saved) = Default::default();
         let writer = format!("{}/{:016x}", term.holder(), fastrand::u64(..));
-        Self { store, term, writer, state, unsaved, superseded, saved }
+        Self { store, term, writer, state, requests, unsaved, superseded, saved }
     }
 
     pub async fn lock(&self) -> Result<Locked<'_>, JournalError> {
@@ -67,6 +70,13 @@ impl Journal {
             locked.reload().await?;
         }
         Ok(locked)
+    }
+
+    /// Fails if someone else has written before this call. Any later request shows that, so many steps share one.
+    pub async fn confirm(&self) -> Result<(), JournalError> {
+        let before = self.requests.load(Ordering::SeqCst);
+        let mut locked = self.lock().await?;
+        if self.requests.load(Ordering::SeqCst) == before { locked.reload().await } else { Ok(()) }
     }
 
     pub async fn save(&self, step: &StepInFlight, progress: &Progress) -> Result<(), JournalError> {
@@ -119,6 +129,7 @@ impl Locked<'_> {
         let (run, state) = (Run { writer: self.journal.writer.clone(), ..run }, &mut *self.state);
         let revision = state.revision.as_deref().filter(|_| run.number == state.run.number);
         state.stale = true;
+        self.journal.requests.fetch_add(1, Ordering::SeqCst);
         let written = self.journal.store.write_run(state.attempted.insert(run.clone()), revision).await;
         let revision = Some(written.map_err(|error| JournalError::Write { run: run.name(), error })?);
         *state = Loaded { run, revision, loaded: true, ..Loaded::default() };
@@ -127,6 +138,7 @@ impl Locked<'_> {
 
     pub async fn reload(&mut self) -> Result<(), JournalError> {
         self.state.stale = true;
+        self.journal.requests.fetch_add(1, Ordering::SeqCst);
         let (run, revision) = self.journal.store.latest_run().await.map_err(JournalError::Read)?.unzip();
         let (run, state) = (run.unwrap_or_default(), &mut *self.state);
         if state.run.is_open() && run.number < state.run.number {
@@ -201,6 +213,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_whose_reply_was_lost_is_ours() {
         assert_eq!(after_loss(Loss::Reply).await.lock().await.unwrap().run().number, 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn steps_confirm_the_journal_with_one_read_which_shows_another_leader() {
+        let journal = Journal::new(Arc::new(Memory::default()), term("a").await);
+        begin_run(&journal).await.unwrap();
+        let (locked, before) = (journal.lock().await.unwrap(), journal.requests.load(Ordering::SeqCst));
+        let (one, other, ()) = tokio::join!(biased; journal.confirm(), journal.confirm(), async { drop(locked) });
+        assert_eq!((one, other, journal.requests.load(Ordering::SeqCst)), (Ok(()), Ok(()), before + 1));
+
+        begin_run(&Journal::new(journal.store.clone(), term("b").await)).await.unwrap();
+        assert_eq!(journal.confirm().await, Err(JournalError::Superseded));
     }
 
     #[tokio::test(start_paused = true)]

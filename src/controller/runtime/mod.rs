@@ -2,7 +2,7 @@
 //! tokio and the observer.
 
 mod error;
-mod host;
+pub mod host;
 pub mod journal;
 pub mod leader;
 pub mod lease;

@@ -1,183 +1,21 @@
 //! The leader's loop, with evaluations that take as long as the test likes.
 
-use std::collections::BTreeSet;
-use std::future::pending;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Rig;
+use super::ports::{HOUR, Ports, held_back};
 use super::warnings::warn;
-use crate::api::time::Time;
-use crate::api::{Phase, Progress, Run, Status};
-use crate::controller::model::notice::Notice;
-use crate::controller::model::refresh::Refresh;
-use crate::controller::model::subject::Subject;
-use crate::controller::model::view::View;
-use crate::controller::ports::{Announcer, Observer, RefreshError, Store, StoreError, World};
+use crate::api::{Phase, Progress};
+use crate::controller::ports::World;
 use crate::controller::runtime::journal::Journal;
 use crate::controller::runtime::leader::{Leader, lead};
 use crate::controller::runtime::lease::tests::{leadership, term};
-use crate::evaluator::{Evaluator, Job};
-use crate::execute::{Clients, KubeError, PulledPass};
-use crate::talos;
-use crate::testkit::memory::{Call, Cluster, Pace, Wire};
-
-const HOUR: Duration = Duration::from_secs(3600);
-
-/// A rig as every port. Its nodes never answer.
-#[derive(Clone)]
-struct Ports {
-    rig: Arc<Mutex<Rig>>,
-    /// Nothing comes of a look at the cluster, not even an error.
-    silent: bool,
-    announced: Arc<Mutex<Vec<String>>>,
-    written: Arc<Notify>,
-    pulled_pass: Arc<PulledPass>,
-}
-
-impl Ports {
-    fn new(rig: Rig) -> Self {
-        Self {
-            rig: Arc::new(rig.into()),
-            silent: false,
-            announced: Arc::default(),
-            written: Arc::default(),
-            pulled_pass: Arc::default(),
-        }
-    }
-
-    fn run(&self) -> Run {
-        self.rig.lock().unwrap().run.clone()
-    }
-
-    fn events(&self, start: &str) -> usize {
-        self.announced.lock().unwrap().iter().filter(|event| event.starts_with(start)).count()
-    }
-
-    /// A new leader leads for ten minutes. Gives the number of its decisions.
-    async fn lead_a_while(&self) -> usize {
-        let (sender, decisions) = std::sync::mpsc::channel();
-        let evaluator = Evaluator::new(move |job| {
-            job();
-            sender.send(()).unwrap();
-        });
-        timeout(HOUR / 6, lead(self.world(&evaluator), leadership("a"), 1, CancellationToken::new()))
-            .await
-            .unwrap_err();
-        decisions.try_iter().count()
-    }
-
-    fn world(&self, evaluator: &Evaluator) -> World {
-        let (all, evaluator) = (Arc::new(self.clone()), evaluator.clone());
-        World {
-            store: all.clone(),
-            observer: all.clone(),
-            announcers: vec![all.clone()],
-            published: Default::default(),
-            executor: Arc::new(Clients { kubernetes: all.clone(), talos: all }),
-            evaluator,
-            observing: false,
-        }
-    }
-}
-
-#[tonic::async_trait]
-impl Store for Ports {
-    async fn latest_run(&self) -> Result<Option<(Run, String)>, StoreError> {
-        Ok(Some((self.run(), String::new())).filter(|(run, _)| run.number > 0))
-    }
-
-    async fn write_run(&self, run: &Run, _: Option<&str>) -> Result<String, StoreError> {
-        self.rig.lock().unwrap().run = run.clone();
-        Ok(String::new())
-    }
-
-    async fn delete_run(&self, _: u32) -> Result<(), StoreError> {
-        Ok(())
-    }
-
-    async fn write_status(&self, subject: &Subject, status: &Status) -> Result<(), StoreError> {
-        self.rig.lock().unwrap().objects.get_mut(&subject.name).unwrap()["status"] = json!(status);
-        self.written.notify_one();
-        Ok(())
-    }
-}
-
-impl Announcer for Ports {
-    fn announce(&self, notice: &Notice, about: &[&Subject]) {
-        let events = about.iter().map(|subject| format!("{} {}: {notice}", subject.id(), notice.reason()));
-        self.announced.lock().unwrap().extend(events);
-    }
-}
-
-#[tonic::async_trait]
-impl Observer for Ports {
-    async fn view(&self) -> View {
-        if self.silent {
-            pending::<()>().await;
-        }
-        let rig = self.rig.lock().unwrap();
-        View { runs: [rig.run.number].into(), ..rig.view() }
-    }
-
-    async fn refresh(&self, _: &Refresh) -> Result<(), RefreshError> {
-        Ok(())
-    }
-
-    fn set_in_flight(&self, _: BTreeSet<String>) {}
-
-    async fn changed(&self) {
-        self.written.notified().await;
-    }
-
-    fn follow(&self, _: &str) -> Arc<Notify> {
-        Arc::default()
-    }
-
-    fn now(&self) -> Time {
-        let mut rig = self.rig.lock().unwrap();
-        rig.now += chrono::TimeDelta::seconds(1);
-        rig.now
-    }
-}
-
-impl Wire for Ports {
-    async fn talos<T: Send + 'static>(
-        &self,
-        _: Call,
-        _: &str,
-        _: impl FnOnce(&mut Cluster) -> Result<T, talos::Error> + Send + 'static,
-    ) -> Result<T, talos::Error> {
-        pending().await
-    }
-
-    async fn kubernetes<T: Send + 'static>(
-        &self,
-        _: Call,
-        _: impl FnOnce(&mut Cluster) -> Result<T, KubeError> + Send + 'static,
-    ) -> Result<T, KubeError> {
-        pending().await
-    }
-
-    fn pace(&self) -> Pace {
-        Pace::default()
-    }
-
-    fn pulled_pass(&self) -> &PulledPass {
-        &self.pulled_pass
-    }
-}
-
-/// Its jobs run when the test runs them.
-fn held_back() -> (Evaluator, mpsc::UnboundedReceiver<Job>) {
-    let (sender, jobs) = mpsc::unbounded_channel();
-    (Evaluator::new(move |job| drop(sender.send(job))), jobs)
-}
+use crate::evaluator::Evaluator;
 
 #[tokio::test(start_paused = true)]
 async fn a_step_saves_its_progress_while_a_decision_is_evaluated_and_the_decision_keeps_it() {

@@ -231,3 +231,44 @@ fn steps_that_the_plan_starts_together_under_two_parallelisms_all_go_on() {
     assert_eq!(rig.starts(), "w-1 w-2 w-3");
     assert_eq!(["w-1", "w-2", "w-3"].map(|node| rig.objections(node)), [[""; 3]; 3]);
 }
+
+#[test]
+fn a_suspension_calls_a_drain_off_and_the_status_says_how_to_go_on() {
+    let mut rig = draining(json!({}));
+    rig.upgrade()["spec"]["suspend"] = true.into();
+    assert_eq!(rig.objections("w-1"), ["talos/suspend", "talos/suspend", ""]);
+    let status = rig.status("talos");
+    assert_eq!(status.reason(), Some("Running"));
+    assert!(status.conditions[0].message.ends_with("To go on, set `suspend: false`, or run `talgate resume`."));
+}
+
+#[test]
+fn a_step_is_told_what_stands_against_its_own_node_first_and_no_other_nodes_wait() {
+    let rules = |otherwise| {
+        let rule =
+            |name: &str| json!({"name": name, "require": format!("node.name != '{name}'"), "otherwise": otherwise});
+        json!({"rules": [rule("w-2"), rule("w-1"), rule("w-3")]})
+    };
+    for (otherwise, told) in [("Deny", &["p/w-1", "p/w-2", "p/w-3"][..]), ("Wait", &["p/w-1"]), ("Skip", &["p/w-1"])] {
+        let mut rig = draining(json!({}));
+        rig.policy(rules(otherwise));
+        let permit = transitions::resume(&rig.run, &rig.run.in_flight[0]).unwrap().0;
+        let findings = recheck::objections(&permit, Checkpoint::BeforeInstall, rig.run.clone(), rig.view(), rig.now);
+        assert_eq!(Vec::from_iter(findings.iter().map(|finding| finding.rule.as_str())), told);
+    }
+}
+
+#[test]
+fn a_reboot_waits_for_the_quorum() {
+    let mut rig = Rig::with_control_plane(1);
+    rig.node("w-1").talos = rig.node("cp-1").talos.clone();
+    for name in ["cp-2", "cp-3"] {
+        let other = Node { name: name.into(), ..rig.node("cp-1").clone() };
+        rig.facts.nodes.push(other.into());
+    }
+    rig.node("cp-1").talos = Fact::Known("v1.12.5".parse().unwrap());
+    assert_eq!(rig.starts(), "cp-1");
+    assert_eq!(rig.objections("cp-1"), [""; 3]);
+    rig.node("cp-2").etcd = serde_json::from_value(json!({"healthy": false})).unwrap();
+    assert_eq!(rig.objections("cp-1"), ["builtin/etcd-quorum"; 3]);
+}

@@ -4,6 +4,7 @@ use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::step::{GRACE, StepRunner};
 use crate::execute::{Outcome, Pod, release};
+use crate::permitted::PermittedNode;
 use crate::plan::Checkpoint;
 use crate::talos::Error;
 use crate::testkit::memory::v;
@@ -357,6 +358,42 @@ async fn lifts_the_marks_that_a_withdrawal_has_left_before_it_drains_again() {
     world.node("w-1", |node| (node.state.labelled, node.state.cordoned, node.state.our_cordon) = (true, true, true));
     world.finishes(&step).await;
     assert!(world.log().starts_with("unmark w-1, pull w-1, cordon w-1"), "{}", world.log());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_former_leader_neither_cordons_nor_lifts_a_cordon() {
+    for (phase, is_marked) in [(Phase::Draining, false), (Phase::Checking, false), (Phase::Pulling, true)] {
+        let (world, step) = new_api("w-1");
+        world.node("w-1", |node| (node.state.labelled, node.state.our_cordon) = (is_marked, is_marked));
+        world.state().journal.push(Progress { phase, ..Progress::default() });
+        world.state().superseded = true;
+        tokio::time::timeout(Duration::from_secs(60), world.run(&step)).await.unwrap_err();
+        assert_eq!(world.log(), "", "{phase:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cordon_that_was_lifted_is_put_back_unless_the_step_can_be_called_off() {
+    for (phase, keeps_label, refusing, goes_on) in [
+        (Phase::Checking, true, Checkpoint::BeforeCordon, true),
+        (Phase::Checking, true, Checkpoint::DuringDrain, false),
+        (Phase::Checking, false, Checkpoint::BeforeCordon, false),
+        (Phase::Installed, true, Checkpoint::DuringDrain, true),
+        (Phase::Installed, false, Checkpoint::BeforeCordon, true),
+    ] {
+        let (world, step) = new_api("w-1");
+        let (permit, ports) = (step.permit(), world.ports());
+        let mut runner = StepRunner::new(&permit, &step.procedure, Progress { phase, ..Progress::default() }, &ports);
+        world.node("w-1", |node| (node.state.labelled, node.pods) = (keeps_label, Default::default()));
+        world.state().refusing = Some(refusing);
+        let node = PermittedNode::read(&permit, |name| ports.kubernetes.node(name)).await.unwrap().unwrap();
+        let is_drained = runner.keep_drained(&node).await.is_ok();
+        assert_eq!(
+            (is_drained, world.count("cordon") == 1),
+            (goes_on, goes_on),
+            "{phase:?} {keeps_label} {refusing:?}"
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

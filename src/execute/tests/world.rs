@@ -33,6 +33,8 @@ pub struct State {
     /// The API server goes away with the call of this name.
     pub away_after: Option<&'static str>,
     pub no_lease: bool,
+    /// Another leader has written the journal.
+    pub superseded: bool,
     pub stopping: bool,
     /// The checkpoint that refuses.
     pub refusing: Option<Checkpoint>,
@@ -247,6 +249,14 @@ impl Host for World {
         self.state().journal.push(progress.clone());
         self.may_die().await;
         Ok(())
+    }
+
+    async fn confirm_journal(&self) -> Result<(), HostError> {
+        if self.state().superseded {
+            Err(HostError::Facts("someone else has written the journal".into()))
+        } else {
+            Ok(())
+        }
     }
 
     async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {
