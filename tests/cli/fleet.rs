@@ -424,6 +424,21 @@ fn the_guide_is_true_of_the_example() {
 }
 
 #[test]
+fn the_readme_leads_from_init_to_its_comment() {
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let commands = readme.split("```").find_map(|block| block.strip_prefix("sh\ntalgate init")).unwrap();
+    let workspace = Workspace::new();
+    sh(&workspace, r#"cp -R "$ROOT"/examples/repository/. .; rm talgate.yaml"#);
+    let workspace = committed(workspace);
+    let binary = env!("CARGO_BIN_EXE_talgate");
+    let commands = commands.replace("talgate plan", &format!(">comment '{binary}' plan {NOW}"));
+    sh(&workspace, &format!("'{binary}' init{commands}"));
+    let comment = fs::read_to_string(workspace.path("comment")).unwrap();
+    let quoted: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("> ")).collect();
+    assert!(!quoted.is_empty() && quoted.iter().all(|line| comment.contains(line.trim_matches('*'))), "{comment}");
+}
+
+#[test]
 fn the_goals_of_the_base_count_as_reached() {
     let asking = |id: &str, after: &str| {
         let talos =

@@ -83,6 +83,22 @@ fn a_restart_between_the_two_keeps_the_slot() {
 }
 
 #[test]
+fn the_second_step_does_not_see_its_own_cordon_and_is_never_another_install() {
+    let mut rig = Rig::in_a_visit();
+    rig.policy(json!({"drainOnce": true, "rules": [{"name": "r", "require": "!node.cordoned"}]}));
+    rig.end("w-1", Outcome::Done);
+    rig.decide();
+    assert_eq!(rig.flying(), [("w-1", StepKind::Kubelet, true)]);
+
+    let mut rig = Rig::in_a_visit();
+    rig.apply("TalosUpgrade", "talos", json!({"talos": {"version": "v1.12.7"}, "nodeSelector": {"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]}}));
+    rig.objects.remove("k8s");
+    rig.end("w-1", Outcome::Done);
+    assert!(hands_back(&rig.decide()));
+    assert!(rig.flying().iter().all(|(.., already_drained)| !already_drained), "{:?}", rig.flying());
+}
+
+#[test]
 fn a_second_step_that_may_no_longer_start_gives_the_cordon_back() {
     let edits: [fn(&mut Rig); 4] = [
         |rig| rig.objects.get_mut("k8s").unwrap()["spec"]["suspend"] = true.into(),

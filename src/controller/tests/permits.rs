@@ -1,6 +1,7 @@
 //! What a permit tells the step.
 
 use super::*;
+use crate::api::RunPhase;
 use crate::plan::Grant;
 
 fn grant(rig: &mut Rig) -> Grant {
@@ -52,4 +53,24 @@ fn images_are_pulled_ahead_only_for_upgrades_that_ask_and_are_not_suspended() {
         rig.objects.get_mut("z").unwrap()["spec"].as_object_mut().unwrap().extend(other.as_object().unwrap().clone());
         assert_eq!(Vec::from_iter(grant(&mut rig).pass_images.iter().map(|(node, _)| node.as_str())), nodes, "{other}");
     }
+}
+
+#[test]
+fn a_warn_rule_on_a_fact_that_is_absent_gives_no_permit_unless_it_only_audits() {
+    for (mode, starts) in [("Enforce", ""), ("Audit", "w-1")] {
+        let mut rig = Rig::new(1);
+        let rule = json!({"name": "r", "require": "node.bootedAt < now", "otherwise": "Warn"});
+        rig.policy(json!({"mode": mode, "rules": [rule]}));
+        assert_eq!(rig.starts(), starts, "{mode}");
+    }
+}
+
+#[test]
+fn a_run_in_which_no_step_was_done_has_not_succeeded() {
+    let mut rig = Rig::new(1);
+    assert_eq!(rig.starts(), "w-1");
+    rig.end("w-1", Outcome::Withdrawn(Vec::new()));
+    rig.node("w-1").talos = Fact::Known("v1.12.6".parse().unwrap());
+    rig.decide();
+    assert_eq!(rig.run.phase, RunPhase::Abandoned);
 }

@@ -272,3 +272,18 @@ fn a_reboot_waits_for_the_quorum() {
     rig.node("cp-2").etcd = serde_json::from_value(json!({"healthy": false})).unwrap();
     assert_eq!(rig.objections("cp-1"), ["builtin/etcd-quorum"; 3]);
 }
+
+#[test]
+fn a_node_that_stops_being_ready_is_not_changed() {
+    let mut rig = draining(json!({}));
+    rig.node("w-1").ready = Fact::Known(false);
+    assert_eq!(rig.objections("w-1")[..2], ["builtin/node-ready"; 2]);
+}
+
+#[test]
+fn a_budget_does_not_see_the_steps_own_cordon_before_the_reboot() {
+    let mut rig = draining(json!({"budgets": [{"name": "b", "match": "!node.cordoned", "maxUnavailable": 1}]}));
+    rig.upgrade()["spec"]["parallelism"] = 3.into();
+    rig.node("w-3").ready = Fact::Known(false);
+    assert_eq!(rig.objections("w-1"), ["p/b"; 3]);
+}

@@ -1,6 +1,7 @@
 //! The state machines on a small cluster in memory, under a paused clock.
 
 mod compatibility;
+mod drains;
 mod goals;
 mod kubernetes_steps;
 mod machines;

@@ -75,6 +75,10 @@ pub fn read(
     for (machine, name) in machines.iter().zip(&names).filter(|(_, name)| !seen.insert(*name)) {
         errors.push(Diagnostic::error(format!("two nodes are named `{name}`")).at(machine.location.clone()));
     }
+    for (machine, _) in machines.iter().zip(&names).filter(|(_, name)| name.is_empty()) {
+        let error = Diagnostic::error("this node's name is empty before its first dot");
+        errors.push(error.at(machine.location.clone()).help("write the name, or give its variable a value"));
+    }
     if !errors.is_empty() {
         return Err(errors);
     }
