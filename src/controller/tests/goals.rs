@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Rig;
 use crate::api::kubernetes::{OUR_CORDON, UPGRADING_LABEL};
@@ -91,8 +91,8 @@ fn the_second_step_does_not_see_its_own_cordon_and_is_never_another_install() {
     assert_eq!(rig.flying(), [("w-1", StepKind::Kubelet, true)]);
 
     let mut rig = Rig::in_a_visit();
-    rig.apply("TalosUpgrade", "talos", json!({"talos": {"version": "v1.12.7"}, "nodeSelector": {"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]}}));
-    rig.objects.remove("k8s");
+    rig.objects.clear();
+    rig.apply("TalosUpgrade", "k8s", json!({"talos": {"version": "v1.12.7"}, "nodeSelector": {"matchExpressions": [{"key": "role", "operator": "DoesNotExist"}]}}));
     rig.end("w-1", Outcome::Done);
     assert!(hands_back(&rig.decide()));
     assert!(rig.flying().iter().all(|(.., already_drained)| !already_drained), "{:?}", rig.flying());
@@ -189,4 +189,71 @@ fn a_limit_that_rules_out_one_drain_does_so_after_the_drain_too() {
     assert_eq!((rig.starts().as_str(), &rig.run.in_flight[0].step.then), ("w-1", &None));
     rig.mark("w-1", true);
     assert_eq!(rig.objections("w-1"), [""; 3]);
+}
+
+/// The waves as `kind nodes minutes`, from now.
+fn waves(rig: &mut Rig) -> Vec<String> {
+    let (now, plan) = (rig.now, rig.decide().plan.unwrap());
+    let wave = |wave: &crate::plan::Wave| {
+        let nodes: Vec<_> = wave.steps.iter().map(|step| step.node.as_str()).collect();
+        let [start, end] = [wave.start, wave.end].map(|time| (time.unwrap() - now).num_minutes());
+        format!("{} {} {start}-{end}", wave.steps[0].kind, nodes.join("+"))
+    };
+    plan.waves.iter().map(wave).collect()
+}
+
+/// Three workers that need Talos and a kubelet, under one drain.
+fn drained_once(rules: Value) -> Rig {
+    let mut rig = Rig::with_control_plane(3);
+    for name in ["w-1", "w-2", "w-3"] {
+        rig.node(name).kubelet = Fact::Known("v1.33.7".parse().unwrap());
+    }
+    rig.apply("KubernetesUpgrade", "k8s", json!({"kubernetes": {"version": "v1.34.1"}}));
+    rig.policy(json!({"drainOnce": true, "estimates": {"talos": "10m", "kubelet": "2m"}, "rules": rules}));
+    rig
+}
+
+#[test]
+fn a_node_whose_second_step_waits_for_another_node_goes_as_soon_as_that_has() {
+    for kind in ["Talos", "Kubelet"] {
+        let require = "nodes.exists(n, n.name == 'w-2' && n.kubelet == 'v1.34.1')";
+        let matches = format!("node.name == 'w-1' && step.kind == '{kind}'");
+        let mut rig = drained_once(json!([{"name": "r", "match": matches, "require": require, "otherwise": "Wait"}]));
+        assert_eq!(
+            waves(&mut rig)[..4],
+            ["Talos w-2 0-10", "Kubelet w-2 10-12", "Talos w-1 12-22", "Kubelet w-1 22-24"]
+        );
+    }
+}
+
+#[test]
+fn a_node_that_is_skipped_for_talos_still_takes_its_kubelet() {
+    let rule =
+        json!({"name": "r", "match": "step.kind == 'Talos'", "require": "node.name != 'w-1'", "otherwise": "Skip"});
+    let waves = waves(&mut drained_once(json!([rule])));
+    let own: Vec<_> = waves.iter().filter(|wave| wave.contains("w-1")).collect();
+    assert!(own.len() == 1 && own[0].starts_with("Kubelet"), "{waves:?}");
+}
+
+#[test]
+fn of_waves_that_start_together_the_one_for_talos_is_first() {
+    let mut rig = drained_once(json!([]));
+    rig.node("w-1").talos = rig.node("cp-1").talos.clone();
+    for name in ["talos", "k8s"] {
+        rig.objects.get_mut(name).unwrap()["spec"]["parallelism"] = 2.into();
+    }
+    assert_eq!(waves(&mut rig)[..2], ["Talos w-2 0-10", "Kubelet w-1 0-2"]);
+}
+
+#[test]
+fn a_node_whose_waiver_for_talos_runs_out_before_its_turn_still_takes_its_kubelet() {
+    let rule =
+        json!({"name": "r", "match": "step.kind == 'Talos'", "require": "node.name != 'w-3'", "otherwise": "Skip"});
+    let mut rig = drained_once(json!([rule]));
+    let until = format_time(rig.now + chrono::TimeDelta::minutes(15));
+    rig.objects.get_mut("p").unwrap()["spec"]["waivers"] =
+        json!([{"rule": "p/r", "reason": "For now.", "until": until}]);
+    let waves = waves(&mut rig);
+    let own: Vec<_> = waves.iter().filter(|wave| wave.contains("w-3")).collect();
+    assert!(own.len() == 1 && own[0].starts_with("Kubelet"), "{waves:?}");
 }

@@ -141,3 +141,13 @@ fn a_delay_counts_from_when_the_target_was_first_seen() {
     assert_eq!(rig.starts(), "w-2");
     assert_eq!(rig.objections("w-2"), [""; 3]);
 }
+
+#[test]
+fn a_journal_that_is_full_of_steps_which_no_longer_count_holds_nothing() {
+    let mut rig = Rig::new(1);
+    let start = |number| json!({"at": "2027-01-01T00:00:00Z", "node": format!("{number:060}")});
+    let past = json!({"kind": "Talos", "from": "v1.12.4", "to": "v1.12.5", "target": "v1.12.5", "upgrade": "talos",
+        "starts": (0..10_000).map(start).collect::<Vec<_>>()});
+    rig.run.started = vec![serde_json::from_value(past).unwrap()];
+    assert_eq!(rig.starts(), "w-1");
+}

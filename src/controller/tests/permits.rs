@@ -74,3 +74,15 @@ fn a_run_in_which_no_step_was_done_has_not_succeeded() {
     rig.decide();
     assert_eq!(rig.run.phase, RunPhase::Abandoned);
 }
+
+#[test]
+fn a_reboot_without_a_drain_still_tells_of_protected_pods() {
+    let mut rig = Rig::new(1);
+    rig.upgrade()["spec"]["policy"] = json!({"nodrain": true});
+    rig.policy(json!({"protectedPods": [{"name": "jobs", "namespace": "ci"}]}));
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "build", "namespace": "ci"},
+        "spec": {"nodeName": "w-1"}, "status": {"phase": "Running"}});
+    rig.facts.resources.push(serde_json::from_value(pod).unwrap());
+    let plan = crate::controller::decide::dry_run(Run::default(), &rig.view(), rig.now).plan.unwrap();
+    assert!(plan.all_findings().any(|finding| finding.rule == "p/jobs" && finding.message.contains("build")));
+}

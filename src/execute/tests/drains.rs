@@ -27,6 +27,22 @@ async fn a_blocked_drain_can_be_called_off() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_a_drain_that_a_budget_blocks_asks_every_second() {
+    for protected in [None, Some("db")] {
+        let (world, step) = new_api("w-1");
+        let (permit, ports) = (step.permit(), world.ports());
+        let progress = Progress { phase: Phase::Draining, ..Progress::default() };
+        let mut runner = StepRunner::new(&permit, &step.procedure, progress, &ports);
+        world.state().cluster.protected = protected;
+        let node = PermittedNode::read(&permit, |name| ports.kubernetes.node(name)).await.unwrap().unwrap();
+        assert!(runner.keep_drained(&node).await.is_err());
+        world.state().refusing = Some(Checkpoint::DuringDrain);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(runner.recheck_drain().await.is_err(), protected.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_drain_that_is_taken_over_marks_the_node_before_it_is_withdrawn() {
     let (world, step) = old_api("w-1");
     world.state().journal.push(Progress { phase: Phase::Draining, ..Progress::default() });

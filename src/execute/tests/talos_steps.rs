@@ -159,6 +159,15 @@ async fn a_step_that_is_called_off_during_its_pull_touches_nothing() {
     assert_eq!(world.log(), "pull w-1");
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_old_permit_is_asked_again_before_a_pull() {
+    let (world, step) = old_api("w-1");
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    world.state().refusing = Some(Checkpoint::DuringDrain);
+    assert!(matches!(world.run(&step).await, Outcome::Withdrawn(_)));
+    assert_eq!(world.log(), "");
+}
+
 /// Its own write to the Node makes a former leader's late cordon fail.
 #[tokio::test(start_paused = true)]
 async fn an_installed_worker_waits_for_its_budget_past_the_timeout_and_says_so() {
