@@ -1,6 +1,7 @@
 //! The passes that could come next, and the steps in each.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use chrono::TimeDelta;
 
@@ -8,10 +9,17 @@ use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
 use super::note::Note;
-use super::precheck::OpenRule;
 use super::state::State;
 use crate::api::{Fact, Goal, Minor, Node, OpenPass, StepKind, Version};
 use crate::facts::{Desired, MissingRelease, NodeId, Step, image, version_of};
+
+/// A rule that a step is not known to pass whenever it is due.
+#[derive(Clone)]
+pub(super) struct OpenRule {
+    pub rule: usize,
+    /// What it will say, before any waiver. None if it must be asked.
+    pub note: Option<Arc<Note>>,
+}
 
 /// A step that is yet to be scheduled.
 #[derive(Clone)]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::context::EvalContext;
 use super::note::Note;
+use super::passes::OpenRule;
 use super::{join, judge};
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
@@ -11,14 +12,6 @@ use crate::policy::cel::{Answer, Answers, BatchCondition, Expression, Meter, tes
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
-
-/// A rule that a step is not known to pass whenever it is due.
-#[derive(Clone)]
-pub(super) struct OpenRule {
-    pub rule: usize,
-    /// What it will say, before any waiver. None if it must be asked.
-    pub note: Option<Arc<Note>>,
-}
 
 /// For each step of a pass with steps of these kinds, its open rules in their order. Skip rules are left out.
 pub(super) fn open_rules(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind]) -> Vec<Vec<OpenRule>> {

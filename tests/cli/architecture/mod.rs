@@ -10,16 +10,16 @@ use self::source::{Module, ends_item, inside, is, lex, listed, modules, paths, r
 const PURE_MODULES: &str = "api facts policy plan controller::model controller::decide controller::status";
 /// Each may use only those before it.
 const CONTROLLER_LAYERS: [&str; 6] = ["model", "decide", "status", "ports", "runtime", "adapters"];
-const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner ipnet num_bigint percent_encoding regex regex_automata \
-    regex_syntax schemars serde serde_json serde_saphyr sha2 strsim thiserror";
+const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner foldhash ipnet num_bigint percent_encoding regex \
+    regex_automata regex_syntax schemars serde serde_json serde_saphyr sha2 strsim thiserror";
 const IMPURE_PATHS: &str = "std::env std::fs std::io std::net std::os std::process Utc::now Local::now";
 const IMPURE_NAMES: &str = "async await Future Instant SystemTime sleep print println eprint eprintln dbg";
 const READING_CALLS: &str = "Version SystemStat Read Kubeconfig Events EtcdStatus EtcdMemberList EtcdAlarmList";
 const PERMITS: &str = "Permit PermittedNode PatchableNode PermittedPod PermittedFollowers";
 /// What a step may do without a permit: look, keep its journal, and remove its own marks.
-const PORTS_WITHOUT_PERMIT: &str = "save may_act is_stopping now changed node control_planes unmark components pods \
-    attached_volumes as_admin get could_relieve machine etcd static_pod kubelet_is_healthy config manifests \
-    admin_kubeconfig default_boot_entry schematic pulled_pass protected_pods";
+const PORTS_WITHOUT_PERMIT: &str = "save confirm_journal may_act is_stopping now changed node control_planes unmark \
+    components pods attached_volumes as_admin get could_relieve machine etcd static_pod kubelet_is_healthy config \
+    manifests admin_kubeconfig default_boot_entry schematic pulled_pass protected_pods";
 
 /// The name and the tokens of each function that has no `Permit` among its parameters.
 fn without_permit(tokens: &[TokenTree]) -> Vec<(String, Vec<TokenTree>)> {

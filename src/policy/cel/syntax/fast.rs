@@ -5,7 +5,7 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, ListExpr, LiteralValue, SelectExpr, SourceInfo, operators};
 
-use super::{children, is_name};
+use super::tree::{children, is_name};
 use crate::policy::cel::limits::MAX_DEPTH;
 
 /// Near the limit, the crate's parser decides what is too deep.
@@ -245,55 +245,5 @@ impl<'a> Parser<'a> {
             items.push(self.expression()?);
         }
         Some(items)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::assert_parsers_agree;
-
-    #[test]
-    fn it_takes_the_common_forms() {
-        let sources = [
-            r#"a.namespace[?"k"].orValue('') in [-1, 0] && !has(b.?c) || x.all(n, n.matches("\\d")) ? f() : g(1) % 2"#,
-            "a || b || c || d || e && f && g && h && i && j",
-            "\n  a <= 1 - 2 * (3 + b) == true\n",
-        ];
-        assert_eq!(sources.map(assert_parsers_agree), [true; 3]);
-    }
-
-    #[test]
-    fn it_agrees_with_the_crate_on_any_run_of_tokens() {
-        let operands = r#"a b1 _ in inx if null true 0 -7 007 1u 0x1 1.5 1e3 "" '' 'a"' "\\" "\"" r"a" `a` [] f() é"#;
-        let symbols = "|| && == != < <= > >= in + - * / % ! ? : . .? [ [? ] ( ) , { } // = &";
-        let [operands, symbols] = [operands, symbols].map(|words| Vec::from_iter(words.split(' ')));
-        let random = &mut fastrand::Rng::with_seed(1);
-        let mut taken = 0;
-        for _ in 0..100_000 {
-            let mut source = String::new();
-            for place in 0..random.usize(1..8) {
-                let words = if (place % 2 == 0) == (random.u8(..8) > 0) { &operands } else { &symbols };
-                source.extend([*random.choice(words).unwrap(), random.choice(["", " ", " ", "\n", "\x0c"]).unwrap()]);
-            }
-            taken += usize::from(assert_parsers_agree(&source));
-        }
-        assert!(taken > 5000, "{taken}");
-    }
-
-    #[test]
-    fn it_leaves_what_is_too_deep_to_the_crate() {
-        let shapes = [
-            ("(", "a", ")"),
-            ("[", "a", "]"),
-            ("", "a", ".b"),
-            ("", "a", "+b"),
-            ("a?b:", "c", ""),
-            ("f(", "a", ").b.c+d"),
-        ];
-        for (before, middle, after) in shapes {
-            let takes =
-                |&times: &usize| assert_parsers_agree(&[&before.repeat(times), middle, &after.repeat(times)].concat());
-            assert!(matches!((1..100).rfind(takes), Some(5..40)), "{before}{middle}{after}");
-        }
     }
 }

@@ -2,16 +2,18 @@
 
 mod fast;
 mod ranges;
+mod tree;
 
 use std::sync::LazyLock;
 
-use cel::common::ast::{EntryExpr, Expr, SourceInfo};
+use cel::common::ast::SourceInfo;
 use cel::{Env, IdedExpr, ParseError};
 
 use super::limits::{MAX_DEPTH, MAX_LENGTH};
 use super::problem::Problem;
 
 pub use self::ranges::SourceRanges;
+pub use self::tree::children;
 
 /// Knows no macros: the checker reads them as the calls that were written.
 static BARE: LazyLock<Env> = LazyLock::new(Env::default);
@@ -76,29 +78,11 @@ fn reword(source: &str, error: &ParseError) -> Problem {
     }
 }
 
-/// The operands of a call, a selection, a list or a map.
-pub fn children(tree: &IdedExpr) -> Vec<&IdedExpr> {
-    match &tree.expr {
-        Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
-        Expr::Select(select) => vec![&select.operand],
-        Expr::List(list) => list.elements.iter().collect(),
-        Expr::Map(map) => (map.entries.iter())
-            .flat_map(|entry| match &entry.expr {
-                EntryExpr::MapEntry(entry) => vec![&entry.key, &entry.value],
-                EntryExpr::StructField(field) => vec![&field.value],
-            })
-            .collect(),
-        _ => Vec::new(),
-    }
-}
-
-fn is_name(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_'
-}
-
 /// Whether the fast parser takes this source. If it does, the crate's must give the same tree, with the same places.
 #[cfg(any(test, fuzzing))]
 pub fn assert_parsers_agree(source: &str) -> bool {
+    use cel::common::ast::Expr;
+
     fn outline(tree: &IdedExpr, tokens: &SourceInfo) -> String {
         let own = match &tree.expr {
             Expr::Call(call) => format!("{} {}", call.func_name, call.target.is_some()),
@@ -113,4 +97,54 @@ pub fn assert_parsers_agree(source: &str) -> bool {
     let full = parse_fully(source).map(|(tree, tokens)| outline(&tree, &tokens)).map_err(|problem| problem.message);
     assert_eq!(Ok(outline(&tree, &tokens)), full, "{source}");
     true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::assert_parsers_agree;
+
+    #[test]
+    fn it_takes_the_common_forms() {
+        let sources = [
+            r#"a.namespace[?"k"].orValue('') in [-1, 0] && !has(b.?c) || x.all(n, n.matches("\\d")) ? f() : g(1) % 2"#,
+            "a || b || c || d || e && f && g && h && i && j",
+            "\n  a <= 1 - 2 * (3 + b) == true\n",
+        ];
+        assert_eq!(sources.map(assert_parsers_agree), [true; 3]);
+    }
+
+    #[test]
+    fn it_agrees_with_the_crate_on_any_run_of_tokens() {
+        let operands = r#"a b1 _ in inx if null true 0 -7 007 1u 0x1 1.5 1e3 "" '' 'a"' "\\" "\"" r"a" `a` [] f() é"#;
+        let symbols = "|| && == != < <= > >= in + - * / % ! ? : . .? [ [? ] ( ) , { } // = &";
+        let [operands, symbols] = [operands, symbols].map(|words| Vec::from_iter(words.split(' ')));
+        let random = &mut fastrand::Rng::with_seed(1);
+        let mut taken = 0;
+        for _ in 0..100_000 {
+            let mut source = String::new();
+            for place in 0..random.usize(1..8) {
+                let words = if (place % 2 == 0) == (random.u8(..8) > 0) { &operands } else { &symbols };
+                source.extend([*random.choice(words).unwrap(), random.choice(["", " ", " ", "\n", "\x0c"]).unwrap()]);
+            }
+            taken += usize::from(assert_parsers_agree(&source));
+        }
+        assert!(taken > 5000, "{taken}");
+    }
+
+    #[test]
+    fn it_leaves_what_is_too_deep_to_the_crate() {
+        let shapes = [
+            ("(", "a", ")"),
+            ("[", "a", "]"),
+            ("", "a", ".b"),
+            ("", "a", "+b"),
+            ("a?b:", "c", ""),
+            ("f(", "a", ").b.c+d"),
+        ];
+        for (before, middle, after) in shapes {
+            let takes =
+                |&times: &usize| assert_parsers_agree(&[&before.repeat(times), middle, &after.repeat(times)].concat());
+            assert!(matches!((1..100).rfind(takes), Some(5..40)), "{before}{middle}{after}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use cel::IdedExpr;
 use cel::common::ast::{Expr, LiteralValue, SourceInfo, operators};
 
-use super::{children, is_name};
+use super::tree::{children, is_name};
 
 /// The parser gives the place of one token for each sub-expression. This widens that to the whole.
 pub struct SourceRanges {
