@@ -98,6 +98,9 @@ pub enum FailureReason {
 }
 
 impl Progress {
+    /// How `waiting_for` begins when a check refuses a step that can no longer be withdrawn.
+    pub const REFUSED: &str = "leave to go on";
+
     /// The phase and what it waits for, for people.
     pub fn doing(&self) -> String {
         match &self.waiting_for {

@@ -5,7 +5,7 @@ use super::interrupt::{Interrupt, Tick};
 use super::step::{GRACE, StepRunner};
 use super::{Check, Component};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase};
+use crate::api::{FailureReason, Phase, Progress};
 use crate::permitted::{PatchableNode, PermittedFollowers};
 use crate::plan::Checkpoint;
 use crate::policy::ONE_TARGET;
@@ -72,7 +72,7 @@ impl<'a> StepRunner<'a> {
         let pods = self.ports.kubernetes.components(None).await?;
         let lags = pods.iter().any(|pod| pod.version.known().is_some_and(|version| *version < self.step.to));
         Err(match (lags || first.rule == ONE_TARGET, self.step.followers_only) {
-            (false, _) => Interrupt::Paused(format!("leave to go on ({}: {})", first.rule, first.message)),
+            (false, _) => Interrupt::Paused(format!("{} ({}: {})", Progress::REFUSED, first.rule, first.message)),
             (true, false) => Interrupt::Done,
             (true, true) => Interrupt::Withdrawn(findings),
         })

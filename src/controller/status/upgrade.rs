@@ -4,7 +4,7 @@ use super::holds;
 use super::planned::Planned;
 use super::state::UpgradeState;
 use crate::api::time::format_duration;
-use crate::api::{Hold, OfUpgrade, Reason};
+use crate::api::{Hold, OfUpgrade, Progress, Reason};
 use crate::controller::decide::transitions::explain;
 use crate::controller::model::notice::UPDATE_GIT;
 use crate::plan::{Effect, Verdict};
@@ -48,11 +48,14 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
     let resume = upgrade.suspension.map(|how| format!("To go on, {how}, or run `talgate resume`."));
     if let Some(step) = own.first() {
         let others = if own.len() > 1 { format!(" and {}", count(own.len() - 1, "other node")) } else { String::new() };
-        // A step that has moved the API server may itself wait for the suspension to end.
+        // A step that has moved the API server may itself be held, for any time.
+        let waits = run.in_flight.iter().filter(|it| subject.owns(&it.step)).flat_map(|it| &it.progress.waiting_for);
+        let mut held = waits.filter(|what| what.starts_with(Progress::REFUSED));
+        let held = held.next().map(|what| format!(" It waits for {what}.")).unwrap_or_default();
         let then =
             resume.map(|resume| format!(" It is suspended, so nothing else starts. {resume}")).unwrap_or_default();
         let message = format!(
-            "{} {} on {}{others}.{then}",
+            "{} {} on {}{others}.{held}{then}",
             step.kind,
             arrival(step.goal, &step.to, step.schematic.as_deref()),
             step.node

@@ -287,3 +287,14 @@ fn a_budget_does_not_see_the_steps_own_cordon_before_the_reboot() {
     rig.node("w-3").ready = Fact::Known(false);
     assert_eq!(rig.objections("w-1"), ["p/b"; 3]);
 }
+
+#[test]
+fn the_status_names_what_holds_a_step_that_can_no_longer_be_withdrawn() {
+    let mut rig = draining(json!({}));
+    for (what, end) in
+        [("pod a/b to terminate", "on w-1."), ("leave to go on (p/r: No.)", "It waits for leave to go on (p/r: No.).")]
+    {
+        rig.run.in_flight[0].progress.waiting_for = Some(what.into());
+        assert!(rig.status("talos").conditions[0].message.ends_with(end));
+    }
+}

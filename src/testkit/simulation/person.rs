@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::wishes::random::{self, RELEASES, pick};
 use super::wishes::{FOLLOWS, Kind, NO_DOWNGRADE, Nodes, OUTAGE_APPROVAL, Otherwise, Test, Upgrade, Waiver};
 use super::world::{State, World};
-use crate::api::{Hold, Phase, Status, StepKind, Version};
+use crate::api::{Hold, Phase, Progress, Status, StepKind, Version};
 use crate::controller::decide::retries::failures;
 use crate::testkit::memory::v;
 
@@ -70,9 +70,7 @@ impl State {
             "UpToDate" => return true,
             "Failed" if text.contains("`talgate retry`") => self.retry(&text, None),
             "Suspended" => self.change("resumes", upgrade, |it| it.suspended = false),
-            "Running" if text.contains("`talgate resume`") && self.waits_for("was suspended") => {
-                self.change("resumes a step", upgrade, |it| it.suspended = false);
-            }
+            "Running" if text.contains(Progress::REFUSED) => self.let_go_on(upgrade, &text),
             "Invalid" => {
                 self.did("mends the policy");
                 self.edit(|wishes| wishes.policy.broken = false);
@@ -88,9 +86,17 @@ impl State {
         false
     }
 
-    fn waits_for(&self, what: &str) -> bool {
-        let entries = self.run().into_iter().flat_map(|run| &run.in_flight);
-        entries.filter_map(|entry| entry.progress.waiting_for.as_deref()).any(|text| text.contains(what))
+    /// For a step that a check holds, which the status names as `(rule: message)`.
+    fn let_go_on(&mut self, upgrade: &Upgrade, text: &str) {
+        if text.contains("`talgate resume`") {
+            return self.change("resumes a step", upgrade, |it| it.suspended = false);
+        }
+        let refusal = text.split_once(&format!("{} (", Progress::REFUSED)).unwrap().1;
+        let (rule, message) = refusal.split_once(": ").unwrap();
+        self.mend(named_in(message));
+        let hold = serde_json::json!({"rule": rule, "message": message, "effect": "Wait", "source": "", "nodeCount": 0,
+            "since": crate::api::time::Time::UNIX_EPOCH});
+        self.answer(upgrade, &serde_json::from_value(hold).unwrap());
     }
 
     /// `talgate status` shows the run as well, whatever has become of its upgrades. Whether nothing is left in it.
