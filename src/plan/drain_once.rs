@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::context::Context;
 use super::note::Note;
 use super::passes::Passes;
-use super::stage::stage_of;
 use super::state::State;
 use super::{Effect, Finding, PlannedStep};
 use crate::api::{ClusterFacts, StepKind};
@@ -27,8 +26,7 @@ pub(super) fn choose(cx: &Context<'_>, state: &State, refused: &BTreeSet<NodeId>
     let passes = Passes { cx, state };
     let stage = |node, kind| {
         let claim = cx.claims.get(node, kind)?;
-        let step = passes.step(kind, node, claim, claim.desired.version.clone()).step;
-        stage_of(&cx.eval(&state.cluster, node, Some(&step), state.clock)).ok()
+        passes.stage(&passes.step(kind, node, claim, claim.desired.version.clone()))
     };
     let is_drained_by = |node, kind| {
         let upgrade = cx.claims.get(node, kind).map(|claim| &cx.program.upgrades[claim.upgrade]);
@@ -62,6 +60,12 @@ pub(super) fn choose(cx: &Context<'_>, state: &State, refused: &BTreeSet<NodeId>
 pub(super) fn out_of_order(cx: &Context<'_>) -> Note {
     let message = "These nodes are drained twice, because their stage takes Talos before nodes that cannot wait for a \
                    kubelet, such as the control planes. To drain them once, give those an earlier stage.";
+    Note::new(cx.program.planner.drain_once, Effect::Warn, message)
+}
+
+pub(super) fn too_early(cx: &Context<'_>) -> Note {
+    let message =
+        "These nodes are drained twice, because an earlier stage has yet to take Talos when their kubelets are due.";
     Note::new(cx.program.planner.drain_once, Effect::Warn, message)
 }
 

@@ -100,6 +100,20 @@ pub(super) fn unless_waived(note: Note, clause: ClauseId, eval: &EvalContext<'_>
     waiver.map_or(note, |waiver| Note::waived(clause, waiver))
 }
 
+/// What skips the node, and what else the Skip rules say. A waived one is among the latter, as if it had no waiver.
+pub(super) fn ask_skip_rules(eval: &EvalContext<'_>) -> (Vec<Note>, Vec<Note>) {
+    let rules = eval.cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Skip);
+    let (mut skips, mut others) = (Vec::new(), Vec::new());
+    for note in rules.filter_map(|(index, _)| ask(index, eval)) {
+        match unless_waived(note.clone(), note.clause, eval) {
+            said if said.effect == Effect::Skip => skips.push(said),
+            _ if note.effect == Effect::Skip => others.push(note),
+            said => others.push(said),
+        }
+    }
+    (skips, others)
+}
+
 /// Asks every rule but the Skip rules, which were asked when the pass began. Wait rules in `cleared` no longer block.
 pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
     let cx = eval.cx;

@@ -1,5 +1,6 @@
 //! The passes that could come next, and the steps in each.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
 use super::note::Note;
+use super::stage::stage_of;
 use super::state::State;
 use crate::api::{Fact, Goal, Minor, Node, OpenPass, StepKind, Version};
 use crate::facts::{Desired, MissingRelease, NodeId, Step, image, version_of};
@@ -142,6 +144,8 @@ impl<'a> Passes<'a> {
                 .filter(|step| in_flight.is_empty() && step.step.to.known() == Some(&pass.to))
                 .collect();
         }
+        let first_talos_stage = LazyCell::new(|| self.first_talos_stage());
+        let has_its_turn = |step: &PendingStep| first_talos_stage.is_none_or(|first| self.stage(step) <= first);
         let moves = self.pending(kind).filter(|pending| !in_flight.contains(&pending.node)).filter_map(|pending| {
             let to = match kind {
                 StepKind::Kubelet => pending.kubelet_hop(pass)?,
@@ -151,7 +155,7 @@ impl<'a> Passes<'a> {
             };
             let step = self.step(kind, pending.node, pending.claim, Fact::Known(to.clone()));
             let is_last = kind == StepKind::Kubelet && to.line() == pending.target.line();
-            Some(match is_last.then(|| self.kept_talos_step(pending.node)).flatten() {
+            Some(match is_last.then(|| self.kept_talos_step(pending.node)).flatten().filter(has_its_turn) {
                 Some(first) => PendingStep { then: Some(Box::new(step)), ..first },
                 None => step,
             })
@@ -280,6 +284,33 @@ impl<'a> Passes<'a> {
         self.state.drained_once.contains(&talos.node)
             && talos.hop_line() == talos.target.line()
             && self.needs_kubelet_minor(talos.node)
+    }
+
+    /// The first stage that has a Talos step left. Its pass may be refused or suspended, or be newer than the kubelets'.
+    fn first_talos_stage(&self) -> Option<Option<usize>> {
+        let kind = StepKind::Talos;
+        let step = |it: BehindTarget<'a>| self.step(kind, it.node, it.claim, Fact::Known(it.target.clone()));
+        self.pending(kind).map(|behind| self.stage(&step(behind))).min()
+    }
+
+    /// None if it cannot be told.
+    pub fn stage(&self, step: &PendingStep) -> Option<usize> {
+        stage_of(&self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock)).ok()
+    }
+
+    /// Whether this is a node's last Kubelet step, and goes without the Talos step that was kept for it.
+    pub fn leaves_talos_behind(&self, step: &PendingStep) -> bool {
+        let line = |version: &Fact<Version>| version.known().map(Version::line);
+        step.step.kind == StepKind::Kubelet
+            && line(&step.step.to) == line(&step.step.target)
+            && self.kept_talos_step(step.node).is_some()
+    }
+
+    /// The step that the node would take next, in whatever pass.
+    pub fn next_step(&self, kind: StepKind, node: NodeId) -> Option<PendingStep> {
+        let behind = self.behind(kind, node, self.cx.claims.get(node, kind)?)?;
+        let to = if kind == StepKind::Kubelet { behind.target } else { self.hop(kind, &behind).ok()? };
+        Some(self.step(kind, node, behind.claim, Fact::Known(to.clone())))
     }
 
     fn kept_talos_step(&self, node: NodeId) -> Option<PendingStep> {

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Effect;
 use super::context::Context;
 use super::note::{Note, add_a_waiver, some_of};
 use super::ordering::Queued;
-use super::passes::Passes;
+use super::passes::{Passes, PendingStep};
 use super::state::State;
+use super::{Effect, judge};
 use crate::api::{Fact, Goal, OpenPass, StepKind, Version};
 use crate::facts::{NodeId, Step, version_of};
 
@@ -59,9 +59,16 @@ impl StageMembers {
     pub fn before(&self, stage: usize, cx: &Context<'_>, state: &State, pass: &OpenPass) -> Vec<Proof> {
         let proof = |(&stage, nodes): (&usize, &Vec<NodeId>)| {
             let version = |node| version_of(state.cluster.node(node), pass.kind).known();
+            // Skip rules are asked when a node's pass begins, which may be after this one.
+            let is_skipped = |node| {
+                let skips = |step: PendingStep| {
+                    !judge::ask_skip_rules(&cx.eval(&state.cluster, node, Some(&step.step), state.clock)).0.is_empty()
+                };
+                state.is_skipped(node, pass.kind) || Passes { cx, state }.next_step(pass.kind, node).is_some_and(skips)
+            };
             let describe = |&node: &NodeId| {
                 let name = &state.cluster.node(node).name;
-                match version(node).filter(|_| !state.is_skipped(node, pass.kind)) {
+                match version(node).filter(|_| !is_skipped(node)) {
                     Some(version) => format!("{name} stays at {version}"),
                     None => format!("{name} is skipped"),
                 }
@@ -70,7 +77,7 @@ impl StageMembers {
             // Older nodes catch up in passes of their own, so waiting for one that goes on in a later pass would be for ever.
             let follows = |&node: &NodeId| {
                 let target = cx.claims.get(node, pass.kind).and_then(|claim| claim.desired.version.known());
-                !state.is_skipped(node, pass.kind) && target >= Some(&pass.to)
+                target >= Some(&pass.to) && !is_skipped(node)
             };
             let note = if nodes.iter().any(follows) {
                 let message = format!("Older nodes catch up to {}, which no node of this stage has tried.", pass.to);

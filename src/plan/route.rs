@@ -10,7 +10,7 @@ use super::passes::{CandidatePass, Passes, PendingStep, UnknownVersion};
 use super::record::PlanParts;
 use super::schedule::{self, Blocked};
 use super::state::State;
-use super::{Effect, Moment, Pass, Reach, Refusal, Verdict, judge, tracer, warnings};
+use super::{Effect, Moment, Pass, Reach, Refusal, Verdict, drain_once, judge, tracer, warnings};
 use crate::api::time::{Time, format_duration, format_time};
 use crate::api::{ClusterFacts, OpenPass, Otherwise, StepKind, Version};
 use crate::facts::{Cluster, version_of};
@@ -214,6 +214,7 @@ impl<'a> Route<'a> {
         }
 
         let (kind, mut state, mut record) = (candidate.pass.kind, self.state.clone(), PlanParts::default());
+        let alone: Vec<_> = moves.iter().filter(|it| self.passes().leaves_talos_behind(it)).map(|it| it.node).collect();
         match schedule::run(self.cx, &mut state, &mut record, &candidate.pass, moves) {
             Ok(()) => {
                 record.waves.iter_mut().for_each(|wave| wave.pass = self.passes.len());
@@ -227,6 +228,9 @@ impl<'a> Route<'a> {
                     reason: candidate.reason.clone(),
                     instead_of,
                 }));
+                if !alone.is_empty() {
+                    record.findings.add(&drain_once::too_early(self.cx), alone);
+                }
                 self.state = state;
                 self.record.absorb(record);
                 Ok(Tried::Changed)
@@ -246,17 +250,7 @@ impl<'a> Route<'a> {
     /// Skips the node if a rule says so. Otherwise the step keeps what the rules said, for when it starts.
     fn ask_skip_rules(&mut self, step: &mut PendingStep) -> bool {
         let eval = self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
-        let rules =
-            self.cx.program.parts.rules.iter().enumerate().filter(|(_, rule)| rule.otherwise == Otherwise::Skip);
-        let mut skips = Vec::new();
-        let mut kept = Vec::new();
-        for note in rules.filter_map(|(index, _)| judge::ask(index, &eval)) {
-            match judge::unless_waived(note.clone(), note.clause, &eval) {
-                said if said.effect == Effect::Skip => skips.push(said),
-                _ if note.effect == Effect::Skip => kept.push(note),
-                said => kept.push(said),
-            }
-        }
+        let (skips, kept) = judge::ask_skip_rules(&eval);
         skips.iter().for_each(|note| self.record.findings.report(note, &eval));
         self.record.traces.extend(tracer::trace(&eval, self.state.timed, Moment::Skipped, &skips, || None));
         step.skip_notes = kept;

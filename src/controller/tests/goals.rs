@@ -257,3 +257,37 @@ fn a_node_whose_waiver_for_talos_runs_out_before_its_turn_still_takes_its_kubele
     let own: Vec<_> = waves.iter().filter(|wave| wave.contains("w-3")).collect();
     assert!(own.len() == 1 && own[0].starts_with("Kubelet"), "{waves:?}");
 }
+
+/// The control plane has an upgrade of its own, and has yet to take it.
+fn drained_once_after_a_control_plane(rules: Value) -> Rig {
+    let mut rig = drained_once(rules);
+    rig.node("cp-1").talos = rig.node("w-1").talos.clone();
+    let selector = |operator| json!({"matchExpressions": [{"key": "role", "operator": operator}]});
+    rig.upgrade()["spec"]["nodeSelector"] = selector("DoesNotExist");
+    rig.apply("TalosUpgrade", "cp", json!({"talos": {"version": "v1.12.6"}, "nodeSelector": selector("Exists")}));
+    rig.objects.get_mut("cp").unwrap()["metadata"]["annotations"] = json!({"talgate.dev/approved": "v1.12.6"});
+    rig
+}
+
+#[test]
+fn one_drain_never_takes_talos_to_a_worker_before_an_earlier_stage() {
+    let alone = |rig: &mut Rig| {
+        let decision = rig.decide();
+        let warned = decision.plan.unwrap().findings.iter().any(|it| it.message.contains("has yet to take Talos"));
+        assert_eq!((rig.flying()[0].1, warned), (StepKind::Kubelet, true));
+    };
+    let mut rig = drained_once_after_a_control_plane(json!([]));
+    assert_eq!(rig.starts(), "cp-1");
+
+    let mut rig = drained_once_after_a_control_plane(json!([]));
+    rig.objects.get_mut("cp").unwrap()["spec"]["suspend"] = true.into();
+    alone(&mut rig);
+    // It is resumed in the middle of the kubelets' pass.
+    rig.objects.get_mut("cp").unwrap()["spec"]["suspend"] = false.into();
+    rig.end("w-1", Outcome::Done);
+    alone(&mut rig);
+
+    let require = "cluster.kubelet.oldest.minor == 34";
+    let rule = json!({"name": "r", "match": "node.role == 'ControlPlane'", "require": require});
+    alone(&mut drained_once_after_a_control_plane(json!([rule])));
+}

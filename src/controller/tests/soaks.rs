@@ -157,3 +157,20 @@ fn a_hold_keeps_a_value_whose_name_has_the_word_now() {
     let seen = rig.status("talos").holds.remove(0).seen.unwrap();
     assert_eq!(seen.values[r#"node.labels["patch-now"]"#], "missing");
 }
+
+#[test]
+fn a_canary_that_will_be_skipped_in_a_later_pass_proves_nothing() {
+    let starts = |rules| {
+        let mut rig = Rig::new(2);
+        rig.node("w-1").annotations = std::sync::Arc::new([("talgate.dev/version", "v1.13.2")].into_iter().collect());
+        rig.policy(
+            json!({"stages": [{"name": "canary", "match": "node.name == 'w-1'", "soak": "1h"}], "rules": rules}),
+        );
+        (rig.starts(), rig.status("talos").conditions[0].message.contains("w-1 is skipped"))
+    };
+    assert_eq!(starts(json!([])), ("w-2".into(), false));
+    assert_eq!(
+        starts(json!([{"name": "r", "require": "node.name != 'w-1'", "otherwise": "Skip"}])),
+        (String::new(), true)
+    );
+}
