@@ -14,6 +14,9 @@ pub struct Progress {
     /// What it waits for, for people to read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting_for: Option<String>,
+    /// Set while a check refuses a step that can no longer be withdrawn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_by: Option<HeldBy>,
     /// The node's boot id before the install.
     #[serde(default, skip_serializing_if = "is_default")]
     pub boot_id: Option<String>,
@@ -35,6 +38,18 @@ pub struct Progress {
     /// Why the step failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeldBy {
+    /// The rule's id.
+    pub rule: String,
+    /// Deny, Unknown, Wait or Skip.
+    pub effect: String,
+    /// Why, and the way out.
+    pub message: String,
+    /// The object and field that state the rule.
+    pub source: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -98,9 +113,6 @@ pub enum FailureReason {
 }
 
 impl Progress {
-    /// How `waiting_for` begins when a check refuses a step that can no longer be withdrawn.
-    pub const REFUSED: &str = "leave to go on";
-
     /// The phase and what it waits for, for people.
     pub fn doing(&self) -> String {
         match &self.waiting_for {
@@ -139,7 +151,7 @@ impl Progress {
     }
 
     fn without_failure(&self) -> Self {
-        Self { failure: None, waiting_for: None, spent_seconds: 0, ..self.clone() }
+        Self { failure: None, waiting_for: None, held_by: None, spent_seconds: 0, ..self.clone() }
     }
 }
 

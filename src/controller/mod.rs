@@ -95,7 +95,12 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), kube
         announcers,
         published,
         executor: Arc::new(Clients {
-            kubernetes: Arc::new(LiveKubernetes::new(connect()?, kubernetes.clone(), own_pod)),
+            kubernetes: Arc::new(LiveKubernetes::new(
+                connect()?,
+                kubernetes.clone(),
+                own_pod,
+                watcher.recent_nodes.clone(),
+            )),
             talos: Arc::new(LiveTalos::new(talos.fenced(move || fence.may_act()))),
         }),
         evaluator: evaluator.clone(),

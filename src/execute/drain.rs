@@ -20,7 +20,7 @@ impl StepRunner<'_> {
     pub async fn begin_drain(&mut self) -> Tick {
         self.cache.may_mark_at = Some(self.pass(Checkpoint::BeforeCordon).await?);
         self.restart_timeout();
-        self.enter(Phase::Draining);
+        self.enter_unsaved(Phase::Draining);
         Ok(())
     }
 
@@ -32,7 +32,7 @@ impl StepRunner<'_> {
         }
         self.keep_drained(node).await?;
         self.restart_timeout();
-        self.enter(Phase::Checking);
+        self.enter_unsaved(Phase::Checking);
         Ok(())
     }
 
@@ -50,7 +50,7 @@ impl StepRunner<'_> {
     }
 
     async fn mark(&mut self, node: &PermittedNode<'_>, cordon: bool) -> Tick {
-        self.ports.host.confirm_journal().await?;
+        self.confirm_journal().await?;
         let checked_at = match self.cache.may_mark_at.take() {
             Some(checked_at) => Some(checked_at),
             None if node.labelled => self.recheck_drain().await.map(|()| None)?,

@@ -5,7 +5,7 @@ use super::interrupt::{Interrupt, Tick};
 use super::step::{GRACE, StepRunner};
 use super::{Check, Component};
 use crate::api::time::Time;
-use crate::api::{FailureReason, Phase, Progress};
+use crate::api::{FailureReason, Phase};
 use crate::permitted::{PatchableNode, PermittedFollowers};
 use crate::plan::Checkpoint;
 use crate::policy::ONE_TARGET;
@@ -66,13 +66,13 @@ impl<'a> StepRunner<'a> {
 
     /// If a check refuses and a follower's pod lags, the step ends here, because the plan will have a step for what is
     /// left. Nothing would show what is left otherwise, so then it waits, for as long as its target stands.
-    pub async fn recheck_followers(&self) -> Tick<Time> {
+    pub async fn recheck_followers(&mut self) -> Tick<Time> {
         let Check { findings, at } = self.check(Checkpoint::BeforeFollowers).await?;
         let Some(first) = findings.first() else { return Ok(at) };
         let pods = self.ports.kubernetes.components(None).await?;
         let lags = pods.iter().any(|pod| pod.version.known().is_some_and(|version| *version < self.step.to));
         Err(match (lags || first.rule == ONE_TARGET, self.step.followers_only) {
-            (false, _) => Interrupt::Paused(format!("{} ({}: {})", Progress::REFUSED, first.rule, first.message)),
+            (false, _) => Interrupt::Paused(self.hold("go on", first)),
             (true, false) => Interrupt::Done,
             (true, true) => Interrupt::Withdrawn(findings),
         })

@@ -32,10 +32,13 @@ mod tests;
 mod verify_boot;
 mod verify_component;
 
+use chrono::TimeDelta;
+use futures::FutureExt;
+
 pub use crate::permitted::{NodeState, Pod};
 pub use component::Component;
 pub use interrupt::finding;
-pub use live::{LiveKubernetes, LiveTalos, OwnPod};
+pub use live::{LiveKubernetes, LiveTalos, OwnPod, RecentNodes};
 pub use ports::*;
 pub use pulled::PulledPass;
 pub use step::CHECK_LIFE;
@@ -46,6 +49,9 @@ use self::step::{Polling, StepRunner};
 use crate::api::{Failure, FailureReason, Phase, Procedure, Progress};
 use crate::permitted::PermittedNode;
 use crate::plan::{Finding, Permit};
+
+/// A watch can stall unnoticed.
+const WATCH_TRUSTED: TimeDelta = TimeDelta::seconds(15);
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -84,6 +90,9 @@ pub async fn run(permit: &Permit, procedure: &Procedure, progress: Progress, por
             Err(Interrupt::Paused(what)) => step.pause(what).await,
         }
     };
+    if let Outcome::Failed(_) = outcome {
+        step.await_unanswered_call().await;
+    }
     while let Err(error) = step.close(&outcome).await {
         step.pause(error.to_string()).await;
     }
@@ -106,15 +115,17 @@ impl StepRunner<'_> {
     async fn tick(&mut self) -> Tick {
         self.may_act().await;
         self.tick_began = self.now();
-        self.flush().await?;
-        let node = PermittedNode::read(self.permit, |name| self.ports.kubernetes.node(name)).await?;
+        if !std::mem::take(&mut self.cache.saves_later) {
+            self.flush().await?;
+        }
+        let node = PermittedNode::read(self.permit, |name| self.read_node(name)).await?;
         let node = &node.ok_or_else(|| self.node_gone())?;
         if self.progress.unwanted {
             return self.give_up(node).await;
         }
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
         if self.progress.phase == Phase::Pulling && !self.step.already_drained && (node.labelled || node.our_cordon) {
-            self.ports.host.confirm_journal().await?;
+            self.confirm_journal().await?;
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
         }
@@ -151,11 +162,34 @@ impl StepRunner<'_> {
         tick
     }
 
+    /// While a worker reboots, the watch will tell when its Node changes.
+    async fn read_node(&mut self, name: &str) -> Result<Option<NodeState>, KubeError> {
+        // Taken before the read, so that a later change is not missed.
+        let has_changed = self.ports.host.changed().now_or_never().is_some();
+        let (now, last) = (self.now(), self.cache.last_read.take());
+        let last = last.filter(|(at, node)| {
+            let is_recent = (TimeDelta::zero()..WATCH_TRUSTED).contains(&(now - *at));
+            !has_changed && is_recent && self.is_away(node) && !self.is_overdue()
+        });
+        self.cache.last_read = match last {
+            Some(last) => Some(last),
+            None => self.ports.kubernetes.node(name).await?.map(|node| (now, node)),
+        };
+        Ok(self.cache.last_read.as_ref().map(|(_, node)| node.clone()))
+    }
+
+    /// The watch may go down with a control plane.
+    fn is_away(&self, node: &NodeState) -> bool {
+        !node.control_plane
+            && self.progress.phase == Phase::Verifying
+            && self.step.kind.reboots()
+            && !self.is_back(node)
+    }
+
     fn polling_for(&self, node: &NodeState) -> Polling {
         match self.progress.phase {
-            // The watch may go down with it.
+            _ if self.is_away(node) => Polling::Rare,
             _ if node.control_plane => Polling::Eager,
-            Phase::Verifying if self.step.kind.reboots() && !self.is_back(node) => Polling::Rare,
             Phase::Verifying if node.ready => Polling::Eager,
             _ => Polling::Usual,
         }

@@ -35,9 +35,10 @@ pub trait Host: Send + Sync {
     /// step, or another has written it, this must not succeed: drop the step's future.
     async fn save(&self, progress: &Progress) -> Result<(), HostError>;
 
-    /// Fails if another leader has written the journal. A withdrawal writes the journal and then the Node, so between a
-    /// read of the Node and a write to the revision seen, this keeps a former leader from undoing it.
-    async fn confirm_journal(&self) -> Result<(), HostError>;
+    /// As `save`, and fails if another leader has written the journal, even if there is nothing new to store. A withdrawal
+    /// writes the journal and then the Node, so between a read of the Node and a write to the revision seen, this keeps a
+    /// former leader from undoing it.
+    async fn confirm_journal(&self, progress: &Progress) -> Result<(), HostError>;
 
     /// `Permit::recheck` on fresh facts. `Err` means that the API server could not be asked.
     async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError>;

@@ -59,11 +59,11 @@ impl StepRunner<'_> {
     }
 
     /// A full budget is no fault of this step, so only etcd can use up its timeout.
-    async fn await_reboot_check(&self) -> Tick<Time> {
+    async fn await_reboot_check(&mut self) -> Tick<Time> {
         let check = self.check(Checkpoint::BeforeReboot).await?;
         let quorum = check.findings.iter().find(|finding| finding.rule == ETCD_QUORUM);
         let Some(finding) = quorum.or(check.findings.first()) else { return Ok(check.at) };
-        let what = format!("leave to reboot into what is installed ({}: {})", finding.rule, finding.message);
+        let what = self.hold("reboot into what is installed", finding);
         Err(if quorum.is_some() { Interrupt::Wait(FailureReason::QuorumAtRisk, what) } else { Interrupt::Paused(what) })
     }
 

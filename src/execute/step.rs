@@ -8,7 +8,7 @@ use super::cache::StepCache;
 use super::interrupt::{Interrupt, Tick};
 use super::{Check, HostError, Ports, finding};
 use crate::api::time::Time;
-use crate::api::{OfUpgrade, Phase, Procedure, Progress, StepInFlight};
+use crate::api::{Call, HeldBy, OfUpgrade, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Effect, Finding, Permit};
 use crate::talos;
 
@@ -81,9 +81,15 @@ impl<'a> StepRunner<'a> {
     /// The next tick saves it before it does anything else.
     pub fn enter(&mut self, phase: Phase) {
         self.progress.phase = phase;
-        self.progress.waiting_for = None;
+        (self.progress.waiting_for, self.progress.held_by) = (None, None);
         self.waiting = None;
         (self.backoff, self.calls_taken_back) = (None, 0);
+    }
+
+    /// For a phase that saves before its first call anyway. That write then serves for both.
+    pub fn enter_unsaved(&mut self, phase: Phase) {
+        self.enter(phase);
+        self.cache.saves_later = true;
     }
 
     pub async fn flush(&mut self) -> Tick {
@@ -94,11 +100,27 @@ impl<'a> StepRunner<'a> {
         if self.saved.as_ref() == Some(&self.progress) {
             return Ok(());
         }
-        self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
-        self.saved = None;
+        self.begin_save();
         self.ports.host.save(&self.progress).await?;
-        (self.saved, self.saved_at) = (Some(self.progress.clone()), self.now());
+        self.end_save();
         Ok(())
+    }
+
+    pub async fn confirm_journal(&mut self) -> Tick {
+        self.begin_save();
+        self.ports.host.confirm_journal(&self.progress).await?;
+        self.end_save();
+        Ok(())
+    }
+
+    fn begin_save(&mut self) {
+        if self.saved.take().as_ref() != Some(&self.progress) {
+            self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
+        }
+    }
+
+    fn end_save(&mut self) {
+        (self.saved, self.saved_at) = (Some(self.progress.clone()), self.now());
     }
 
     /// Writes the intent of a call, which must follow at once if this gives `Ok`. That is the progress to go back to
@@ -108,7 +130,7 @@ impl<'a> StepRunner<'a> {
         if self.ports.host.is_stopping() {
             return Err(Interrupt::Paused("the next leader".into()));
         }
-        let before = std::mem::replace(&mut self.progress, Progress { waiting_for: None, ..intent });
+        let before = std::mem::replace(&mut self.progress, Progress { waiting_for: None, held_by: None, ..intent });
         self.waiting = None;
         let mut result = self.flush().await;
         if result.is_ok() {
@@ -121,6 +143,13 @@ impl<'a> StepRunner<'a> {
                 self.progress = before;
                 Err(interrupt)
             }
+        }
+    }
+
+    /// A call may still be on its way, and must not arrive at a node that has been handed back.
+    pub async fn await_unanswered_call(&self) {
+        if self.cache.patch_unanswered || self.progress.call == Call::Intended {
+            tokio::time::sleep(GRACE.to_std().unwrap_or_default()).await;
         }
     }
 
@@ -148,6 +177,14 @@ impl<'a> StepRunner<'a> {
     pub async fn pass(&self, checkpoint: Checkpoint) -> Tick<Time> {
         let Check { findings, at } = self.check(checkpoint).await?;
         if findings.is_empty() { Ok(at) } else { Err(Interrupt::Withdrawn(findings)) }
+    }
+
+    /// What a step that can no longer be withdrawn waits for, since a check has refused it `leave`.
+    pub fn hold(&mut self, leave: &str, finding: &Finding) -> String {
+        let Finding { rule, effect, message, source, .. } = finding;
+        let (effect, source) = (format!("{effect:?}"), source.to_string());
+        self.cache.held_by = Some(HeldBy { rule: rule.clone(), effect, message: message.clone(), source });
+        format!("leave to {leave} ({rule}: {message})")
     }
 
     /// Leaves the node to the next plan.
@@ -218,8 +255,9 @@ impl<'a> StepRunner<'a> {
     }
 
     pub async fn wait(&mut self, what: String) {
+        let held_by = self.cache.held_by.take();
         if let Some(backoff) = self.backoff.take() {
-            self.progress.waiting_for = Some(what);
+            (self.progress.waiting_for, self.progress.held_by) = (Some(what), held_by);
             // A successor must not find the intent. If this fails, the next tick saves it.
             self.save().await.ok();
             return tokio::time::sleep(backoff).await;
@@ -229,11 +267,11 @@ impl<'a> StepRunner<'a> {
         // The journal is shared by every step, so short waits and quick changes are not worth a write.
         let interval = match &self.progress.waiting_for {
             None => TimeDelta::seconds(1),
-            Some(shown) if *shown != what => TimeDelta::seconds(5),
+            Some(shown) if *shown != what || self.progress.held_by != held_by => TimeDelta::seconds(5),
             Some(_) => TimeDelta::minutes(1),
         };
         if now - self.saved_at >= interval {
-            self.progress.waiting_for = Some(what.clone());
+            (self.progress.waiting_for, self.progress.held_by) = (Some(what.clone()), held_by);
             self.progress.spent_seconds = self.spent.num_seconds().try_into().unwrap_or(u32::MAX);
         }
         self.waiting = Some((what, since));
@@ -247,7 +285,10 @@ impl<'a> StepRunner<'a> {
         tokio::select! {
             biased;
             () = tokio::time::sleep(sleep) => {}
-            () = self.ports.host.changed() => tokio::time::sleep_until(rested).await,
+            () = self.ports.host.changed() => {
+                self.cache.last_read = None;
+                tokio::time::sleep_until(rested).await;
+            }
         }
     }
 

@@ -44,7 +44,10 @@ impl StepRunner<'_> {
         let reply = tokio::select! {
             biased;
             reply = self.ports.talos.machine(node.talos()?) => reply,
-            () = self.ports.host.changed(), if may_interrupt => return Ok(None),
+            () = self.ports.host.changed(), if may_interrupt => {
+                self.cache.last_read = None;
+                return Ok(None);
+            }
         };
         match reply {
             Err(Error::Unreachable(_)) => Err(Interrupt::wait("the node to come back (it does not answer)")),

@@ -171,8 +171,9 @@ impl execute::Host for StepHost {
         self.shared.journal.save(&self.step, progress).await.map_err(|error| HostError::Journal(error.into()))
     }
 
-    async fn confirm_journal(&self) -> Result<(), HostError> {
-        self.shared.journal.confirm().await.map_err(|error| HostError::Facts(error.into()))
+    async fn confirm_journal(&self, progress: &Progress) -> Result<(), HostError> {
+        let journal = &self.shared.journal;
+        journal.confirm(journal.save(&self.step, progress)).await.map_err(|error| HostError::Journal(error.into()))
     }
 
     async fn recheck(&self, permit: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {

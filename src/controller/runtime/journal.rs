@@ -72,9 +72,10 @@ impl Journal {
         Ok(locked)
     }
 
-    /// Fails if someone else has written before this call. Any later request shows that, so many steps share one.
-    pub async fn confirm(&self) -> Result<(), JournalError> {
+    /// Fails if someone else has written before this call. Any later request shows that, be it `save`'s or another step's.
+    pub async fn confirm(&self, save: impl Future<Output = Result<(), JournalError>>) -> Result<(), JournalError> {
         let before = self.requests.load(Ordering::SeqCst);
+        save.await?;
         let mut locked = self.lock().await?;
         if self.requests.load(Ordering::SeqCst) == before { locked.reload().await } else { Ok(()) }
     }
@@ -160,6 +161,8 @@ impl Locked<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::future::ready;
+
     use super::*;
     use crate::api::Status;
     use crate::controller::model::subject::Subject;
@@ -220,11 +223,11 @@ mod tests {
         let journal = Journal::new(Arc::new(Memory::default()), term("a").await);
         begin_run(&journal).await.unwrap();
         let (locked, before) = (journal.lock().await.unwrap(), journal.requests.load(Ordering::SeqCst));
-        let (one, other, ()) = tokio::join!(biased; journal.confirm(), journal.confirm(), async { drop(locked) });
+        let (one, other, ()) = tokio::join!(biased; journal.confirm(ready(Ok(()))), journal.confirm(ready(Ok(()))), async { drop(locked) });
         assert_eq!((one, other, journal.requests.load(Ordering::SeqCst)), (Ok(()), Ok(()), before + 1));
 
         begin_run(&Journal::new(journal.store.clone(), term("b").await)).await.unwrap();
-        assert_eq!(journal.confirm().await, Err(JournalError::Superseded));
+        assert_eq!(journal.confirm(ready(Ok(()))).await, Err(JournalError::Superseded));
     }
 
     #[tokio::test(start_paused = true)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::planned::Planned;
 use crate::api::time::Time;
-use crate::api::{Fact, Hold, Seen, TimerState};
+use crate::api::{Fact, HeldBy, Hold, Seen, TimerState};
 use crate::controller::decide::timers;
 use crate::controller::model::notice::{clip, followed_by};
 use crate::plan::{Effect, Finding};
@@ -14,6 +14,24 @@ const LONGEST_TEXT: usize = 2000;
 
 pub fn with_effect(planned: &Planned<'_>, effect: Effect) -> Vec<Hold> {
     planned.plan.findings.iter().filter(|it| it.effect == effect).map(|finding| hold(planned, finding)).collect()
+}
+
+/// What holds the upgrade's steps in flight.
+pub fn of_steps(planned: &Planned<'_>) -> Vec<Hold> {
+    let mut holds = Vec::<Hold>::new();
+    for entry in planned.run.in_flight.iter().filter(|entry| planned.subject.owns(&entry.step)) {
+        let Some(HeldBy { rule, effect, message, source }) = entry.progress.held_by.clone() else { continue };
+        let place = holds.iter().position(|hold| hold.rule == rule).unwrap_or(holds.len());
+        if place == holds.len() {
+            let (since, message) = (since(planned, &rule), clip(&message, LONGEST_TEXT));
+            let (nodes, node_count, seen, until) = Default::default();
+            holds.push(Hold { rule, effect, message, source, nodes, node_count, seen, since, until });
+        }
+        let Hold { nodes, node_count, .. } = &mut holds[place];
+        *node_count += 1;
+        nodes.extend((nodes.len() < LISTED_NODES).then(|| entry.step.node.clone()));
+    }
+    holds
 }
 
 /// What the wave at `index` waits for. Those that end last come first.
@@ -63,8 +81,11 @@ pub fn before_wave(planned: &Planned<'_>, index: usize) -> Vec<Hold> {
     holds
 }
 
+fn since(planned: &Planned<'_>, rule: &str) -> Time {
+    planned.subject.status.holds.iter().find(|hold| hold.rule == rule).map_or(planned.now, |hold| hold.since)
+}
+
 fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
-    let before = planned.subject.status.holds.iter().find(|hold| hold.rule == finding.rule);
     Hold {
         rule: finding.rule.clone(),
         effect: format!("{:?}", finding.effect),
@@ -73,7 +94,7 @@ fn hold(planned: &Planned<'_>, finding: &Finding) -> Hold {
         nodes: finding.nodes.iter().take(LISTED_NODES).cloned().collect(),
         node_count: finding.nodes.len() as u32,
         seen: finding.seen.as_ref().map(clipped),
-        since: before.map_or(planned.now, |hold| hold.since),
+        since: since(planned, &finding.rule),
         until: finding.until,
     }
 }

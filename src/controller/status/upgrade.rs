@@ -4,7 +4,7 @@ use super::holds;
 use super::planned::Planned;
 use super::state::UpgradeState;
 use crate::api::time::format_duration;
-use crate::api::{Hold, OfUpgrade, Progress, Reason};
+use crate::api::{Hold, OfUpgrade, Reason};
 use crate::controller::decide::transitions::explain;
 use crate::controller::model::notice::UPDATE_GIT;
 use crate::plan::{Effect, Verdict};
@@ -48,10 +48,11 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
     let resume = upgrade.suspension.map(|how| format!("To go on, {how}, or run `talgate resume`."));
     if let Some(step) = own.first() {
         let others = if own.len() > 1 { format!(" and {}", count(own.len() - 1, "other node")) } else { String::new() };
-        // A step that has moved the API server may itself be held, for any time.
-        let waits = run.in_flight.iter().filter(|it| subject.owns(&it.step)).flat_map(|it| &it.progress.waiting_for);
-        let mut held = waits.filter(|what| what.starts_with(Progress::REFUSED));
-        let held = held.next().map(|what| format!(" It waits for {what}.")).unwrap_or_default();
+        // A step that can no longer be withdrawn may itself be held, for any time.
+        let mut holds = holds::of_steps(planned);
+        let held = holds.first().map(|it| format!(" {} holds {}: {}", it.rule, it.nodes[0], it.message));
+        let held = held.unwrap_or_default();
+        holds.extend(stopped(Effect::Unknown));
         let then =
             resume.map(|resume| format!(" It is suspended, so nothing else starts. {resume}")).unwrap_or_default();
         let message = format!(
@@ -60,7 +61,7 @@ pub fn state(planned: &Planned<'_>) -> UpgradeState {
             arrival(step.goal, &step.to, step.schematic.as_deref()),
             step.node
         );
-        return UpgradeState { holds: stopped(Effect::Unknown), ..UpgradeState::new(Reason::Running, message) };
+        return UpgradeState { holds, ..UpgradeState::new(Reason::Running, message) };
     }
     if let Some(resume) = resume {
         return UpgradeState::new(Reason::Suspended, format!("Suspended. {resume}"));

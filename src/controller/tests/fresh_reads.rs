@@ -4,23 +4,23 @@ use chrono::TimeDelta;
 use serde_json::json;
 
 use super::Rig;
-use crate::api::{Fact, FailureReason};
+use crate::api::{DOCUMENT_KINDS, Fact, FailureReason};
 use crate::controller::model::basis::Basis;
 use crate::controller::model::external::Tuppr;
 use crate::controller::model::refresh::{Extent, Refresh};
 use crate::controller::model::view::View;
 use crate::plan::Checkpoint;
 
-/// Whether the machines, etcd, the components and the runs are read.
+/// Whether the machines, the control planes, the components and the runs are read.
 fn extent(rig: &Rig, node: &str, checkpoint: Option<Checkpoint>) -> [bool; 4] {
     let refresh = Refresh { nodes: [node.to_owned()].into(), checkpoint };
-    let Extent { machines, etcd, components, runs } =
+    let Extent { machines, control_planes, components, runs, .. } =
         refresh.extent(rig.view().program.as_deref().ok(), |name| name == "cp-1");
-    [machines, etcd, components, runs]
+    [machines, control_planes, components, runs]
 }
 
 #[test]
-fn etcd_is_asked_for_a_control_plane_and_for_any_expression_that_reads_other_nodes() {
+fn the_control_planes_are_read_for_one_of_them_and_for_any_expression_that_reads_other_nodes() {
     let mut rig = Rig::with_control_plane(1);
     assert_eq!(extent(&rig, "w-1", None), [true, false, false, true]);
     assert_eq!(extent(&rig, "w-1", Some(Checkpoint::BeforeInstall)), [true, false, false, false]);
@@ -43,6 +43,16 @@ fn etcd_is_asked_for_a_control_plane_and_for_any_expression_that_reads_other_nod
     }
     rig.policy(json!({"rules": [{"name": "a", "require": "node.ready"}]}));
     assert!(!extent(&rig, "w-1", None)[1]);
+}
+
+#[test]
+fn only_the_check_before_a_reboot_leaves_any_documents_to_the_watch() {
+    let kinds = |checkpoint| {
+        let extent = Refresh { nodes: ["w-1".to_owned()].into(), checkpoint }.extent(None, |_| false);
+        DOCUMENT_KINDS.map(|(kind, _)| kind).into_iter().filter(|kind| extent.reads_documents(kind)).collect::<Vec<_>>()
+    };
+    assert_eq!(kinds(Some(Checkpoint::BeforeReboot)), ["TalosUpgrade", "UpgradePolicy"]);
+    assert_eq!([None, Some(Checkpoint::BeforeInstall)].map(|checkpoint| kinds(checkpoint).len()), [4, 4]);
 }
 
 #[test]

@@ -291,10 +291,15 @@ fn a_budget_does_not_see_the_steps_own_cordon_before_the_reboot() {
 #[test]
 fn the_status_names_what_holds_a_step_that_can_no_longer_be_withdrawn() {
     let mut rig = draining(json!({}));
-    for (what, end) in
-        [("pod a/b to terminate", "on w-1."), ("leave to go on (p/r: No.)", "It waits for leave to go on (p/r: No.).")]
-    {
-        rig.run.in_flight[0].progress.waiting_for = Some(what.into());
-        assert!(rig.status("talos").conditions[0].message.ends_with(end));
-    }
+    rig.run.in_flight[0].progress.waiting_for = Some("pod a/b to terminate".into());
+    let status = rig.status("talos");
+    assert!(status.conditions[0].message.ends_with("on w-1.") && status.holds.is_empty());
+
+    let held_by = json!({"rule": "p/r", "effect": "Wait", "message": "No.", "source": "UpgradePolicy/p"});
+    rig.run.in_flight[0].progress.held_by = serde_json::from_value(held_by).unwrap();
+    let (status, since) = (rig.status("talos"), rig.now);
+    assert!(status.conditions[0].message.ends_with("on w-1. p/r holds w-1: No."));
+    rig.pass(5);
+    let [hold] = &rig.status("talos").holds[..] else { panic!("not one hold") };
+    assert_eq!((hold.rule.as_str(), &hold.nodes[..], hold.since), ("p/r", &["w-1".to_owned()][..], since));
 }

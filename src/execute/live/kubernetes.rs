@@ -1,6 +1,7 @@
 //! The Kubernetes port.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::api::policy::v1::Eviction;
@@ -12,10 +13,11 @@ use serde_json::{Value, json};
 use super::admin::Admin;
 use super::error::removal;
 use super::objects::{self, AttachmentObject, ClaimObject, OwnPod};
+use super::recent_nodes::RecentNodes;
 use crate::api::kubernetes::{CONTROL_PLANE, OUR_CORDON, UPGRADING_LABEL};
 use crate::collect::{COMPONENTS, ComponentPod, component_pods};
 use crate::execute::{KubeError, Kubernetes, NodeState, Objects, Pod};
-use crate::kubernetes::{Client, LONG_DEADLINE, MANAGER};
+use crate::kubernetes::{Client, LONG_DEADLINE, MANAGER, revision_of};
 use crate::permitted::{PermittedNode, PermittedPod};
 use crate::talos::AdminKubeconfig;
 
@@ -25,17 +27,20 @@ pub struct LiveKubernetes {
     client: Client,
     config: kube::Config,
     own_pod: Option<OwnPod>,
+    recent: Arc<RecentNodes>,
 }
 
 impl LiveKubernetes {
     /// `config` is what the client was made from. The client must not retry by itself: a refused eviction is a 429 too.
-    pub fn new(client: Client, config: kube::Config, own_pod: Option<OwnPod>) -> Self {
-        Self { client: client.with_deadline(LONG_DEADLINE), config, own_pod }
+    pub fn new(client: Client, config: kube::Config, own_pod: Option<OwnPod>, recent: Arc<RecentNodes>) -> Self {
+        Self { client: client.with_deadline(LONG_DEADLINE), config, own_pod, recent }
     }
 
     async fn patch_node(&self, node: &NodeState, mut patch: Value) -> Result<(), KubeError> {
         patch["metadata"]["resourceVersion"] = node.revision.as_str().into();
-        self.client.nodes().patch(&node.name, Some(MANAGER), Patch::Merge(&patch)).await?;
+        let nodes = self.client.nodes();
+        let request = nodes.patch(&node.name, Some(MANAGER), Patch::Merge(&patch));
+        self.recent.note(&node.name, request, |node| Some(revision_of(node))).await?;
         Ok(())
     }
 }
@@ -43,7 +48,9 @@ impl LiveKubernetes {
 #[tonic::async_trait]
 impl Kubernetes for LiveKubernetes {
     async fn node(&self, name: &str) -> Result<Option<NodeState>, KubeError> {
-        Ok(self.client.nodes().find(name).await?.map(objects::node))
+        let nodes = self.client.nodes();
+        let node = self.recent.note(name, nodes.find(name), |node| node.as_ref().map(revision_of)).await?;
+        Ok(node.map(objects::node))
     }
 
     async fn control_planes(&self) -> Result<Vec<NodeState>, KubeError> {

@@ -4,8 +4,10 @@ mod admin;
 mod error;
 mod kubernetes;
 mod objects;
+mod recent_nodes;
 mod talos;
 
 pub use kubernetes::LiveKubernetes;
 pub use objects::OwnPod;
+pub use recent_nodes::RecentNodes;
 pub use talos::LiveTalos;

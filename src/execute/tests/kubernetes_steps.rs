@@ -82,6 +82,23 @@ async fn a_lost_patch_of_a_follower_is_given_time_to_arrive() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_does_not_fail_while_a_patch_may_be_on_its_way() {
+    for call in ["patch cp-3", "patch cp-1"] {
+        let (world, job) = last_api_server();
+        world.state().faults = vec![(call, Error::OutcomeUnknown("reset".into()), false)];
+        let lost = async {
+            while !world.state().faults.is_empty() {
+                sleep(Duration::from_millis(10)).await;
+            }
+            world.state().cluster.nodes.remove("cp-3");
+            tokio::time::Instant::now()
+        };
+        let (failure, lost_at) = tokio::join!(world.fails(&job), lost);
+        assert!(failure.reason == FailureReason::NodeGone && lost_at.elapsed() >= Duration::from_millis(1990));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn names_the_control_plane_that_keeps_the_followers_waiting() {
     for name in ["cp-1", "cp-2"] {
         let (world, job) = last_api_server();
@@ -225,7 +242,7 @@ async fn manifests_that_are_refused_are_waited_for_if_no_pod_would_show_them_mis
         }
         world.state().refusing = Some(Checkpoint::BeforeFollowers);
         sleep(Duration::from_secs(7200)).await;
-        assert!(world.count("apply") == 0 && world.progress().waiting_for.unwrap().contains("leave to go on"));
+        assert!(world.count("apply") == 0 && world.progress().held_by.unwrap().rule == "builtin/etcd-quorum");
         world.state().refusing = None;
     };
     tokio::join!(world.finishes(&job), watch);

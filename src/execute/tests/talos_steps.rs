@@ -342,3 +342,17 @@ async fn does_not_touch_a_node_that_is_not_as_the_permit_says() {
     assert_eq!(gone.fails(&step).await.reason, FailureReason::NodeGone);
     assert_eq!(done.log() + &other.log() + &gone.log(), "");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_reboots_is_left_to_the_watch_but_not_for_long() {
+    let (world, job) = new_api("w-1");
+    let away = async {
+        while world.progress().phase != Phase::Verifying {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        let before = world.state().kubernetes_reads;
+        tokio::time::sleep(Duration::from_secs(100)).await;
+        assert!((4..=7).contains(&(world.state().kubernetes_reads - before)));
+    };
+    tokio::join!(world.finishes(&job), away);
+}

@@ -30,6 +30,7 @@ pub struct State {
     pub crash_at: Option<usize>,
     pub events: usize,
     pub api_away: bool,
+    pub kubernetes_reads: usize,
     /// The API server goes away with the call of this name.
     pub away_after: Option<&'static str>,
     pub no_lease: bool,
@@ -219,6 +220,7 @@ impl Wire for World {
         if call != Call::Read {
             self.may_die().await;
         }
+        self.state().kubernetes_reads += usize::from(call == Call::Read);
         if self.state().api_away {
             return Err(KubeError::Away("connection refused".into()));
         }
@@ -251,12 +253,11 @@ impl Host for World {
         Ok(())
     }
 
-    async fn confirm_journal(&self) -> Result<(), HostError> {
+    async fn confirm_journal(&self, progress: &Progress) -> Result<(), HostError> {
         if self.state().superseded {
-            Err(HostError::Facts("someone else has written the journal".into()))
-        } else {
-            Ok(())
+            return Err(HostError::Journal("someone else has written the journal".into()));
         }
+        if self.progress() == *progress { Ok(()) } else { self.save(progress).await }
     }
 
     async fn recheck(&self, _: &Permit, checkpoint: Checkpoint) -> Result<Check, HostError> {

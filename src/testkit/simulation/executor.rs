@@ -36,8 +36,8 @@ impl Host for Weakened<Arc<dyn Host>> {
         self.0.save(progress).await
     }
 
-    async fn confirm_journal(&self) -> Result<(), HostError> {
-        self.0.confirm_journal().await
+    async fn confirm_journal(&self, progress: &Progress) -> Result<(), HostError> {
+        self.0.confirm_journal(progress).await
     }
 
     async fn plan_images(&self, permit: &Permit) -> Result<Option<PlanImages>, HostError> {

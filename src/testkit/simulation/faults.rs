@@ -124,7 +124,7 @@ impl State {
     /// Of a fault, in seconds: shorter than the Lease, longer than a check is good for, or past every timeout.
     pub fn length(&mut self) -> u64 {
         let lengths = self.random.choice([1..10, 1..10, 10..60, 10..60, 10..60, 60..200, 200..500]).unwrap();
-        self.random.u64(lengths)
+        self.random.u64(lengths).min(self.longest_fault)
     }
 
     fn pick(&mut self, fits: impl Fn(&Node) -> bool) -> Option<String> {
@@ -183,7 +183,9 @@ pub async fn storm(world: World) {
 /// Says whom it struck, or None if it found nobody.
 fn strike(world: &World, state: &mut State, fault: Fault) -> Option<String> {
     let seconds = match fault {
-        Fault::BlockedDrain if one_in(&mut state.random, 25) => state.random.u64(1000..3 * 3600),
+        Fault::BlockedDrain if one_in(&mut state.random, 25) => {
+            state.random.u64(1000..3 * 3600).min(state.longest_fault)
+        }
         _ => state.length(),
     };
     let lasting = |whom: &str| Some(format!("{whom} for {seconds}s"));

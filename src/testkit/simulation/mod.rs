@@ -14,6 +14,7 @@ mod safeguard;
 mod scenario;
 mod shelf;
 mod site;
+mod steering;
 mod store;
 mod tests;
 mod watch;
@@ -27,7 +28,7 @@ use tokio::task::JoinSet;
 
 use self::audit::{Change, Promise, Violation};
 use self::safeguard::{REMOVED, Safeguard};
-use self::scenario::Scenario;
+use self::scenario::{Scenario, Size};
 use self::world::{Tally, World};
 
 /// As in the binary. A sweep spends a quarter of its time in glibc's.
@@ -43,12 +44,16 @@ struct Rollout {
     trace: String,
 }
 
-/// Every twentieth seed has two clusters. Of each hundred seeds, the first 20 are of any size, and the rest are small.
+/// Most faults need no more than a node or two, and such a seed takes a fraction of the time.
 fn simulate(seed: u64, without: Option<Safeguard>, traced: bool) -> Rollout {
-    let scenario = match (seed % 20 == 9, seed % 100 >= 20) {
-        (true, is_small) => Scenario::following(seed, is_small),
-        (false, true) => Scenario::small(seed),
-        (false, false) => Scenario::new(seed),
+    let scenario = match seed % 1000 {
+        9 => Scenario::following(seed, Size::Any),
+        0..10 => Scenario::new(seed),
+        10..15 => Scenario::following(seed, Size::Small),
+        15..50 => Scenario::draw(seed, 0, Size::Small),
+        50..80 => steering::scenario(seed),
+        80..200 => Scenario::draw(seed, 0, Size::Tiny),
+        _ => Scenario::draw(seed, 0, Size::OneStep),
     };
     run(scenario, without, traced)
 }

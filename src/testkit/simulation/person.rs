@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::wishes::random::{self, RELEASES, pick};
 use super::wishes::{FOLLOWS, Kind, NO_DOWNGRADE, Nodes, OUTAGE_APPROVAL, Otherwise, Test, Upgrade, Waiver};
 use super::world::{State, World};
-use crate::api::{Hold, Phase, Progress, Status, StepKind, Version};
+use crate::api::{Hold, Phase, Status, StepKind, Version};
 use crate::controller::decide::retries::failures;
 use crate::testkit::memory::v;
 
@@ -66,16 +66,20 @@ impl State {
         let subject = self.shelf.documents.subjects.iter().find(|it| it.uid == upgrade.uid.to_string());
         let Some(subject) = subject.filter(|it| it.status.observed_generation == it.generation) else { return false };
         let (status, text) = (subject.status.clone(), words(&subject.status));
+        let is_held = status.holds.iter().any(|hold| status.conditions[0].message.contains(&hold.rule));
         match status.reason().unwrap() {
+            "Running" if !is_held => {}
             "UpToDate" => return true,
             "Failed" if text.contains("`talgate retry`") => self.retry(&text, None),
             "Suspended" => self.change("resumes", upgrade, |it| it.suspended = false),
-            "Running" if text.contains(Progress::REFUSED) => self.let_go_on(upgrade, &text),
+            "Running" if text.contains("`talgate resume`") => {
+                self.change("resumes a step", upgrade, |it| it.suspended = false);
+            }
             "Invalid" => {
                 self.did("mends the policy");
                 self.edit(|wishes| wishes.policy.broken = false);
             }
-            "Denied" | "Skipped" | "Waiting" | "Unknown" | "HealthCheckTimeout" => {
+            "Running" | "Denied" | "Skipped" | "Waiting" | "Unknown" | "HealthCheckTimeout" => {
                 self.mend(named_in(&text));
                 let mut holds = status.holds;
                 self.random.shuffle(&mut holds);
@@ -84,19 +88,6 @@ impl State {
             _ => {}
         }
         false
-    }
-
-    /// For a step that a check holds, which the status names as `(rule: message)`.
-    fn let_go_on(&mut self, upgrade: &Upgrade, text: &str) {
-        if text.contains("`talgate resume`") {
-            return self.change("resumes a step", upgrade, |it| it.suspended = false);
-        }
-        let refusal = text.split_once(&format!("{} (", Progress::REFUSED)).unwrap().1;
-        let (rule, message) = refusal.split_once(": ").unwrap();
-        self.mend(named_in(message));
-        let hold = serde_json::json!({"rule": rule, "message": message, "effect": "Wait", "source": "", "nodeCount": 0,
-            "since": crate::api::time::Time::UNIX_EPOCH});
-        self.answer(upgrade, &serde_json::from_value(hold).unwrap());
     }
 
     /// `talgate status` shows the run as well, whatever has become of its upgrades. Whether nothing is left in it.

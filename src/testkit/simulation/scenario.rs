@@ -26,10 +26,23 @@ pub struct Scenario {
     /// Each seed leaves many out, so that the rest meet more often.
     pub faults: Vec<Fault>,
     pub most_faults: u32,
+    /// In seconds.
+    pub longest_fault: u64,
     /// For all that happens from here on.
     pub random: Rng,
     /// The cluster that this one follows.
     pub staging: Option<Box<Scenario>>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Size {
+    /// As `Tiny`, with only Talos on only one node, until a fault brings more.
+    OneStep,
+    /// One or two nodes, one release away, and a few short faults.
+    Tiny,
+    /// Up to four nodes, one release away.
+    Small,
+    Any,
 }
 
 fn names(control_planes: usize, workers: usize) -> Vec<String> {
@@ -39,32 +52,28 @@ fn names(control_planes: usize, workers: usize) -> Vec<String> {
 
 impl Scenario {
     pub fn new(seed: u64) -> Self {
-        Self::draw(seed, 0, false)
-    }
-
-    /// Up to four nodes, one release away. Most faults need no more, and it takes a fraction of the time.
-    pub fn small(seed: u64) -> Self {
-        Self::draw(seed, 0, true)
+        Self::draw(seed, 0, Size::Any)
     }
 
     /// Its clock is so many `hours` behind.
-    fn draw(seed: u64, hours: i64, is_small: bool) -> Self {
+    pub fn draw(seed: u64, hours: i64, size: Size) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let (control_planes, workers) = match is_small {
-            true => {
-                pick(random, [(1, 0), (1, 0), (1, 0), (1, 1), (1, 1), (1, 1), (1, 2), (1, 2), (2, 0), (3, 0), (3, 1)])
-            }
-            false => (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4])),
+        let (control_planes, workers) = match size {
+            Size::OneStep => (1, 0),
+            Size::Tiny => pick(random, [(1, 0), (1, 0), (1, 1)]),
+            Size::Small => pick(random, [(1, 0), (1, 1), (1, 1), (1, 2), (1, 2), (2, 0), (3, 0), (3, 1)]),
+            Size::Any => (pick(random, [1, 1, 2, 3, 3, 3, 3, 5]), pick(random, [0, 1, 2, 2, 3, 3, 4])),
         };
         let nodes = names(control_planes, workers);
         let start = parse_time("2027-03-01T00:00:00Z").unwrap() + TimeDelta::seconds(random.i64(..).rem_euclid(3600));
         let start = start - TimeDelta::hours(hours);
         let from = [pick(random, [0, 1, 2, 3, 3, 4, 4, 5]), random.usize(..3)];
         let kinds = pick(random, [&Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[..1], &Kind::ALL[1..], &Kind::ALL]);
+        let kinds = if size == Size::OneStep { &Kind::ALL[..1] } else { kinds };
         let mut upgrades = Vec::new();
         for &kind in kinds {
             let releases = RELEASES[kind as usize];
-            let hops = if is_small { 1 } else { pick(random, [1, 1, 1, 1, 1, 2, 2, 3, 5]) };
+            let hops = if size == Size::Any { pick(random, [1, 1, 1, 1, 1, 2, 2, 3, 5]) } else { 1 };
             let to = (from[kind as usize] + hops).min(releases.len() - 1);
             upgrades.extend(random::upgrades(random, kind, &v(releases[to]), &nodes));
         }
@@ -101,7 +110,8 @@ impl Scenario {
                 retries: 0,
             },
             faults: Fault::ALL.iter().copied().filter(|_| random.f64() < share).collect(),
-            most_faults: random.u32(2..24),
+            most_faults: random.u32(if size <= Size::Tiny { 1..7 } else { 2..24 }),
+            longest_fault: if size <= Size::Tiny { 60 } else { u64::MAX },
             random: random.fork(),
             staging: None,
         };
@@ -111,10 +121,10 @@ impl Scenario {
     }
 
     /// The same, after a twin that has a clock and faults of its own.
-    pub fn following(seed: u64, is_small: bool) -> Self {
+    pub fn following(seed: u64, size: Size) -> Self {
         let mut random = Rng::with_seed(!seed);
-        let mut staging = Self::draw(seed, random.i64(0..48), is_small);
-        let mut production = Self::draw(seed, pick(&mut random, [0, 0, 30]), is_small);
+        let mut staging = Self::draw(seed, random.i64(0..48), size);
+        let mut production = Self::draw(seed, pick(&mut random, [0, 0, 30]), size);
         production.wishes.follows = Some(Follows { soak: pick(&mut random, [0, 20, 120, 400]), is_waived: false });
         let likely = [Fault::Rollback, Fault::NewTarget, Fault::ApiOutage, Fault::Crash, Fault::NodeJoins];
         staging.faults.extend(likely.into_iter().filter(|_| random.bool()));

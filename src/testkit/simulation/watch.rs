@@ -66,14 +66,33 @@ struct Answer {
 }
 
 impl Caches {
+    fn list_all(&mut self, state: &State) {
+        self.list(state, |_| true);
+        self.list_runs(state);
+        self.list_components(state);
+    }
+
+    fn list_runs(&mut self, state: &State) {
+        self.latest_run = state.run_subject();
+        self.runs = state.runs.keys().copied().collect();
+    }
+
     /// Catches up in the documents, and in the nodes that are `wanted`.
     fn list(&mut self, state: &State, wanted: impl Fn(&str) -> bool) {
         self.documents = Some(state.shelf.documents.clone());
-        self.latest_run = state.run_subject();
         self.storage = state.site.storage(&state.cluster);
         self.nodes.retain(|name, _| !wanted(name));
         let nodes = state.cluster.nodes.iter().filter(|(name, _)| wanted(name));
         self.nodes.extend(nodes.map(|(name, node)| (name.clone(), listed(state, node))));
+    }
+
+    fn list_components(&mut self, state: &State) {
+        for node in state.cluster.control_planes() {
+            let Some(listed) = self.nodes.get_mut(&node.state.name) else { continue };
+            let (version, is_ready) = node.running[&Component::ApiServer].clone();
+            (listed.facts.api_server, listed.facts.api_server_ready) =
+                (Fact::Known(version), Some(Fact::Known(is_ready)));
+        }
         let followers = state.cluster.control_planes().flat_map(|node| {
             [Component::ControllerManager, Component::Scheduler].map(|it| node.running[&it].0.clone())
         });
@@ -143,7 +162,7 @@ impl Caches {
     /// What `talgate snapshot` would give.
     pub fn snapshot(state: &State) -> ClusterFacts {
         let mut caches = Self::default();
-        caches.list(state, |_| true);
+        caches.list_all(state);
         caches.follow_machines(state);
         caches.follow_prometheus(state);
         caches.facts()
@@ -169,8 +188,7 @@ impl Observer for Process {
         // A watch that has stalled does not notice that it is broken either.
         let stalled = lasts(troubles.stale) && caches.documents.is_some();
         if (!blind && !stalled) || caches.documents.is_none() {
-            caches.list(&state, |_| true);
-            caches.runs = state.runs.keys().copied().collect();
+            caches.list_all(&state);
         }
         caches.follow_machines(&state);
         caches.follow_prometheus(&state);
@@ -200,15 +218,20 @@ impl Observer for Process {
         let (replica, refresh) = (self.replica.clone(), refresh.clone());
         let serve = move |state: &mut State| {
             let caches = &mut *replica.caches.lock().unwrap();
-            let wanted = |name: &str| {
-                refresh.nodes.contains(name) || (name.starts_with("cp") && !Safeguard::FreshFacts.is_removed())
-            };
-            caches.list(state, wanted);
-            caches.errors = Some((state.site.errors(), Instant::now()));
             let extent = refresh.extent(state.shelf.documents.program.as_deref().ok(), |name| name.starts_with("cp"));
+            let reads_control_planes = extent.control_planes && !Safeguard::FreshFacts.is_removed();
+            let wanted = |name: &str| refresh.nodes.contains(name) || (name.starts_with("cp") && reads_control_planes);
+            caches.list(state, wanted);
+            if extent.runs {
+                caches.list_runs(state);
+            }
+            if extent.components && !Safeguard::FreshFacts.is_removed() {
+                caches.list_components(state);
+            }
+            caches.errors = Some((state.site.errors(), Instant::now()));
             let has_answered = |name: &str| caches.machines.get(name).is_some_and(|it| it.talos.known().is_some());
             let is_asked = |name: &&String| match name.starts_with("cp") {
-                true => extent.etcd && wanted(name),
+                true => wanted(name),
                 false => wanted(name) && (extent.machines || !has_answered(name)),
             };
             let asked: Vec<_> = state.cluster.nodes.keys().filter(is_asked).collect();

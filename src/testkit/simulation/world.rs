@@ -66,6 +66,7 @@ pub struct State {
     pub api_outage: bool,
     pub credential_expired: bool,
     pub faults_left: u32,
+    pub longest_fault: u64,
     /// Faults that will yet end by themselves.
     pub healing: u32,
     /// The cluster's revision, and since when it has had it under a working leader.
@@ -110,6 +111,7 @@ impl World {
             api_outage: false,
             credential_expired: false,
             faults_left: scenario.most_faults,
+            longest_fault: scenario.longest_fault,
             healing: 0,
             quiet: None,
             violation: None,

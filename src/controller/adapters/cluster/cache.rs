@@ -140,9 +140,9 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> Cache<T> {
         if small { self.refresh().await } else { Ok(()) }
     }
 
-    /// Waits until the cache is as new as an object that was read past it. None: `key` was found not to exist.
-    pub async fn catch_up(&self, key: &str, object: Option<&Value>) -> Result<(), RefreshError> {
-        let revision = object.map(|object| number(revision_of(object)));
+    /// Waits until the cache is as new as the revision of an object that was read past it. None: `key` was found not to exist.
+    pub async fn catch_up(&self, key: &str, revision: Option<&str>) -> Result<(), RefreshError> {
+        let revision = revision.map(number);
         let caught_up = |state: &CacheState<T>| match revision {
             Some(revision) => state.revision >= revision,
             None => !state.objects.contains_key(key),

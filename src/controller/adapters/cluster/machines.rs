@@ -198,7 +198,7 @@ impl Machines {
     pub async fn refresh(&self, nodes: &BTreeSet<String>, extent: Extent) {
         let has_answered = |name: &String| self.read(|state| state.asked.get(name).is_some_and(|it| it.failures == 0));
         let nodes = nodes.iter().filter(|name| extent.machines || !has_answered(name)).cloned().collect();
-        tokio::join!(self.ask(&nodes), OptionFuture::from(extent.etcd.then(|| self.ask_etcd())));
+        tokio::join!(self.ask(&nodes), OptionFuture::from(extent.control_planes.then(|| self.ask_etcd())));
     }
 
     /// Asks again on a timer. It runs beside the decisions, so that a dead node delays none.

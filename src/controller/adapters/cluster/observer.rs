@@ -31,8 +31,9 @@ use crate::controller::model::subject::{RUN, Subject};
 use crate::controller::model::view::View;
 use crate::controller::ports::{Observer, RefreshError};
 use crate::evaluator::Evaluator;
+use crate::execute::RecentNodes;
 use crate::facts::{Objects, SeenNodes, record_observations};
-use crate::kubernetes::Client;
+use crate::kubernetes::{Client, revision_of};
 use crate::policy::Program;
 use crate::prometheus::Prometheus;
 use crate::talos;
@@ -64,6 +65,7 @@ pub struct Watcher {
     /// The APIs in use that a release removes, and when that was asked.
     removed_apis: Mutex<Option<(Instant, RemovedApis)>>,
     peers: PeerTracker,
+    pub recent_nodes: Arc<RecentNodes>,
     pub machines: Machines,
     pub external: Arc<ExternalTracker>,
 }
@@ -104,6 +106,7 @@ impl Watcher {
             components,
             compiled: Arc::default(),
             removed_apis: Mutex::default(),
+            recent_nodes: Arc::default(),
             peers: PeerTracker::new(peers, client.clone(), changed.clone()),
             machines: Machines::new(talos, changed.clone(), external.observing),
             external: Arc::new(ExternalTracker::new(external, changed.clone(), client.clone())),
@@ -235,12 +238,16 @@ impl Watcher {
         let (cached, health) = self.nodes.read().await;
         health?;
         // One by one, since to list them by their label the API server may read every Node from etcd.
-        let control_planes = cached.iter().filter(|node| node.facts.is_control_plane()).map(|node| &node.facts.name);
+        let control_planes = cached.iter().filter(|node| extent.control_planes && node.facts.is_control_plane());
+        let control_planes = control_planes.map(|node| &node.facts.name);
         let asked: BTreeSet<_> = names.iter().chain(control_planes).collect();
         let reads = asked.into_iter().map(|name| async move {
+            if let Some(revision) = self.recent_nodes.revision(name) {
+                return self.nodes.catch_up(name, Some(&revision)).await;
+            }
             let node = self.client.nodes().find(name).await;
             let node = node.map_err(|error| RefreshError::Node { node: name.to_owned(), error: error.into() })?;
-            self.nodes.catch_up(name, node.as_ref()).await
+            self.nodes.catch_up(name, node.as_ref().map(revision_of)).await
         });
         try_join_all(reads).await?;
         self.machines.set_nodes(&self.nodes.read().await.0);
@@ -258,9 +265,10 @@ impl Watcher {
         tokio::join!(self.refresh_nodes(nodes, extent), self.peers.refresh()).0?;
         // Last, because Talos and other clusters can be slow, and a suspension that comes meanwhile must count.
         let compiled = self.compiled.lock().await.clone();
+        let documents = self.documents.iter().filter(|(kind, _)| extent.reads_documents(kind));
         let lists = async {
             tokio::try_join!(
-                try_join_all(self.documents.values().map(Cache::refresh)),
+                try_join_all(documents.map(|(_, cache)| cache.refresh())),
                 try_join_all(extent.runs.then(|| self.runs.refresh())),
                 try_join_all(self.components.iter().filter(|_| extent.components).map(Cache::refresh_if_small)),
                 try_join_all(compiled.iter().map(|compiled| compiled.refresh())),

@@ -12,7 +12,7 @@ use super::runs::{latest_run_object, runs};
 use crate::api::{API_VERSION, DOCUMENT_KINDS, Run, Status};
 use crate::controller::model::subject::{RUN, Subject};
 use crate::controller::ports::{Store, StoreError};
-use crate::kubernetes::{Api, Client, Error};
+use crate::kubernetes::{Api, Client, Error, revision_of};
 
 pub struct ClusterStore {
     client: Client,
@@ -70,7 +70,7 @@ impl Store for ClusterStore {
             {"op": "add", "path": "/status", "value": status},
         ]);
         let written = api_of(&self.client, subject).patch_status(&subject.name, &patch).await?;
-        let caught_up = self.watcher.documents[subject.kind].catch_up(&subject.name, Some(&written)).await;
+        let caught_up = self.watcher.documents[subject.kind].catch_up(&subject.name, Some(revision_of(&written))).await;
         caught_up.map_err(|error| StoreError::Other(error.to_string()))
     }
 }

@@ -93,9 +93,10 @@ impl Case<'_> {
         &self.auditor.nodes[node]
     }
 
-    /// Other workers are only watched.
+    /// Other workers are only watched, and for a worker's step so are the control planes.
     fn look_at(&self, node: &str) -> Instant {
-        if is_worker(node) && node != self.step.node { self.sight.watched } else { self.sight.read }
+        let is_read = node == self.step.node || !(is_worker(node) || is_worker(&self.step.node));
+        if is_read { self.sight.read } else { self.sight.watched }
     }
 
     fn is_down(&self, node: &str) -> bool {

@@ -18,9 +18,9 @@ const SILENT: Duration = Duration::from_secs(30);
 /// Whatever has been so since before these times, the sender of a request must know.
 #[derive(Clone, Copy)]
 pub struct Sight {
-    /// Of what it reads anew before it acts: the documents, the node and the control planes.
+    /// Of what it reads anew before it acts: the documents, the node and, for one of them, the control planes.
     pub read: Instant,
-    /// Of what it only watches: the other workers.
+    /// Of what it only watches: the other nodes.
     pub watched: Instant,
     pub sent: Instant,
 }

@@ -91,7 +91,7 @@ const RARE: &[&str] = &[
 #[test]
 fn a_share_of_the_seeds_has_no_violation() {
     let mut sweep = Sweep::of(0..20);
-    for first in (20..420).step_by(4) {
+    for first in (20..80).chain(1000..1080).chain(2000..2080).chain(3000..3080).step_by(4) {
         if sweep.missing(COMMON).is_empty() {
             break;
         }

@@ -6,7 +6,7 @@ use crate::testkit::simulation::audit::Promise;
 use crate::testkit::simulation::faults::Fault;
 use crate::testkit::simulation::run;
 use crate::testkit::simulation::safeguard::Safeguard;
-use crate::testkit::simulation::scenario::Scenario;
+use crate::testkit::simulation::scenario::{Scenario, Size};
 use crate::testkit::simulation::wishes::Kind;
 
 /// Tries the seeds that are `apt`, with these faults alone, until the auditor finds one of these promises broken. With
@@ -158,7 +158,7 @@ fn it_misses_the_protected_pods() {
 /// Staging has these faults, and production none.
 fn is_missed_in_a_follower(safeguard: Safeguard, faults: &[Fault]) {
     let scenario = |seed| {
-        let mut production = Scenario { faults: Vec::new(), ..Scenario::following(seed, false) };
+        let mut production = Scenario { faults: Vec::new(), ..Scenario::following(seed, Size::Any) };
         production.staging.iter_mut().for_each(|it| (it.faults, it.most_faults) = (faults.to_vec(), 16));
         production
     };
