@@ -155,6 +155,13 @@ impl Progress {
     }
 }
 
+impl Phase {
+    /// Whether the intent of a call is in the journal, and its reply is not.
+    pub fn awaits_reply(self) -> bool {
+        matches!(self, Self::Installing | Self::Rebooting | Self::Patching)
+    }
+}
+
 impl std::fmt::Display for Phase {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Debug::fmt(self, f)

@@ -8,7 +8,7 @@ use super::cache::StepCache;
 use super::interrupt::{Interrupt, Tick};
 use super::{Check, HostError, Ports, finding};
 use crate::api::time::Time;
-use crate::api::{Call, HeldBy, OfUpgrade, Phase, Procedure, Progress, StepInFlight};
+use crate::api::{HeldBy, OfUpgrade, Phase, Procedure, Progress, StepInFlight};
 use crate::plan::{Checkpoint, Effect, Finding, Permit};
 use crate::talos;
 
@@ -148,7 +148,7 @@ impl<'a> StepRunner<'a> {
 
     /// A call may still be on its way, and must not arrive at a node that has been handed back.
     pub async fn await_unanswered_call(&self) {
-        if self.cache.patch_unanswered || self.progress.call == Call::Intended {
+        if self.cache.patch_unanswered || self.progress.phase.awaits_reply() {
             tokio::time::sleep(GRACE.to_std().unwrap_or_default()).await;
         }
     }

@@ -11,6 +11,8 @@ pub struct Refresh {
     pub nodes: BTreeSet<String>,
     /// None for a decision.
     pub checkpoint: Option<Checkpoint>,
+    /// A person's retry may be on one, and another leader may have begun one.
+    pub runs: bool,
 }
 
 /// What is read besides.
@@ -24,7 +26,6 @@ pub struct Extent {
     pub all_documents: bool,
     /// The pods of the API servers and their followers.
     pub components: bool,
-    /// A person's retry may be on one.
     pub runs: bool,
 }
 
@@ -43,7 +44,7 @@ impl Refresh {
             control_planes,
             all_documents: plans,
             components: control_planes || (plans && has_kubernetes_upgrade),
-            runs: self.checkpoint.is_none(),
+            runs: self.runs,
         }
     }
 }

@@ -132,7 +132,9 @@ impl StepHost {
         let _turn = if is_cached { drain_checks } else { rechecks }.acquire().await;
         let at = observer.now();
         if !is_cached {
-            observer.refresh(&Refresh { nodes: [self.step.node.clone()].into(), checkpoint: Some(checkpoint) }).await?;
+            observer
+                .refresh(&Refresh { nodes: [self.step.node.clone()].into(), checkpoint: Some(checkpoint), runs: false })
+                .await?;
         }
         let run = journal.lock().await?.run().clone();
         let view = self.shared.view().await?;

@@ -13,9 +13,9 @@ use super::journal::{Journal, JournalError};
 use super::lease::{Leadership, Term};
 use super::reporter::{Reporter, StatusNotWritten};
 use super::steps::Steps;
+use crate::api::Run;
 use crate::api::time::Time;
-use crate::api::{JournalEntry, Phase, Run};
-use crate::controller::decide::{Decision, decide, dry_run, timers, watch};
+use crate::controller::decide::{Decision, decide, dry_run, retries, timers, watch};
 use crate::controller::model::basis::Basis;
 use crate::controller::model::refresh::Refresh;
 use crate::controller::model::view::View;
@@ -201,10 +201,11 @@ impl<'a> Leader<'a> {
         // If the last plan is right about who follows them, one decision is enough.
         let likely = ended.chain(self.next_nodes.iter().take(self.steps.ended.len()));
         let mut fresh = Some(BTreeSet::from_iter(likely.cloned())).filter(|nodes| !nodes.is_empty());
+        let mut runs = false;
         loop {
             let looked_at = observer.now();
             if let Some(nodes) = &fresh {
-                observer.refresh(&Refresh { nodes: nodes.clone(), checkpoint: None }).await?;
+                observer.refresh(&Refresh { nodes: nodes.clone(), checkpoint: None, runs }).await?;
             }
             let mut view = usable(observer.view().await)?;
             view.external.watching_since = Some(self.look(observer.now()));
@@ -218,7 +219,11 @@ impl<'a> Leader<'a> {
             if decision.run == *journal.run() {
                 return Ok((view, decision));
             }
-            if !fresh.as_ref().is_some_and(|fresh| fresh.is_superset(&decision.needs_fresh)) {
+            // Otherwise the compare-and-swap on the open run is all that bears on them.
+            let has_failure = |run| retries::failures(run).next().is_some();
+            let lacks_runs = !runs && (!before.is_open() || has_failure(&before) || has_failure(&decision.run));
+            if lacks_runs || !fresh.as_ref().is_some_and(|fresh| fresh.is_superset(&decision.needs_fresh)) {
+                runs |= lacks_runs;
                 fresh.get_or_insert_default().extend(decision.needs_fresh);
                 continue;
             }
@@ -283,12 +288,9 @@ impl<'a> Leader<'a> {
 
     /// Lets calls that are under way get their replies into the journal, so that the next leader need not wonder.
     async fn wind_down(&mut self) {
-        let awaits_reply = |entry: &JournalEntry| {
-            matches!(entry.progress.phase, Phase::Installing | Phase::Rebooting | Phase::Patching)
-        };
         let settled = async {
             while let Ok(journal) = self.journal.lock().await {
-                if !journal.run().in_flight.iter().any(awaits_reply) {
+                if !journal.run().in_flight.iter().any(|entry| entry.progress.phase.awaits_reply()) {
                     self.journal.superseded.cancel();
                     return;
                 }

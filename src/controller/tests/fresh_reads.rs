@@ -13,7 +13,7 @@ use crate::plan::Checkpoint;
 
 /// Whether the machines, the control planes, the components and the runs are read.
 fn extent(rig: &Rig, node: &str, checkpoint: Option<Checkpoint>) -> [bool; 4] {
-    let refresh = Refresh { nodes: [node.to_owned()].into(), checkpoint };
+    let refresh = Refresh { nodes: [node.to_owned()].into(), checkpoint, runs: checkpoint.is_none() };
     let Extent { machines, control_planes, components, runs, .. } =
         refresh.extent(rig.view().program.as_deref().ok(), |name| name == "cp-1");
     [machines, control_planes, components, runs]
@@ -48,7 +48,8 @@ fn the_control_planes_are_read_for_one_of_them_and_for_any_expression_that_reads
 #[test]
 fn only_the_check_before_a_reboot_leaves_any_documents_to_the_watch() {
     let kinds = |checkpoint| {
-        let extent = Refresh { nodes: ["w-1".to_owned()].into(), checkpoint }.extent(None, |_| false);
+        let extent = Refresh { nodes: ["w-1".to_owned()].into(), checkpoint, runs: checkpoint.is_none() }
+            .extent(None, |_| false);
         DOCUMENT_KINDS.map(|(kind, _)| kind).into_iter().filter(|kind| extent.reads_documents(kind)).collect::<Vec<_>>()
     };
     assert_eq!(kinds(Some(Checkpoint::BeforeReboot)), ["TalosUpgrade", "UpgradePolicy"]);

@@ -356,3 +356,12 @@ async fn a_worker_that_reboots_is_left_to_the_watch_but_not_for_long() {
     };
     tokio::join!(world.finishes(&job), away);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_step_does_not_fail_while_a_reboot_may_be_on_its_way() {
+    let (world, job) = new_api("w-1");
+    let rebooting = Progress { phase: Phase::Rebooting, boot_id: Some("0".into()), ..Progress::default() };
+    world.state().journal.push(Progress { spent_seconds: u32::MAX, ..rebooting });
+    assert_eq!(world.fails(&job).await.reason, FailureReason::TimedOut);
+    assert!(world.0.started.elapsed() >= GRACE.to_std().unwrap());
+}

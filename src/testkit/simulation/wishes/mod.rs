@@ -110,7 +110,7 @@ pub struct Budget {
     pub cooldown: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit {
     pub name: &'static str,
     pub matches: Match,
