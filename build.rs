@@ -1,15 +1,24 @@
-//! Generates the Talos API's clients for the library, and its servers for the simulator.
+//! Generates the Talos API's clients for the library, and its servers for the simulator, and tells how to link.
 
 use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
+    link_at_a_fixed_address();
     #[cfg(feature = "cluster")]
     {
         generate("client", &["machine.proto", "cosi.proto"])?;
         generate("server", &["machine.proto", "cosi.proto", "talosctl.proto"])?;
     }
     Ok(())
+}
+
+/// As Go links kubectl and talosctl. Relocating the time zones' tables would take a third of a small plan's time.
+fn link_at_a_fixed_address() {
+    let cfg = |name: &str| std::env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
+    if cfg("OS") == "linux" && cfg("ENV") == "gnu" && !cfg("FEATURE").contains("crt-static") {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
 }
 
 #[cfg(feature = "cluster")]

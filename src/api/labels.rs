@@ -48,9 +48,11 @@ impl Labels {
 
     /// Of two entries with one key, the later stays.
     fn finish(mut self) -> Self {
-        let key = |entry: &EntryOffsets| &self.text[entry.key..entry.value];
-        self.entries.sort_unstable_by(|a, b| key(a).cmp(key(b)).then((b.key, b.end).cmp(&(a.key, a.end))));
-        self.entries.dedup_by(|a, b| key(a) == key(b));
+        let key = |entry: &EntryOffsets| &self.text.as_bytes()[entry.key..entry.value];
+        // Most keys differ in their first byte.
+        let order = |a: &[u8], b: &[u8]| a.first().cmp(&b.first()).then_with(|| a.cmp(b));
+        self.entries.sort_unstable_by(|a, b| order(key(a), key(b)).then((b.key, b.end).cmp(&(a.key, a.end))));
+        self.entries.dedup_by(|a, b| key(a).last() == key(b).last() && key(a) == key(b));
         self.text.shrink_to_fit();
         self.entries.shrink_to_fit();
         self

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -70,9 +71,9 @@ impl FromStr for Version {
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
         let bare = text.strip_prefix('v').unwrap_or(text);
-        let (core, prerelease) = bare.split_once('-').map_or((bare, None), |(core, rest)| (core, Some(rest)));
+        let (core, prerelease) = bare.split_once(['-']).map_or((bare, None), |(core, rest)| (core, Some(rest)));
         let is_identifier = |id: &str| !id.is_empty() && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-        let mut parts = core.split('.').map(number);
+        let mut parts = core.split(['.']).map(number);
         match (parts.next(), parts.next(), parts.next(), parts.next()) {
             (Some(Some(major)), Some(Some(minor)), Some(Some(patch)), None)
                 if prerelease.is_none_or(|prerelease| prerelease.split('.').all(is_identifier)) =>
@@ -131,6 +132,20 @@ impl fmt::Display for Minor {
     }
 }
 
+struct Parsed<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = VersionError>> de::Visitor<'_> for Parsed<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
 macro_rules! stored_as_text {
     ($name:ident) => {
         impl Serialize for $name {
@@ -141,7 +156,7 @@ macro_rules! stored_as_text {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+                deserializer.deserialize_str(Parsed(PhantomData))
             }
         }
 

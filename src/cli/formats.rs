@@ -44,7 +44,9 @@ impl FormatArgs {
     pub fn print(&self, report: &Report<'_>, exit: Exit) -> Exit {
         self.emit(exit, |format, colour, out| match format {
             Format::Text if colour => text::write(out, report, self.verbose),
-            Format::Text => text::write(&mut anstream::StripStream::new(out), report, self.verbose),
+            Format::Text => {
+                text::write(&mut anstream::StripStream::new(out as &mut dyn io::Write), report, self.verbose)
+            }
             Format::Json => json::write(out, report),
             Format::Markdown => markdown::write(out, report),
             Format::Github => github::write(out, report),
@@ -57,7 +59,9 @@ impl FormatArgs {
         self.diagnose(&diagnostics::distinct(fleet.diagnostics().cloned().collect()));
         self.emit(exit, |format, colour, out| match format {
             Format::Text if colour => text::write_fleet(out, fleet, self.verbose),
-            Format::Text => text::write_fleet(&mut anstream::StripStream::new(out), fleet, self.verbose),
+            Format::Text => {
+                text::write_fleet(&mut anstream::StripStream::new(out as &mut dyn io::Write), fleet, self.verbose)
+            }
             Format::Json => json::write_fleet(out, fleet),
             Format::Markdown => markdown::write_fleet(out, fleet),
             Format::Github => github::write_fleet(out, fleet),
@@ -85,17 +89,14 @@ impl FormatArgs {
         let _ = github::write_log(&mut io::stderr().lock(), found);
     }
 
-    fn emit(&self, mut exit: Exit, write: impl Fn(Format, bool, &mut Vec<u8>) -> io::Result<()>) -> Exit {
-        let render = |format, colour| {
-            let mut bytes = Vec::new();
-            write(format, colour, &mut bytes).map(|()| bytes)
-        };
+    fn emit(&self, mut exit: Exit, write: impl Fn(Format, bool, &mut output::Buffered) -> io::Result<()>) -> Exit {
         for (format, path) in &self.reports {
-            if let Err(error) = render(*format, false).and_then(|bytes| fs::write(path, bytes)) {
+            let to_file = |file| output::buffered(file, |out| write(*format, false, out));
+            if let Err(error) = fs::File::create(path).and_then(to_file) {
                 exit = output::failed(format!("{}: {error}", path.display()));
             }
         }
-        render(self.output, output::wants_colour()).map_or_else(output::failed, |bytes| output::print(bytes, exit))
+        output::stream(|out| write(self.output, output::wants_colour(), out), exit)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::load::{
 };
 use crate::policy::{self, Program};
 
-/// A command that can do without documents adds `#[command(mut_arg("paths", |arg| arg.required(false)))]`.
+// A command that can do without documents adds `#[command(mut_arg("paths", |arg| arg.required(false)))]`.
 #[derive(clap::Args)]
 pub struct InputArgs {
     /// Files and folders of upgrades and policies, or - for standard input

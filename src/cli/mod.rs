@@ -46,6 +46,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show what the documents would do to which node and when, or which rule forbids it
     Plan(plan::Args),
@@ -91,4 +92,22 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(exit as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Arguments are added late, and a doc comment on one of their structs would then replace it.
+    #[test]
+    fn a_command_keeps_its_description() {
+        let described = |cli: &clap::Command| {
+            let own = cli.get_subcommands().filter(|it| it.get_name() != "help");
+            Vec::from_iter(own.map(|it| it.get_about().unwrap().to_string()))
+        };
+        let mut cli = Cli::command();
+        let stated = described(&cli);
+        cli.build();
+        assert_eq!(described(&cli), stated);
+    }
 }

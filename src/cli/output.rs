@@ -1,6 +1,6 @@
 //! Standard output.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use serde::Serialize;
@@ -9,15 +9,28 @@ use super::diagnostics;
 use super::exit::Exit;
 use crate::api::Diagnostic;
 
+const BUFFER: usize = 32 << 10;
+
 /// True on a terminal, unless `NO_COLOR` is set.
 pub fn wants_colour() -> bool {
     AutoStream::choice(&io::stdout()) != ColorChoice::Never
 }
 
-/// Prints `text` as it is, and gives `exit` back. A reader that has left, such as `head`, does not change the verdict.
+pub type Buffered = BufWriter<Box<dyn Write>>;
+
+pub fn buffered(to: impl Write + 'static, write: impl FnOnce(&mut Buffered) -> io::Result<()>) -> io::Result<()> {
+    let mut out: Buffered = BufWriter::with_capacity(BUFFER, Box::new(to));
+    write(&mut out).and_then(|()| out.flush())
+}
+
+/// Prints `text` as it is, and gives `exit` back.
 pub fn print(text: impl AsRef<[u8]>, exit: Exit) -> Exit {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    stream(|out| out.write_all(text.as_ref()), exit)
+}
+
+/// A reader that has left, such as `head`, does not change the verdict.
+pub fn stream(write: impl FnOnce(&mut Buffered) -> io::Result<()>, exit: Exit) -> Exit {
+    match buffered(io::stdout().lock(), write) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => failed(error),
         _ => exit,
     }

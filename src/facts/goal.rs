@@ -57,7 +57,7 @@ impl Desired {
 
     /// The value of the annotation `approved` that covers a step for this goal. Empty if the target is not known.
     pub fn approval(&self, goal: Goal) -> String {
-        let parts = self.approval_parts().filter(|_| self.approval_part(goal).is_some());
+        let parts = self.approval_part(goal).into_iter().flat_map(|_| self.approval_parts());
         self.version.known().map(|version| approval(version, parts)).unwrap_or_default()
     }
 

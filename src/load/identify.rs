@@ -45,7 +45,8 @@ fn pattern(source: &str) -> Regex {
 pub fn is_worth_parsing(text: &str) -> bool {
     static WORDS: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r"(?i-u)talgate|tuppr|ENC\[|{}", kinds().collect::<Vec<_>>().join("|"))));
-    WORDS.is_match(text)
+    // Compiling the pattern takes longer than reading a few files of ours.
+    text.contains(GROUP) || WORDS.is_match(text)
 }
 
 /// For a file that does not parse.

@@ -13,7 +13,7 @@ use super::state::{RunningStep, State};
 use crate::api::{Fact, StepKind};
 use crate::facts::NodeId;
 use crate::policy::ClauseId;
-use crate::policy::cel::Key;
+use crate::policy::cel::{Expression, Key};
 
 pub(super) struct BudgetTracker {
     kind: StepKind,
@@ -25,6 +25,8 @@ pub(super) struct BudgetTracker {
     control_planes_in_flight: usize,
     /// Whether facts that do not have readiness leave it to the cluster, as `builtin/node-ready` then says.
     defers_readiness: bool,
+    /// Whether no planned step changes what the budgets' expressions say of a node.
+    is_fixed: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +61,11 @@ pub(super) enum Full {
 
 impl BudgetTracker {
     pub fn new(cx: &Context<'_>, state: &State, kind: StepKind, failures: &mut Vec<NodeFailure>) -> Self {
+        let stated = cx.program.parts.budgets.iter();
+        let mut expressions =
+            stated.flat_map(|budget| cx.program[budget.clause].matcher.iter().chain(&budget.group_by));
         let mut budgets = Self {
+            is_fixed: expressions.all(Expression::is_fixed),
             kind,
             budgets: (0..=cx.program.parts.budgets.len()).map(|_| BudgetGroups::default()).collect(),
             memberships: vec![Vec::new(); state.cluster.nodes().len()],
@@ -106,8 +112,23 @@ impl BudgetTracker {
         }
     }
 
-    /// Decides anew which budgets match a node, since their expressions may read what its step changed.
-    pub fn assign(&mut self, cx: &Context<'_>, state: &State, node: NodeId, in_flight: bool) -> Result<(), Box<Note>> {
+    /// Decides anew which budgets match a node, if their expressions read what its step may have changed.
+    pub fn after_step(
+        &mut self,
+        cx: &Context<'_>,
+        state: &State,
+        node: NodeId,
+        was_real: bool,
+    ) -> Result<(), Box<Note>> {
+        let is_shared = self.memberships[node].iter().any(|it| it.budget == self.budgets.len() - 1);
+        if was_real || !self.is_fixed || (is_shared && !self.shares_default_budget(cx, state, node)) {
+            return self.assign(cx, state, node, false);
+        }
+        self.refresh(state, node);
+        Ok(())
+    }
+
+    fn assign(&mut self, cx: &Context<'_>, state: &State, node: NodeId, in_flight: bool) -> Result<(), Box<Note>> {
         let eval = cx.eval(&state.cluster, node, None, state.clock);
         let mut keys = Vec::new();
         for index in eval.candidates(&cx.shortlists.budgets) {

@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use super::claims::Claims;
 use super::note::Note;
 use super::protected_pods::ProtectedPodsByNode;
-use super::{Options, halt, health, join};
+use super::{Options, halt, health, join_if};
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
@@ -70,6 +70,8 @@ pub(super) struct Shortlists<'a> {
     pub freezes: MatchIndex<'a>,
     pub stages: MatchIndex<'a>,
     pub budgets: MatchIndex<'a>,
+    /// The Wait rules that time alone may lift, since they read `now` or have a waiver.
+    pub timed_rules: Vec<usize>,
 }
 
 /// One step, or for a budget one node, at one moment.
@@ -100,12 +102,15 @@ impl<'a> Context<'a> {
         };
         let health = || program.upgrades.iter().map(health_of).collect();
         let of_nodes = || (Claims::new(program, cluster), cluster.nodes().iter().map(|it| is_tainted(it)).collect());
-        let (health, (claims, tainted)) =
-            if facts.resources.len() < WORTH_A_THREAD { (health(), of_nodes()) } else { join(health, of_nodes) };
+        let (health, (claims, tainted)) = join_if(facts.resources.len() >= WORTH_A_THREAD, health, of_nodes);
         let mut silent: Vec<_> = facts.run.in_flight.iter().filter_map(|step| cluster.find(&step.node)).collect();
         silent.sort_unstable();
         let parts = &program.parts;
+        let is_timed = |rule: &Rule| {
+            rule.otherwise == Otherwise::Wait && (rule.reads.now || !program[rule.clause].waivers.is_empty())
+        };
         let shortlists = Shortlists {
+            timed_rules: (0..parts.rules.len()).filter(|&rule| is_timed(&parts.rules[rule])).collect(),
             windows: parts
                 .windows
                 .iter()

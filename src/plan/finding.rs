@@ -7,7 +7,9 @@ use crate::api::{Position, Seen};
 use crate::policy::BUILT_IN_FILE;
 
 /// In the order in which reports list them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 pub enum Effect {
     Deny,
     Unknown,

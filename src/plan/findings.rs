@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::context::EvalContext;
 use super::note::{Note, NoteText, one_line};
 use super::{Effect, Finding};
@@ -14,7 +16,8 @@ use crate::policy::{ClauseId, Program, Rule};
 
 #[derive(Default)]
 pub(super) struct Findings {
-    entries: BTreeMap<(Effect, ClauseId, Arc<str>), Gathered>,
+    /// By effect and clause, and then by message.
+    entries: HashMap<(Effect, ClauseId), BTreeMap<Arc<str>, Gathered>>,
     /// The messages of rules, by the rule's place and by what the message reads. Wording one takes long.
     worded: BTreeMap<(usize, InputFingerprint), String>,
 }
@@ -31,7 +34,7 @@ impl Findings {
     /// Adds a note that has its own text.
     pub fn add(&mut self, note: &Note, nodes: impl IntoIterator<Item = NodeId>) {
         if let NoteText::Plain(message) | NoteText::Waived(message) | NoteText::Unevaluated(message) = &note.text {
-            self.entry(note, message.clone(), || None).nodes.extend(nodes);
+            self.entry(note, message, || None).nodes.extend(nodes);
         }
     }
 
@@ -39,7 +42,7 @@ impl Findings {
     pub fn report(&mut self, note: &Note, eval: &EvalContext<'_>) {
         if let (NoteText::Plain(message), Some(values)) = (&note.text, &note.seen) {
             let seen = || Some(Seen { node: eval.cluster.node(eval.node).name.clone(), values: (**values).clone() });
-            return self.entry(note, message.clone(), seen).nodes.push(eval.node);
+            return self.entry(note, message, seen).nodes.push(eval.node);
         }
         let NoteText::FailedRule(index) = note.text else { return self.add(note, [eval.node]) };
         let (rule, eval) = (&eval.cx.program.parts.rules[index], &eval.at(note.said_at));
@@ -55,14 +58,17 @@ impl Findings {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, eval)).clone(),
             None => message(rule, eval),
         };
-        self.entry(note, (message + &untimely_waiver(rule, eval)).into(), seen).nodes.push(eval.node);
+        self.entry(note, &(message + &untimely_waiver(rule, eval)).into(), seen).nodes.push(eval.node);
     }
 
     pub fn absorb(&mut self, other: Self) {
-        for (key, entry) in other.entries {
-            match self.entries.get_mut(&key) {
-                Some(known) => known.nodes.extend(entry.nodes),
-                None => drop(self.entries.insert(key, entry)),
+        for (key, by_message) in other.entries {
+            let own = self.entries.entry(key).or_default();
+            for (message, entry) in by_message {
+                match own.get_mut(&message) {
+                    Some(known) => known.nodes.extend(entry.nodes),
+                    None => drop(own.insert(message, entry)),
+                }
             }
         }
     }
@@ -74,14 +80,14 @@ impl Findings {
     pub fn list(&self, program: &Program, cluster: &Cluster) -> Vec<Finding> {
         // Upgrades of the two kinds can share an id, so clauses are not yet one to a finding.
         let mut by_id: BTreeMap<_, (ClauseId, &Gathered, Vec<NodeId>)> = BTreeMap::new();
-        for ((effect, clause, message), entry) in &self.entries {
-            let key = (*effect, &program[*clause].id, message);
-            by_id.entry(key).or_insert((*clause, entry, Vec::new())).2.extend(&entry.nodes);
+        for (&(effect, clause), by_message) in BTreeMap::from_iter(&self.entries) {
+            for (message, entry) in by_message {
+                let key = (effect, &program[clause].id, message);
+                by_id.entry(key).or_insert((clause, entry, Vec::new())).2.extend(&entry.nodes);
+            }
         }
         let mut positions = BTreeMap::new();
-        let findings = by_id.into_iter().map(|((effect, rule, message), (clause, entry, mut nodes))| {
-            nodes.sort_unstable();
-            nodes.dedup();
+        let findings = by_id.into_iter().map(|((effect, rule, message), (clause, entry, nodes))| {
             let source = match &entry.location {
                 Some(location) => location.position(),
                 None => positions.entry(clause).or_insert_with(|| program[clause].location.position()).clone(),
@@ -89,7 +95,10 @@ impl Findings {
             Finding {
                 rule: rule.clone(),
                 effect,
-                nodes: nodes.into_iter().map(|id| cluster.node(id).name.clone()).collect(),
+                nodes: each_once(nodes, cluster.nodes().len())
+                    .into_iter()
+                    .map(|id| cluster.node(id).name.clone())
+                    .collect(),
                 message: message.to_string(),
                 source,
                 until: entry.until,
@@ -100,7 +109,7 @@ impl Findings {
         findings.collect()
     }
 
-    fn entry(&mut self, note: &Note, message: Arc<str>, seen: impl FnOnce() -> Option<Seen>) -> &mut Gathered {
+    fn entry(&mut self, note: &Note, message: &Arc<str>, seen: impl FnOnce() -> Option<Seen>) -> &mut Gathered {
         let unevaluated = matches!(note.text, NoteText::Unevaluated(_));
         let new = || Gathered {
             nodes: Vec::new(),
@@ -109,10 +118,28 @@ impl Findings {
             seen: seen(),
             unevaluated,
         };
-        let entry = self.entries.entry((note.effect, note.clause, message)).or_insert_with(new);
+        let by_message = self.entries.entry((note.effect, note.clause)).or_default();
+        // Thousands of steps often share one note.
+        let entry = match by_message.keys().next().is_some_and(|first| Arc::ptr_eq(first, message)) {
+            true => by_message.values_mut().next().expect("it has a first"),
+            false => by_message.entry(message.clone()).or_insert_with(new),
+        };
         entry.until = entry.until.map(|until| note.until.map_or(until, |other| other.min(until)));
         entry
     }
+}
+
+/// In order. Where they are many of `all`, marking them is quicker than sorting.
+fn each_once(mut nodes: Vec<NodeId>, all: usize) -> Vec<NodeId> {
+    if nodes.len() * 8 < all {
+        nodes.sort_unstable();
+        nodes.dedup();
+        return nodes;
+    }
+    let mut is_named = vec![false; all];
+    nodes.drain(..).for_each(|node| is_named[node] = true);
+    nodes.extend((0..all).filter(|&node| is_named[node]));
+    nodes
 }
 
 /// The note with its final text, for one that is reported where its step is not at hand.

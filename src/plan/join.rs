@@ -5,8 +5,41 @@ use std::thread;
 
 /// Does `there` on another thread while `here` runs, or after it if no thread is to be had.
 pub fn join<A, B: Send>(here: impl FnOnce() -> A, there: impl Fn() -> B + Sync) -> (A, B) {
+    let move_away = move_away_from_this_core();
     thread::scope(|threads| {
-        let other = thread::Builder::new().spawn_scoped(threads, &there);
+        let other = thread::Builder::new().spawn_scoped(threads, || {
+            move_away();
+            there()
+        });
+        thread::yield_now();
         (here(), other.map_or_else(|_| there(), |other| other.join().unwrap_or_else(|panic| resume_unwind(panic))))
     })
+}
+
+/// The same, but on this thread unless the work `is_large`.
+pub fn join_if<A, B: Send>(is_large: bool, here: impl FnOnce() -> A, there: impl Fn() -> B + Sync) -> (A, B) {
+    if is_large { join(here, there) } else { (here(), there()) }
+}
+
+/// Linux often leaves a new thread on its parent's core for milliseconds, which is as long as these jobs take. The
+/// thread is not pinned, and stays where it is if it may not move.
+#[cfg(target_os = "linux")]
+fn move_away_from_this_core() -> impl Fn() + Sync {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+    let parent = sched_getcpu();
+    move || {
+        if let Ok(all) = sched_getaffinity(None)
+            && sched_getcpu() == parent
+            && parent < CpuSet::MAX_CPU
+        {
+            let mut others = all;
+            others.unset(parent);
+            sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &all)).ok();
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn move_away_from_this_core() -> impl Fn() + Sync {
+    || ()
 }

@@ -17,8 +17,17 @@ pub(super) struct Queued {
     pub step: PendingStep,
     /// The users' stages are numbered as in the program. The two built-in ones follow.
     pub stage: usize,
-    pub keys: Vec<Key>,
     pub leader: bool,
+}
+
+/// What a step is sorted by.
+struct Place {
+    /// Among the steps before they are sorted.
+    index: usize,
+    node: NodeId,
+    stage: usize,
+    keys: Vec<Key>,
+    leader: bool,
     /// Its place among the nodes whose protected pods have kept a step waiting. All others go first.
     busy: Option<usize>,
 }
@@ -43,19 +52,18 @@ pub(super) fn arrange(
     failures: &mut Vec<NodeFailure>,
 ) -> Vec<Queued> {
     let order = &cx.program.parts.order;
-    let place = |step: PendingStep| {
-        let (stage, keys) = place(cx, state, &step).unwrap_or_else(|note| {
+    let place = |(index, step): (usize, &PendingStep)| {
+        let (stage, keys) = place(cx, state, step).unwrap_or_else(|note| {
             failures.push((step.node, *note));
             (0, Vec::new())
         });
         let leader = leads(cx.facts, state.cluster.node(step.node));
         let busy = cx.facts.run.busy.iter().position(|name| *name == state.cluster.node(step.node).name);
-        Queued { step, stage, keys, leader, busy }
+        Place { index, node: step.node, stage, keys, leader, busy }
     };
-    let mut steps_in_order: Vec<_> = moves.into_iter().map(place).collect();
+    let mut places: Vec<_> = moves.iter().enumerate().map(place).collect();
     for (index, key) in order.iter().enumerate() {
-        let mut typed =
-            steps_in_order.iter().filter_map(|queued| Some((queued.step.node, discriminant(queued.keys.get(index)?))));
+        let mut typed = places.iter().filter_map(|place| Some((place.node, discriminant(place.keys.get(index)?))));
         let first = typed.next().map(|(_, kind)| kind);
         let note = Note::new(
             key.clause,
@@ -65,33 +73,27 @@ pub(super) fn arrange(
         failures.extend(typed.filter(|(_, kind)| Some(*kind) != first).map(|(node, _)| (node, note.clone())));
     }
     if failures.is_empty() {
-        // A step is too large to be moved at each comparison.
-        let mut places: Vec<_> = steps_in_order.iter().enumerate().collect();
-        places.sort_by(|(_, a), (_, b)| {
+        places.sort_by(|a, b| {
             let keys = a.keys.iter().zip(&b.keys).zip(order);
             let mut by_key = keys.map(|((a, b), key)| if key.descending { b.cmp(a) } else { a.cmp(b) });
             let by_keys = || by_key.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
             // A step that has its permit keeps its turn, even if one before it is no longer held.
-            let has_turn = |queued: &Queued| cx.is_rechecked(queued.step.node);
+            let has_turn = |place: &Place| cx.is_rechecked(place.node);
             a.stage
                 .cmp(&b.stage)
                 .then(has_turn(b).cmp(&has_turn(a)))
                 .then(a.busy.cmp(&b.busy))
                 .then_with(by_keys)
-                .then((a.leader, a.step.node).cmp(&(b.leader, b.step.node)))
+                .then((a.leader, a.node).cmp(&(b.leader, b.node)))
         });
-        let mut ranks = vec![0; places.len()];
-        places.iter().enumerate().for_each(|(rank, &(place, _))| ranks[place] = rank);
-        for place in 0..ranks.len() {
-            while let rank = ranks[place]
-                && rank != place
-            {
-                steps_in_order.swap(place, rank);
-                ranks.swap(place, rank);
-            }
-        }
     }
-    steps_in_order
+    let mut moves: Vec<_> = moves.into_iter().map(Some).collect();
+    let queue = |Place { index, stage, leader, .. }| Queued {
+        step: moves[index].take().expect("it has one place"),
+        stage,
+        leader,
+    };
+    places.into_iter().map(queue).collect()
 }
 
 fn place(cx: &Context<'_>, state: &State, step: &PendingStep) -> Result<(usize, Vec<Key>), Box<Note>> {

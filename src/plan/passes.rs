@@ -160,7 +160,10 @@ impl<'a> Passes<'a> {
                 None => step,
             })
         });
-        moves.collect()
+        // A step is large, so growing the list would cost as much as filling it.
+        let mut all = Vec::with_capacity(self.state.cluster.nodes().len());
+        all.extend(moves);
+        all
     }
 
     /// The selected, unskipped nodes whose version or target is not known.

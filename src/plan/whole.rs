@@ -9,13 +9,15 @@ use super::context::{Context, Purpose};
 use super::record::PlanParts;
 use super::route::Route;
 use super::state::State;
-use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, ordering, promotion};
+use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, join_if, ordering, promotion};
 use crate::api::ClusterFacts;
 use crate::facts::Cluster;
 use crate::policy::{Program, hash};
 
 /// How often the nodes that a rule names are taken out of `drainOnce`, before all are.
 const TRIES: usize = 3;
+/// In nodes.
+const WORTH_A_THREAD: usize = 1000;
 
 /// `cluster` is that of the facts.
 pub(super) fn run(
@@ -45,18 +47,23 @@ pub(super) fn run(
         false => waves.iter().filter_map(|wave| wave.end).max().filter(|_| state.timed),
     };
     let peer_soaks = promotion::soaks(&cx, |id| waves.iter().any(|wave| wave.after.iter().any(|it| it == id)));
+    let (findings, id) = join_if(
+        facts.nodes.len() >= WORTH_A_THREAD,
+        || findings.list(program, &state.cluster),
+        || hash(&Vec::from_iter(steps.clone().map(|step| (step.kind, &step.node, &step.from, &step.to, &step.image)))),
+    );
     let plan = Plan {
         end,
         peer_soaks,
         verdict,
-        id: hash(&steps.map(|step| (step.kind, &step.node, &step.from, &step.to, &step.image)).collect::<Vec<_>>()),
+        id,
         now: options.now,
         timezone: zone.unwrap_or(Tz::UTC),
         upgrades,
         in_flight: run.in_flight.clone(),
         passes,
         waves,
-        findings: findings.list(program, &state.cluster),
+        findings,
         reach,
         drain_once_saves: (saves > 0).then_some(saves),
         etcd_leader: facts.nodes.iter().find(|node| ordering::leads(facts, node)).map(|node| node.name.clone()),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::fleet::{FleetReport, FleetVerdict};
-use super::{FactsSummary, Report};
+use super::{FactsSummary, Report, pretty};
 use crate::api::time::Time;
 use crate::api::{API_VERSION, Diagnostic, Position};
 use crate::plan::Plan;
@@ -72,8 +72,7 @@ struct Cluster<'a> {
 }
 
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, &of_plan(report))?;
-    writeln!(out)
+    pretty::write(out, &of_plan(report))
 }
 
 pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<()> {
@@ -100,8 +99,7 @@ pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<
         warnings: fleet.warnings.iter().map(entry).collect(),
         removed_clusters: fleet.removed,
     };
-    serde_json::to_writer_pretty(&mut *out, &output)?;
-    writeln!(out)
+    pretty::write(out, &output)
 }
 
 fn of_plan<'a>(report: &'a Report<'_>) -> PlanReport<'a> {

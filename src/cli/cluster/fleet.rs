@@ -15,7 +15,7 @@ use crate::report::words::{count, printable};
 /// Each may be silent for as long as a request's deadline.
 pub const AT_ONCE: usize = 32;
 
-/// Without any of these, a command is about one context, even where there is a talgate.yaml.
+// Without any of these, a command is about one context, even where there is a talgate.yaml.
 #[derive(clap::Args)]
 pub struct FleetChoice {
     /// Every cluster of this file, by its `context` [default FILE: talgate.yaml]

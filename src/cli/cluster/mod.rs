@@ -22,6 +22,7 @@ pub use steer::set_reboot_after;
 use super::exit::Exit;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Print the live cluster's facts, to plan from without access to it
     Snapshot(snapshot::Args),

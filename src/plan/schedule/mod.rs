@@ -172,7 +172,9 @@ impl Schedule<'_> {
             has_real_step_ended |= running_step.real;
             ended.push(running_step.node);
         }
-        let assign = |&node: &NodeId| Some((node, *self.budgets.assign(self.cx, self.state, node, false).err()?));
+        let assign = |&node: &NodeId| {
+            Some((node, *self.budgets.after_step(self.cx, self.state, node, has_real_step_ended).err()?))
+        };
         let failures = ended.iter().filter_map(assign).collect();
         while let Some(&(end, node, budget)) = self.state.cooldown_ends.first().filter(|&&(end, ..)| end <= now) {
             self.state.cooldown_ends.pop_first();

@@ -19,8 +19,8 @@ use super::note::Note;
 use super::passes::PendingStep;
 use super::promotion::turns;
 use super::soak::Soaking;
+use crate::api::Goal;
 use crate::api::time::Time;
-use crate::api::{Goal, Otherwise};
 use crate::policy::{ClauseId, Program};
 
 pub(super) use self::gate::Gate;
@@ -113,14 +113,11 @@ impl Timetable {
             gates.extend((eval.matches(clause)? && !cleared.contains(&clause)).then_some(Gate::Freeze(index)));
         }
         gates.extend(groups_of(eval)?.into_iter().map(|group| Gate::Limit { group, steps: 1 }));
-        let is_waived_later = |clause: ClauseId| {
-            program.has_waivers && program[clause].waived_from(&step.step.target, eval.now) > Some(eval.now)
-        };
-        for (index, rule) in parts.rules.iter().enumerate() {
-            if rule.otherwise == Otherwise::Wait
-                && (rule.reads.now || is_waived_later(rule.clause))
-                && !cleared.contains(&rule.clause)
-            {
+        let is_waived_later =
+            |clause: ClauseId| program[clause].waived_from(&step.step.target, eval.now) > Some(eval.now);
+        for &index in &shortlists.timed_rules {
+            let rule = &parts.rules[index];
+            if (rule.reads.now || is_waived_later(rule.clause)) && !cleared.contains(&rule.clause) {
                 gates.push(Gate::Rule { index, inputs: eval.inputs(rule) });
             }
         }

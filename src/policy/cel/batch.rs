@@ -5,8 +5,10 @@ use foldhash::HashMap;
 use super::bindings::{Activation, Bindings};
 use super::error::EvalError;
 use super::expression::Expression;
+use super::fingerprint::fingerprint;
 use super::path::Path;
 use super::value::{NoValue, ReadResult, ValueRef};
+use crate::api::Version;
 
 /// Comparing pays only if there are so many steps for each distinct value.
 const STEPS_PER_VALUE: usize = 4;
@@ -47,18 +49,17 @@ pub fn test_all<'a>(
     size: usize,
     bindings: impl Fn(usize, usize) -> Bindings<'a>,
 ) -> Vec<Answers> {
-    let blocks = || (0..size).step_by(BLOCK).map(|first| first..size.min(first + BLOCK));
+    let steps: Vec<_>;
     let mut columns = Columns::default();
     let places: Vec<_> = questions.iter().map(|question| columns.add(question)).collect();
-    let has_columns = !columns.list.is_empty();
-    for block in blocks().take_while(|_| has_columns) {
-        let block: Vec<_> = block.map(|step| bindings(0, step)).collect();
-        columns.list.iter_mut().for_each(|column| column.read(&block, size / STEPS_PER_VALUE));
+    steps = (0..size).take_while(|_| !columns.list.is_empty()).map(|step| bindings(0, step)).collect();
+    for block in steps.chunks(BLOCK) {
+        columns.list.iter_mut().for_each(|column| column.read(block, size / STEPS_PER_VALUE));
     }
     let mut tables: Vec<_> = places.into_iter().map(|places| Table::new(&places?, &columns.list, size)).collect();
     let unanswered = |_| Answers { by_step: vec![Answer::None; size], absent: Vec::new() };
     let mut all: Vec<_> = questions.iter().map(unanswered).collect();
-    for block in blocks() {
+    for block in (0..size).step_by(BLOCK).map(|first| first..size.min(first + BLOCK)) {
         for (place, ((question, table), answers)) in questions.iter().zip(&mut tables).zip(&mut all).enumerate() {
             for step in block.clone().filter(|&step| question.wanted[step]) {
                 let mut ask = || answers.name(question.condition.test(&bindings(place, step)));
@@ -90,7 +91,7 @@ impl Answers {
 #[derive(Default)]
 struct Columns<'a> {
     list: Vec<PathColumn<'a>>,
-    by_path: HashMap<String, usize>,
+    by_path: HashMap<&'a Path, usize>,
 }
 
 /// What one path leads to at each step, as a number for each distinct value.
@@ -98,7 +99,21 @@ struct PathColumn<'a> {
     path: &'a Path,
     /// None after a record, a map, a long list or too many values, which cost more to compare than to ask about.
     numbers: Option<Vec<u32>>,
-    known: HashMap<Vec<u8>, u32>,
+    /// By how many segments were followed, and what they led to.
+    known: HashMap<(usize, Distinct<'a>), u32>,
+}
+
+/// Equal only for readings that no expression can tell apart.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Distinct<'a> {
+    Text(&'a str),
+    Bool(bool),
+    Int(i64),
+    Version(&'a Version),
+    Texts(&'a [String]),
+    Absent,
+    Missing,
+    Other(Box<[u8]>),
 }
 
 /// The answers to one question so far, with a place for each combination of its columns' values.
@@ -112,63 +127,83 @@ impl<'a> Columns<'a> {
     /// The places of the columns that the question reads, if they are worth making.
     fn add(&mut self, question: &BatchCondition<'a>) -> Option<Vec<usize>> {
         question.wanted.iter().filter(|&&wanted| wanted).nth(STEPS_PER_VALUE)?;
-        question.condition.checked.paths.iter().filter(|path| path.is_own()).map(|path| self.place(path)).collect()
+        question
+            .condition
+            .checked
+            .paths
+            .iter()
+            .filter(|path| path.is_own())
+            .map(|path| self.place(path, question.wanted.len()))
+            .collect()
     }
 
-    fn place(&mut self, path: &'a Path) -> Option<usize> {
-        let name = path.to_string();
-        if !self.by_path.contains_key(&name) && self.list.len() < MOST_PATHS {
-            self.by_path.insert(name.clone(), self.list.len());
-            self.list.push(PathColumn { path, numbers: Some(Vec::new()), known: HashMap::default() });
+    fn place(&mut self, path: &'a Path, size: usize) -> Option<usize> {
+        if !self.by_path.contains_key(path) && self.list.len() < MOST_PATHS {
+            self.by_path.insert(path, self.list.len());
+            self.list.push(PathColumn { path, numbers: Some(Vec::with_capacity(size)), known: HashMap::default() });
         }
-        self.by_path.get(&name).copied()
+        self.by_path.get(path).copied()
     }
 }
 
-impl PathColumn<'_> {
+impl<'a> PathColumn<'a> {
     /// Adds the next steps.
-    fn read(&mut self, steps: &[Bindings<'_>], most_values: usize) {
+    fn read(&mut self, steps: &'a [Bindings<'a>], most_values: usize) {
         let Some(numbers) = &mut self.numbers else { return };
-        let (mut previous, mut bytes) = (None, Vec::new());
+        let (known, mut previous) = (&mut self.known, None);
         for bindings in steps {
-            let end = self.path.follow(Activation::of(bindings));
-            // Many facts are the same on every node, and then need no hashing.
-            if previous.as_ref().is_some_and(|previous| is_plainly_equal(previous, &end)) {
-                numbers.push(numbers[numbers.len() - 1]);
-                continue;
-            }
-            let is_small = |value: ValueRef<'_>| match value {
-                ValueRef::Texts(items) => items.len() <= SHORT_LIST,
-                _ => value.is_simple(),
-            };
-            if self.known.len() > most_values || !end.1.as_ref().copied().map_or(true, is_small) {
+            let number = self.path.visit_end(Activation::of(bindings), |segments, reading| match &previous {
+                // Many facts are the same on every node, and then need no hashing.
+                Some(((taken, value), number)) if *taken == segments && Distinct::is(value, reading) => Some(*number),
+                _ => {
+                    let end = (segments, Distinct::of(reading).filter(|_| known.len() <= most_values)?);
+                    let new = known.len() as u32;
+                    let number = known.get(&end).copied().unwrap_or_else(|| *known.entry(end.clone()).or_insert(new));
+                    Some(previous.insert((end, number)).1)
+                }
+            });
+            let Some(number) = number else {
                 self.numbers = None;
                 return;
-            }
-            bytes.clear();
-            Path::fingerprint_end(&end, &mut bytes);
-            let number = self.known.get(&bytes).copied().unwrap_or(self.known.len() as u32);
-            if number as usize == self.known.len() {
-                self.known.insert(bytes.clone(), number);
-            }
+            };
             numbers.push(number);
-            previous = Some(end);
         }
     }
 }
 
-/// It may say no of two that are equal.
-#[inline]
-fn is_plainly_equal(one: &(usize, ReadResult<'_>), other: &(usize, ReadResult<'_>)) -> bool {
-    one.0 == other.0
-        && match (&one.1, &other.1) {
-            (Ok(ValueRef::Text(one)), Ok(ValueRef::Text(other))) => one == other,
-            (Ok(ValueRef::Bool(one)), Ok(ValueRef::Bool(other))) => one == other,
-            (Ok(ValueRef::Int(one)), Ok(ValueRef::Int(other))) => one == other,
-            (Ok(ValueRef::Version(one)), Ok(ValueRef::Version(other))) => one == other,
-            (Err(NoValue::Absent), Err(NoValue::Absent)) | (Err(NoValue::Missing), Err(NoValue::Missing)) => true,
+impl<'a> Distinct<'a> {
+    /// It may say no of one that is.
+    #[inline]
+    fn is(&self, reading: &ReadResult<'_>) -> bool {
+        match (self, reading) {
+            (Self::Text(one), Ok(ValueRef::Text(other))) => std::ptr::eq(*one, *other) || one == other,
+            (Self::Bool(one), Ok(ValueRef::Bool(other))) => one == other,
+            (Self::Int(one), Ok(ValueRef::Int(other))) => one == other,
+            (Self::Version(one), Ok(ValueRef::Version(other))) => one == other,
+            (Self::Absent, Err(NoValue::Absent)) | (Self::Missing, Err(NoValue::Missing)) => true,
             _ => false,
         }
+    }
+
+    /// None for what costs more to compare than to ask about.
+    #[inline]
+    fn of(reading: &ReadResult<'a>) -> Option<Self> {
+        Some(match *reading {
+            Ok(ValueRef::Text(text)) => Self::Text(text),
+            Ok(ValueRef::Bool(value)) => Self::Bool(value),
+            Ok(ValueRef::Int(value)) => Self::Int(value),
+            Ok(ValueRef::Version(version)) => Self::Version(version),
+            Ok(ValueRef::Texts(items)) if items.len() <= SHORT_LIST => Self::Texts(items),
+            Ok(value) if !value.is_simple() => return None,
+            Err(NoValue::Absent) => Self::Absent,
+            Err(NoValue::Missing) => Self::Missing,
+            _ => {
+                let mut bytes = Vec::new();
+                fingerprint(reading, &mut bytes);
+                Self::Other(bytes.into())
+            }
+        })
+    }
 }
 
 impl<'a> Table<'a> {

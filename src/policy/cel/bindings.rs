@@ -65,21 +65,32 @@ impl<'a> Activation<'a> {
 
 impl Path {
     /// Follows the path as far as it leads. Gives the number of segments taken, and what it met last.
-    #[inline]
     pub fn follow<'a>(&self, activation: Activation<'a>) -> (usize, ReadResult<'a>) {
-        let mut reading = activation.read(&self.root);
-        let mut taken = 0;
-        for segment in &self.segments {
-            reading = match (segment, &reading) {
-                (Segment::Field(field), Ok(owner)) => (field.read)(*owner),
-                (Segment::Key(key), Ok(owner @ (ValueRef::Labels(_) | ValueRef::Object(_)))) => {
-                    owner.entry(key).ok_or(NoValue::Missing)
-                }
-                _ => break,
-            };
-            taken += 1;
+        self.visit_end(activation, |taken, reading| (taken, reading.clone()))
+    }
+
+    /// The same by reference. Copying a value that was just written stalls the processor for longer than reading it takes.
+    #[inline]
+    pub fn visit_end<'a, T>(&self, activation: Activation<'a>, visit: impl FnOnce(usize, &ReadResult<'a>) -> T) -> T {
+        self.visit_from(0, &activation.read(&self.root), visit)
+    }
+
+    fn visit_from<'a, T>(
+        &self,
+        taken: usize,
+        reading: &ReadResult<'a>,
+        visit: impl FnOnce(usize, &ReadResult<'a>) -> T,
+    ) -> T {
+        match (self.segments.get(taken), reading) {
+            (Some(Segment::Field(field)), Ok(owner)) => self.visit_from(taken + 1, &(field.read)(owner), visit),
+            (Some(Segment::Key(key)), Ok(ValueRef::Labels(labels))) => {
+                self.visit_from(taken + 1, &labels.get(key).map(ValueRef::Text).ok_or(NoValue::Missing), visit)
+            }
+            (Some(Segment::Key(key)), Ok(owner @ ValueRef::Object(_))) => {
+                self.visit_from(taken + 1, &owner.entry(key).ok_or(NoValue::Missing), visit)
+            }
+            _ => visit(taken, reading),
         }
-        (taken, reading)
     }
 }
 

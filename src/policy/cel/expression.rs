@@ -11,13 +11,13 @@ use super::explain::{self, Subexpression};
 use super::key::Key;
 use super::limits::{COST_LIMIT, PLAIN_OVERHEAD};
 use super::meter::Meter;
-use super::path::Root;
+use super::path::{Path, Root};
 use super::paths::{self, Reads};
 use super::pins::{self, Pin};
 use super::plain::{self, Finish};
 use super::problem::Problem;
 use super::scope::{Expect, ExprSite, Scope};
-use super::term::{CheckedExpr, PlainProgram, PolicyVariable};
+use super::term::{CheckedExpr, PolicyVariable};
 use super::value::ValueRef;
 use super::{check, fast, lint, partial};
 use crate::api::StepKind;
@@ -56,8 +56,7 @@ impl Scope {
 
     fn check(&self, source: &str, site: ExprSite, expect: Expect) -> Result<CheckedExpr, Vec<Problem>> {
         let term = check::check(source, self, site, expect)?;
-        let (program, paths) = (PlainProgram::new(&term, source), paths::paths(&term));
-        Ok(CheckedExpr { source: source.to_owned(), term, program, paths })
+        Ok(CheckedExpr { source: source.to_owned(), paths: paths::paths(&term), term, plain: OnceLock::new() })
     }
 }
 
@@ -73,6 +72,11 @@ impl Expression {
     /// Whether the value stays the same while time passes, and other nodes take steps of this kind.
     pub fn outlasts(&self, kind: StepKind) -> bool {
         self.checked.paths.iter().all(|path| path.outlasts(kind))
+    }
+
+    /// Whether the value for a node stays the same through every planned step.
+    pub fn is_fixed(&self) -> bool {
+        self.checked.paths.iter().all(Path::is_fixed)
     }
 
     /// What is legal but probably wrong, such as `getMonth() == 12`.
@@ -196,7 +200,7 @@ impl Expression {
     }
 
     fn run_plainly<T>(&self, activation: Activation<'_>, finish: Finish<T>) -> Result<T, EvalError> {
-        let outcome = self.checked.program.run(activation, finish);
+        let outcome = self.checked.program().run(activation, finish);
         if let Some(meter) = activation.meter.filter(|_| plain::last_cost() > COST_LIMIT) {
             meter.note_overrun(&self.checked);
         }

@@ -30,7 +30,7 @@ pub fn fingerprint(reading: &ReadResult<'_>, bytes: &mut Vec<u8>) {
         _ => {
             if let Some(record) = value.record() {
                 put(b'r', record.name.as_bytes());
-                record.fields.iter().for_each(|field| fingerprint(&(field.read)(value), bytes));
+                record.fields.iter().for_each(|field| fingerprint(&(field.read)(&value), bytes));
             } else if let Some(size) = value.list_size() {
                 put(b'l', &size.to_le_bytes());
                 value.items().for_each(|item| fingerprint(&Ok(item), bytes));
@@ -49,12 +49,8 @@ pub fn fingerprint(reading: &ReadResult<'_>, bytes: &mut Vec<u8>) {
 impl Path {
     /// Appends bytes that stand for what it leads to.
     pub fn fingerprint(&self, activation: Activation<'_>, bytes: &mut Vec<u8>) {
-        Self::fingerprint_end(&self.follow(activation), bytes);
-    }
-
-    /// The same for what `follow` has given.
-    pub fn fingerprint_end((segments, reading): &(usize, ReadResult<'_>), bytes: &mut Vec<u8>) {
-        bytes.push(*segments as u8);
-        fingerprint(reading, bytes);
+        let (segments, reading) = self.follow(activation);
+        bytes.push(segments as u8);
+        fingerprint(&reading, bytes);
     }
 }

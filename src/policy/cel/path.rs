@@ -6,7 +6,7 @@ use super::schema;
 use super::types::RecordField;
 use crate::api::StepKind;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Root {
     Node,
     Step,
@@ -35,13 +35,13 @@ impl fmt::Display for Root {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Path {
     pub root: Root,
     pub segments: Vec<Segment>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Segment {
     Field(&'static RecordField),
     Key(String),
@@ -66,6 +66,12 @@ impl Path {
             }
             (root, _) => !matches!(root, Root::Nodes | Root::Cluster | Root::Now),
         }
+    }
+
+    /// Whether it leads to a fact of the node that no planned step changes, not even its own.
+    pub fn is_fixed(&self) -> bool {
+        let is_fixed = |name| matches!(name, "name" | "role" | "zone" | "labels" | "annotations" | "arch" | "platform");
+        self.root == Root::Node && matches!(self.segments.first(), Some(Segment::Field(field)) if is_fixed(field.name))
     }
 
     /// The first segments only, and never a part of a version: people want to see the whole.

@@ -1,6 +1,6 @@
 //! Finds the facts that an expression reads.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::path::{Path, Root, Segment};
 use super::term::{Access, Op, Term};
@@ -11,8 +11,10 @@ use crate::api::StepKind;
 pub fn paths(term: &Term) -> Vec<Path> {
     let mut found = Vec::new();
     collect(term, &mut found);
-    let mut names = BTreeSet::new();
-    found.retain(|path| names.insert(path.to_string()));
+    let mut seen = HashSet::default();
+    let mut is_first = Vec::from_iter(found.iter().map(|path| seen.insert(path))).into_iter();
+    drop(seen);
+    found.retain(|_| is_first.next() == Some(true));
     found
 }
 

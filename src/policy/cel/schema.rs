@@ -16,7 +16,7 @@ macro_rules! record {
                 name: $field,
                 fact: concat!($name, ".", $field),
                 ty: || $ty,
-                read: |value| match value {
+                read: |value| match *value {
                     $owner => $read,
                     _ => Err(NoValue::Missing),
                 },

@@ -45,6 +45,10 @@ pub struct Scope {
 }
 
 impl Scope {
+    pub fn built_in() -> Self {
+        Self { patterns: patterns::Patterns::built_in(), ..Self::default() }
+    }
+
     /// An empty one for another document. They share the limit on compiling patterns.
     pub fn sibling(&self) -> Self {
         Self { patterns: self.patterns.sibling(), ..Self::default() }

@@ -1,7 +1,7 @@
 //! A checked expression: what the checker gives, and what everything else works from.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cel::IdedExpr;
 use cel::common::ast::LiteralValue;
@@ -22,7 +22,8 @@ use crate::api::time::Time;
 pub struct CheckedExpr {
     pub source: String,
     pub term: Term,
-    pub program: PlainProgram,
+    /// Made on first use, since the fast evaluator needs none.
+    pub plain: OnceLock<PlainProgram>,
     /// The facts that it reads, through variables too.
     pub paths: Vec<Path>,
 }

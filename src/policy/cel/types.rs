@@ -144,7 +144,21 @@ pub struct RecordField {
     /// How a failure names it, such as `node.etcd`.
     pub fact: &'static str,
     pub ty: fn() -> Type,
-    pub read: for<'a> fn(ValueRef<'a>) -> ReadResult<'a>,
+    pub read: for<'a> fn(&ValueRef<'a>) -> ReadResult<'a>,
+}
+
+impl PartialEq for RecordField {
+    fn eq(&self, other: &Self) -> bool {
+        self.fact == other.fact
+    }
+}
+
+impl Eq for RecordField {}
+
+impl std::hash::Hash for RecordField {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.fact.hash(state);
+    }
 }
 
 impl RecordType {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::compiler::Compiler;
 use super::policy::BUILT_IN_POLICY;
 use crate::api::{Document, Origin, SourceFile, UpgradePolicySpec};
+use crate::policy::cel::Scope;
 use crate::policy::{Parts, PlannerClauses};
 
 /// What positions call the file of the built-in rules.
@@ -36,7 +37,7 @@ struct RulesFile {
 
 /// Once, since that is much of the work for a small cluster.
 static COMPILED: LazyLock<(Compiler, Parts, PlannerClauses)> = LazyLock::new(|| {
-    let (mut compiler, mut parts) = Default::default();
+    let (mut compiler, mut parts) = (Compiler { scope: Scope::built_in(), ..Compiler::default() }, Parts::default());
     let planner = compile(&mut compiler, &mut parts);
     (compiler, parts, planner)
 });
@@ -102,6 +103,13 @@ fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn they_are_within_the_limits_of_any_policy() {
+        let mut compiler = super::Compiler::default();
+        super::compile(&mut compiler, &mut Default::default());
+        assert!(compiler.diagnostics.is_empty() && compiler.clauses.len() > 20, "{:?}", compiler.diagnostics);
+    }
+
     #[test]
     fn every_message_compiles() {
         let program = crate::policy::compile(&Default::default()).0.unwrap();

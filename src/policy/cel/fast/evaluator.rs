@@ -131,7 +131,7 @@ impl<'a> FastEvaluator<'a> {
     }
 
     fn field(&self, field: &RecordField, term: &'a Term, locals: Locals<'_, 'a>) -> FastResult<'a> {
-        (field.read)(self.value(&term.args[0], locals)?).map_err(|no_value| FastError::at(&no_value, term))
+        (field.read)(&self.value(&term.args[0], locals)?).map_err(|no_value| FastError::at(&no_value, term))
     }
 
     fn compound(&self, term: &'a Term, locals: Locals<'_, 'a>) -> FastResult<'a> {
@@ -192,7 +192,7 @@ impl<'a> FastEvaluator<'a> {
     #[inline]
     fn lookup(&self, term: &'a Term, locals: Locals<'_, 'a>) -> FastResult<'a, Option<ValueRef<'a>>> {
         match term.op {
-            Op::Field(field, _) => found((field.read)(self.value(&term.args[0], locals)?), term),
+            Op::Field(field, _) => found((field.read)(&self.value(&term.args[0], locals)?), term),
             _ => self.pair(&term.args, locals).and_then(|(owner, key)| entry(owner, self.scanned(key)?)),
         }
     }

@@ -115,7 +115,7 @@ fn evaluate(expression: &Expression) {
 /// None at the cost limit, which the fast path meets later than plain evaluation.
 fn agreed_value(expression: &Expression, bindings: &Bindings<'_>) -> Option<Result<Value, EvalError>> {
     let source = expression.source();
-    let value = expression.checked.program.run(Activation::of(bindings), plain::json);
+    let value = expression.checked.program().run(Activation::of(bindings), plain::json);
     if matches!(&value, Err(EvalError::Error(message)) if message.contains("cost limit")) {
         return None;
     }

@@ -4,13 +4,11 @@ use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use regex_automata::meta;
-use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::ast::parse::ParserBuilder;
 use regex_syntax::ast::{self, Ast, ClassSetBinaryOp, ClassSetItem, Flag, Flags, Visitor};
 use regex_syntax::hir::translate::Translator;
 
-use super::search::Pattern;
+use super::search::{Pattern, builder};
 use crate::policy::cel::limits::COST_LIMIT;
 
 /// The crate does not tell a pattern's size, so each of these is tried in turn as its limit.
@@ -57,7 +55,8 @@ pub struct CompiledPattern {
     pub classes: usize,
 }
 
-pub fn compile(pattern: &str) -> CompiledPattern {
+/// A `built_in` one is known to be within the limits, so it is compiled when it is first needed.
+pub fn compile(pattern: &str, built_in: bool) -> CompiledPattern {
     let refuse = |error, classes| CompiledPattern { outcome: Err(error), size: SMALLEST, classes };
     let invalid =
         |reason: &dyn Display| PatternError::Malformed { pattern: pattern.to_owned(), reason: reason.to_string() };
@@ -73,10 +72,14 @@ pub fn compile(pattern: &str) -> CompiledPattern {
         Ok(tree) => tree,
         Err(error) => return refuse(invalid(error.kind()), classes),
     };
+    if built_in {
+        return CompiledPattern { outcome: Ok(Arc::new(Pattern::new(None, tree))), size: SMALLEST, classes };
+    }
     for size in SIZES {
-        let config = meta::Config::new().nfa_size_limit(Some(size)).which_captures(WhichCaptures::Implicit);
-        match meta::Builder::new().configure(config).build_from_hir(&tree) {
-            Ok(regex) => return CompiledPattern { outcome: Ok(Arc::new(Pattern::new(regex, tree))), size, classes },
+        match builder(Some(size)).build_from_hir(&tree) {
+            Ok(regex) => {
+                return CompiledPattern { outcome: Ok(Arc::new(Pattern::new(Some(regex), tree))), size, classes };
+            }
             Err(error) if error.size_limit().is_some() => {}
             Err(error) => return CompiledPattern { outcome: Err(invalid(&error)), size, classes },
         }

@@ -30,6 +30,7 @@ pub struct Patterns {
     known: Arc<Mutex<PatternCache>>,
     /// Shared by all policies and upgrades.
     total_cost: Arc<AtomicUsize>,
+    built_in: bool,
 }
 
 /// The patterns that expressions have computed. A loop tends to ask for the same ones again and again.
@@ -43,9 +44,13 @@ struct PatternCache {
 }
 
 impl Patterns {
+    pub fn built_in() -> Self {
+        Self { built_in: true, ..Self::default() }
+    }
+
     /// Those of another document.
     pub fn sibling(&self) -> Self {
-        Self { known: Arc::default(), total_cost: self.total_cost.clone() }
+        Self { known: Arc::default(), total_cost: self.total_cost.clone(), built_in: self.built_in }
     }
 
     pub fn get(&self, pattern: &str) -> PatternResult {
@@ -59,7 +64,7 @@ impl Patterns {
         if self.total_cost.load(Ordering::Relaxed) > MAX_TOTAL_COST {
             return Err(PatternError::TotalTooCostly { limit: MAX_TOTAL_COST });
         }
-        let CompiledPattern { outcome, size, classes } = compile(pattern);
+        let CompiledPattern { outcome, size, classes } = compile(pattern, self.built_in);
         known.size += size - SMALLEST;
         self.total_cost.fetch_add(classes + (size - SMALLEST) / BYTES_PER_UNIT, Ordering::Relaxed);
         known.by_text.insert(pattern.to_owned(), outcome.clone());
@@ -73,7 +78,7 @@ impl RecentPatterns {
             return Ok(outcome.clone());
         }
         pay(COMPILING + pattern.len() * COMPILING_A_BYTE)?;
-        let CompiledPattern { outcome, size, classes } = compile(pattern);
+        let CompiledPattern { outcome, size, classes } = compile(pattern, false);
         pay(classes + size / BYTES_PER_UNIT)?;
         if self.0.size >= MAX_RECENT_SIZE {
             self.0 = PatternCache::default();

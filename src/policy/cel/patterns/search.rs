@@ -28,7 +28,7 @@ const REMEMBERED: (usize, usize) = (16, 256);
 
 #[derive(Debug)]
 pub struct Pattern {
-    regex: meta::Regex,
+    regex: OnceLock<meta::Regex>,
     tree: Hir,
     width: usize,
     /// None if the pattern is too large for one.
@@ -47,8 +47,15 @@ struct MeteredSearch<'a, Pay> {
     paid_for_cache: usize,
 }
 
+/// A full DFA takes longer to build than it saves on names and labels.
+pub(super) fn builder(size_limit: Option<usize>) -> meta::Builder {
+    let config = meta::Config::new().nfa_size_limit(size_limit).which_captures(WhichCaptures::Implicit).dfa(false);
+    meta::Builder::new().configure(config).clone()
+}
+
 impl Pattern {
-    pub(super) fn new(regex: meta::Regex, tree: Hir) -> Self {
+    pub(super) fn new(regex: Option<meta::Regex>, tree: Hir) -> Self {
+        let regex = regex.map(OnceLock::from).unwrap_or_default();
         Self { regex, width: width(&tree), tree, lazy: OnceLock::new(), remembered: Mutex::default() }
     }
 
@@ -56,7 +63,7 @@ impl Pattern {
         let input = Input::new(text).earliest(true);
         let worst = self.worst_cost(&input);
         if worst <= DFA_SETUP {
-            return pay(worst).map(|()| self.regex.is_match(input));
+            return pay(worst).map(|()| self.regex().is_match(input));
         }
         let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((matches, cost)) = { remembered().get(text).copied() } {
@@ -92,6 +99,10 @@ impl Pattern {
             }
             refusal.map(Err).or_else(|| found.map(|found| Ok(&text[found.range()])))
         })
+    }
+
+    fn regex(&self) -> &meta::Regex {
+        self.regex.get_or_init(|| builder(None).build_from_hir(&self.tree).expect("the built-in patterns are valid"))
     }
 
     fn worst_cost(&self, input: &Input<'_>) -> usize {
@@ -133,7 +144,7 @@ impl<'a, E, Pay: Fn(usize) -> Result<(), E>> MeteredSearch<'a, Pay> {
                 return Ok(found);
             }
         }
-        (self.pay)(worst).map(|()| self.pattern.regex.search(input))
+        (self.pay)(worst).map(|()| self.pattern.regex().search(input))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::policy::cel::value::ValueRef;
 pub fn lookup<'b, 'v>(owner: &'b (dyn Val + 'v), key: &dyn Val) -> ExecResult<Option<CowVal<'b, 'v>>> {
     if let Some(version) = as_version(owner) {
         let name = values::text(key)?;
-        let part = schema::VERSION.field(name).and_then(|field| (field.read)(ValueRef::Version(version)).ok());
+        let part = schema::VERSION.field(name).and_then(|field| (field.read)(&ValueRef::Version(version)).ok());
         return match part {
             Some(ValueRef::Int(number)) => Ok(Some(CowVal::owned(CelInt::from(number)))),
             Some(ValueRef::Text(text)) => Ok(Some(CowVal::owned(CelString::from(text.to_owned())))),

@@ -34,7 +34,7 @@ use super::bindings::Activation;
 use super::error::EvalError;
 use super::limits::{COST_LIMIT, PLAIN_OVERHEAD};
 use super::meter::Meter;
-use super::term::{Op, PlainProgram, PolicyVariable, Term};
+use super::term::{CheckedExpr, Op, PlainProgram, PolicyVariable, Term};
 use super::value::ValueRef;
 
 pub use self::cost::last_cost;
@@ -51,6 +51,12 @@ struct HostValues<'a> {
     slots: &'a [Op],
     activation: Activation<'a>,
     memo: Memo<'a>,
+}
+
+impl CheckedExpr {
+    pub fn program(&self) -> &PlainProgram {
+        self.plain.get_or_init(|| PlainProgram::new(&self.term, &self.source))
+    }
 }
 
 impl PlainProgram {
@@ -111,7 +117,7 @@ impl<'a> HostValues<'a> {
         let is_new = !memo().contains_key(&variable.number);
         if is_new {
             let outcome = match &variable.definition {
-                Some(expression) => expression.program.evaluate(self.activation, self.memo.clone()),
+                Some(expression) => expression.program().evaluate(self.activation, self.memo.clone()),
                 None => Err(EvalError::Error(format!("`vars.{}` does not compile", variable.name))),
             };
             memo().insert(variable.number, outcome);

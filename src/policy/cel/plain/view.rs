@@ -76,7 +76,7 @@ impl<'a> FactsView<'a> {
             return self.value.entry(key).map(to_cel).ok_or_else(missing);
         };
         let field = record.field(key).ok_or_else(|| error(format!("a {} has no field `{key}`", record.name)))?;
-        match ((field.read)(self.value), self.node) {
+        match ((field.read)(&self.value), self.node) {
             (Ok(value), node) => Ok(part_of(value, node)),
             (Err(NoValue::Missing), _) => Err(missing()),
             (Err(NoValue::Unknown(cause)), Some(node)) => {

@@ -33,7 +33,7 @@ fn a_few_scans_of_a_large_cluster_fit() {
     let scan = "nodes.filter(n, n.zone == node.zone && !n.ready).size() < 2";
     let fixture = fleet(500);
     assert_eq!(
-        fixture.compile(scan).checked.program.run(Activation::of(&fixture.bindings()), plain::boolean),
+        fixture.compile(scan).checked.program().run(Activation::of(&fixture.bindings()), plain::boolean),
         Ok(true)
     );
     assert!(plain::last_cost() * (50_000 / 500) * 5 < COST_LIMIT, "{}", plain::last_cost());
@@ -90,7 +90,7 @@ fn costs(fixture: &Fixture, source: &str) -> [usize; 2] {
         let meter = Meter::new(2, 0);
         let bindings = Bindings { meter: Some(&meter), ..fixture.bindings() };
         let value = match plainly {
-            true => expression.checked.program.run(Activation::of(&bindings), plain::json),
+            true => expression.checked.program().run(Activation::of(&bindings), plain::json),
             false => expression.json(&bindings),
         };
         assert!(value.is_ok(), "{source}: {value:?}");

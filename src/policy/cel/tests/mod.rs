@@ -104,7 +104,7 @@ impl Fixture {
     /// Evaluates both ways.
     fn json(&self, source: &str) -> Result<Value, EvalError> {
         let (expression, bindings) = (self.compile(source), self.bindings());
-        let plain = expression.checked.program.run(Activation::of(&bindings), plain::json);
+        let plain = expression.checked.program().run(Activation::of(&bindings), plain::json);
         assert_eq!(expression.json(&bindings), plain, "{source}");
         plain
     }

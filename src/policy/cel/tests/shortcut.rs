@@ -137,7 +137,7 @@ fn with_variables(fixture: Fixture) -> Fixture {
 
 /// Which error it is does not matter to the planner's shortcuts.
 fn plainly(expression: &Expression, fixture: &Fixture) -> Option<Value> {
-    expression.checked.program.run(Activation::of(&fixture.bindings()), plain::json).ok()
+    expression.checked.program().run(Activation::of(&fixture.bindings()), plain::json).ok()
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_batch_gives_each_step_the_value_that_it_has_alone() {
             bindings(at)
         });
         for (BatchCondition { condition, wanted }, answers) in questions.iter().zip(answers) {
-            let alone = |at| condition.checked.program.run(Activation::of(&bindings(at)), plain::boolean);
+            let alone = |at| condition.checked.program().run(Activation::of(&bindings(at)), plain::boolean);
             let is_kept = |outcome: &Result<_, _>| matches!(outcome, Ok(_) | Err(EvalError::Absent { .. }));
             let expected: Vec<_> = (0..SIZE).map(|at| Some(alone(at)).filter(|it| wanted[at] && is_kept(it))).collect();
             let given = answers.by_step.iter().map(|answer| match *answer {
@@ -313,7 +313,7 @@ fn the_fast_path_equals_plain_evaluation() {
             asked += 1;
             if let Some(quick) = fast::evaluate(&expression.checked.term, activation) {
                 let quick = quick.and_then(|value| plain::convert(value, plain::json));
-                assert_eq!(quick, expression.checked.program.run(activation, plain::json), "seed {seed}: {source}");
+                assert_eq!(quick, expression.checked.program().run(activation, plain::json), "seed {seed}: {source}");
                 answered += 1;
             }
         }
