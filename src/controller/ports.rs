@@ -14,7 +14,7 @@ use super::model::view::View;
 use crate::api::time::Time;
 use crate::api::{HeldSilence, HookJob, Procedure, Progress, Run, Status};
 use crate::evaluator::Evaluator;
-use crate::execute::{self, Host, KubeError, Outcome};
+use crate::execute::{self, Host, KubeError, NodeState, Outcome};
 use crate::plan::Permit;
 
 #[derive(Clone)]
@@ -113,8 +113,11 @@ pub trait Executor: Send + Sync {
     /// As `execute::run`.
     async fn run(&self, permit: &Permit, procedure: &Procedure, progress: Progress, host: Arc<dyn Host>) -> Outcome;
 
-    /// As `execute::release`.
-    async fn release(&self, node: &str) -> Result<(), KubeError>;
+    /// As `execute::marked`.
+    async fn marked(&self, node: &str) -> Result<Option<NodeState>, KubeError>;
+
+    /// Lifts our cordon and label, never another's. It fails if the Node has changed since it was read.
+    async fn unmark(&self, node: &NodeState) -> Result<(), KubeError>;
 }
 
 #[tonic::async_trait]
@@ -124,8 +127,12 @@ impl Executor for execute::Clients {
         execute::run(permit, procedure, progress, &ports).await
     }
 
-    async fn release(&self, node: &str) -> Result<(), KubeError> {
-        execute::release(&*self.kubernetes, node).await
+    async fn marked(&self, node: &str) -> Result<Option<NodeState>, KubeError> {
+        execute::marked(&*self.kubernetes, node).await
+    }
+
+    async fn unmark(&self, node: &NodeState) -> Result<(), KubeError> {
+        self.kubernetes.unmark(node).await
     }
 }
 

@@ -26,7 +26,7 @@ impl StepRunner<'_> {
         };
         let (node, what) = (&self.step.node, what.trim_end_matches('.'));
         let message = format!("{node}: {what}.{warning} {} Then run `talgate retry`.", self.way_out(reason));
-        self.progress.waiting_for = None;
+        (self.progress.waiting_for, self.progress.held_by) = (None, None);
         self.progress.failure = Some(Failure { reason, message, unbooted });
     }
 

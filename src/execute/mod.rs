@@ -5,6 +5,7 @@
 
 mod boot_entry;
 mod cache;
+mod close;
 pub mod component;
 mod config;
 mod drain;
@@ -18,6 +19,7 @@ mod interrupt;
 mod live;
 mod machine;
 mod manifests;
+mod node;
 mod patch;
 mod pending;
 mod ports;
@@ -32,10 +34,8 @@ mod tests;
 mod verify_boot;
 mod verify_component;
 
-use chrono::TimeDelta;
-use futures::FutureExt;
-
 pub use crate::permitted::{NodeState, Pod};
+pub use close::marked;
 pub use component::Component;
 pub use interrupt::finding;
 pub use live::{LiveKubernetes, LiveTalos, OwnPod, RecentNodes};
@@ -50,9 +50,6 @@ use crate::api::{Failure, FailureReason, Phase, Procedure, Progress};
 use crate::permitted::PermittedNode;
 use crate::plan::{Finding, Permit};
 
-/// A watch can stall unnoticed.
-const WATCH_TRUSTED: TimeDelta = TimeDelta::seconds(15);
-
 #[derive(Clone, Debug)]
 pub enum Outcome {
     /// The node has been seen healthy with its goal reached. It carries no mark of ours, unless a step is to follow under
@@ -62,15 +59,6 @@ pub enum Outcome {
     Failed(Failure),
     /// The step was called off. It leaves nothing installed, and the node carries no mark of ours.
     Withdrawn(Vec<Finding>),
-}
-
-/// Each text continues "waiting for".
-#[derive(Debug, thiserror::Error)]
-enum CloseError {
-    #[error(transparent)]
-    Journal(#[from] HostError),
-    #[error("the node's marks to be lifted ({0})")]
-    Marks(#[from] KubeError),
 }
 
 /// Starts from `Progress::default()`, once the journal holds the step.
@@ -99,32 +87,22 @@ pub async fn run(permit: &Permit, procedure: &Procedure, progress: Progress, por
     outcome
 }
 
-/// Lifts our cordon and label, never another's, from a node whose step a person has released or is planned anew.
-pub async fn release(kubernetes: &dyn Kubernetes, node: &str) -> Result<(), KubeError> {
-    let attempt = async || match kubernetes.node(node).await? {
-        Some(node) if node.labelled || node.our_cordon => kubernetes.unmark(&node).await,
-        _ => Ok(()),
-    };
-    match attempt().await {
-        Err(KubeError::Conflict) => attempt().await,
-        first => first,
-    }
-}
-
 impl StepRunner<'_> {
     async fn tick(&mut self) -> Tick {
         self.may_act().await;
         self.tick_began = self.now();
-        if !std::mem::take(&mut self.cache.saves_later) {
+        let is_unsaved = std::mem::take(&mut self.cache.saves_later);
+        if !is_unsaved {
             self.flush().await?;
         }
-        let node = PermittedNode::read(self.permit, |name| self.read_node(name)).await?;
+        let is_about_to_mark = is_unsaved && self.progress.phase == Phase::Draining;
+        let node = PermittedNode::read(self.permit, |name| self.read_node(name, is_about_to_mark)).await?;
         let node = &node.ok_or_else(|| self.node_gone())?;
         if self.progress.unwanted {
             return self.give_up(node).await;
         }
         // A leader that withdrew the step may yet ask to lift these, and would do so under a new drain.
-        if self.progress.phase == Phase::Pulling && !self.step.already_drained && (node.labelled || node.our_cordon) {
+        if self.progress.phase == Phase::Pulling && !self.step.already_drained && node.is_marked() {
             self.confirm_journal().await?;
             self.may_act().await;
             return Ok(self.ports.kubernetes.unmark(node).await?);
@@ -162,30 +140,6 @@ impl StepRunner<'_> {
         tick
     }
 
-    /// While a worker reboots, the watch will tell when its Node changes.
-    async fn read_node(&mut self, name: &str) -> Result<Option<NodeState>, KubeError> {
-        // Taken before the read, so that a later change is not missed.
-        let has_changed = self.ports.host.changed().now_or_never().is_some();
-        let (now, last) = (self.now(), self.cache.last_read.take());
-        let last = last.filter(|(at, node)| {
-            let is_recent = (TimeDelta::zero()..WATCH_TRUSTED).contains(&(now - *at));
-            !has_changed && is_recent && self.is_away(node) && !self.is_overdue()
-        });
-        self.cache.last_read = match last {
-            Some(last) => Some(last),
-            None => self.ports.kubernetes.node(name).await?.map(|node| (now, node)),
-        };
-        Ok(self.cache.last_read.as_ref().map(|(_, node)| node.clone()))
-    }
-
-    /// The watch may go down with a control plane.
-    fn is_away(&self, node: &NodeState) -> bool {
-        !node.control_plane
-            && self.progress.phase == Phase::Verifying
-            && self.step.kind.reboots()
-            && !self.is_back(node)
-    }
-
     fn polling_for(&self, node: &NodeState) -> Polling {
         match self.progress.phase {
             _ if self.is_away(node) => Polling::Rare,
@@ -193,31 +147,5 @@ impl StepRunner<'_> {
             Phase::Verifying if node.ready => Polling::Eager,
             _ => Polling::Usual,
         }
-    }
-
-    async fn close(&mut self, outcome: &Outcome) -> Result<(), CloseError> {
-        self.may_act().await;
-        if let Outcome::Withdrawn(_) = outcome {
-            // A successor must not count on the drain.
-            self.progress = Progress { protected_pods: self.progress.protected_pods.take(), ..Progress::default() };
-        }
-        // The controller hands the marks on to the next step, or lifts them.
-        if matches!(outcome, Outcome::Done) && self.step.then.is_some() {
-            return Ok(());
-        }
-        if !matches!(outcome, Outcome::Done) {
-            self.save().await?;
-            if matches!(outcome, Outcome::Failed(failure) if self.keeps_marks(failure)) {
-                return Ok(());
-            }
-            self.may_act().await;
-        }
-        // The write fails if the Node has changed since it was read.
-        if let Some(node) = self.cache.done_with.take().filter(|node| node.labelled)
-            && self.ports.kubernetes.unmark(&node).await.is_ok()
-        {
-            return Ok(());
-        }
-        Ok(release(&*self.ports.kubernetes, &self.step.node).await?)
     }
 }

@@ -106,7 +106,7 @@ impl<'a> StepRunner<'a> {
         Ok(())
     }
 
-    pub async fn confirm_journal(&mut self) -> Tick {
+    pub async fn confirm_journal(&mut self) -> Result<(), HostError> {
         self.begin_save();
         self.ports.host.confirm_journal(&self.progress).await?;
         self.end_save();

@@ -77,7 +77,7 @@ impl Journal {
         let before = self.requests.load(Ordering::SeqCst);
         save.await?;
         let mut locked = self.lock().await?;
-        if self.requests.load(Ordering::SeqCst) == before { locked.reload().await } else { Ok(()) }
+        if self.requests.load(Ordering::SeqCst) == before { locked.confirm().await } else { Ok(()) }
     }
 
     pub async fn save(&self, step: &StepInFlight, progress: &Progress) -> Result<(), JournalError> {
@@ -137,6 +137,11 @@ impl Locked<'_> {
         Ok(())
     }
 
+    /// Fails if someone else has written. Writing it as it is takes one request, where reading it takes two.
+    pub async fn confirm(&mut self) -> Result<(), JournalError> {
+        self.write(self.run().clone()).await
+    }
+
     pub async fn reload(&mut self) -> Result<(), JournalError> {
         self.state.stale = true;
         self.journal.requests.fetch_add(1, Ordering::SeqCst);
@@ -187,8 +192,11 @@ mod tests {
             Ok(runs.last().map(|run| (run.clone(), runs.len().to_string())))
         }
 
-        async fn write_run(&self, run: &Run, _: Option<&str>) -> Result<String, StoreError> {
+        async fn write_run(&self, run: &Run, revision: Option<&str>) -> Result<String, StoreError> {
             let (mut runs, loss) = (self.runs.lock().await, self.next_loss.lock().await.take());
+            if revision.unwrap_or("0") != runs.len().to_string() {
+                return Err(StoreError::Conflict);
+            }
             runs.extend((loss != Some(Loss::Request)).then(|| run.clone()));
             loss.map_or(Ok(runs.len().to_string()), |_| Err(StoreError::Other("timed out".into())))
         }
@@ -219,7 +227,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn steps_confirm_the_journal_with_one_read_which_shows_another_leader() {
+    async fn steps_confirm_the_journal_with_one_request_which_shows_another_leader() {
         let journal = Journal::new(Arc::new(Memory::default()), term("a").await);
         begin_run(&journal).await.unwrap();
         let (locked, before) = (journal.lock().await.unwrap(), journal.requests.load(Ordering::SeqCst));
@@ -227,7 +235,8 @@ mod tests {
         assert_eq!((one, other, journal.requests.load(Ordering::SeqCst)), (Ok(()), Ok(()), before + 1));
 
         begin_run(&Journal::new(journal.store.clone(), term("b").await)).await.unwrap();
-        assert_eq!(journal.confirm(ready(Ok(()))).await, Err(JournalError::Superseded));
+        journal.confirm(ready(Ok(()))).await.unwrap_err();
+        assert_eq!(journal.lock().await.err(), Some(JournalError::Superseded));
     }
 
     #[tokio::test(start_paused = true)]

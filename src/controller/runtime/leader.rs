@@ -228,10 +228,12 @@ impl<'a> Leader<'a> {
                 continue;
             }
             for node in &decision.releases {
+                let Some(node) = executor.marked(node).await? else { continue };
+                journal.confirm().await?;
                 if !self.term.may_act() {
                     return Err(JournalError::LeaseLapsed.into());
                 }
-                executor.release(node).await?;
+                executor.unmark(&node).await?;
             }
             if !decision.permits.is_empty() && observer.now() - looked_at > execute::CHECK_LIFE {
                 return Err(DecisionError::StaleFacts);

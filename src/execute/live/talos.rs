@@ -142,7 +142,11 @@ impl Talos for LiveTalos {
     }
 
     async fn pull(&self, permit: &Permit, node: &str, store: ImageStore, image: &str) -> Result<String, Error> {
-        match has_lifecycle_api(&self.client.talos_version(node).await?) {
+        let version = match self.version_just_seen(node) {
+            Some(version) => version,
+            None => self.client.talos_version(node).await?,
+        };
+        match has_lifecycle_api(&version) {
             true => self.client.pull(permit, node, store, image).await,
             false => self.client.pull_legacy(permit, node, store, image).await.map(|()| image.to_owned()),
         }

@@ -186,6 +186,22 @@ async fn a_former_leader_neither_cordons_nor_lifts_a_cordon() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_former_leader_whose_step_ends_lifts_no_marks() {
+    for is_done in [true, false] {
+        let (world, step) = new_api("w-1");
+        world.state().journal.push(Progress::default());
+        let (permit, ports) = (step.permit(), world.ports());
+        let mut runner = StepRunner::new(&permit, &step.procedure, Progress::default(), &ports);
+        world.node("w-1", |node| (node.state.labelled, node.state.our_cordon) = (true, true));
+        let outcome = if is_done { Outcome::Done } else { Outcome::Withdrawn(Vec::new()) };
+        for (superseded, log) in [(true, ""), (false, "unmark w-1")] {
+            world.state().superseded = superseded;
+            assert_eq!((runner.close(&outcome).await.is_err(), world.log().as_str()), (superseded, log));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cordon_that_was_lifted_is_put_back_unless_the_step_can_be_called_off() {
     for (phase, keeps_label, refusing, goes_on) in [
         (Phase::Checking, true, Checkpoint::BeforeCordon, true),

@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::world::{Job, World, die_at_every_event, job};
 use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::step::{GRACE, StepRunner};
-use crate::execute::{Outcome, release};
+use crate::execute::{Kubernetes, Outcome, marked};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
 use crate::testkit::memory::v;
@@ -228,7 +228,7 @@ async fn stays_installed_and_cordoned_while_the_quorum_is_at_risk() {
     assert!(failure.reason == FailureReason::QuorumAtRisk && failure.unbooted && failure.message.contains("cp-2"));
     assert!(world.is_marked("cp-1") && world.count("reboot") == 0);
 
-    release(&world, "cp-1").await.unwrap();
+    world.unmark(&marked(&world, "cp-1").await.unwrap().unwrap()).await.unwrap();
     world.state().refusing = None;
     world.retry();
     world.finishes(&step).await;

@@ -6,7 +6,7 @@ use super::safeguard::Safeguard;
 use crate::api::time::Time;
 use crate::api::{Procedure, Progress};
 use crate::controller::ports::Executor;
-use crate::execute::{Check, Clients, Host, HostError, KubeError, Outcome};
+use crate::execute::{Check, Clients, Host, HostError, KubeError, NodeState, Outcome};
 use crate::plan::{Checkpoint, Permit, PlanImages};
 use crate::policy::ProtectedPods;
 
@@ -18,8 +18,12 @@ impl Executor for Weakened<Clients> {
         self.0.run(permit, procedure, progress, Arc::new(Weakened(host))).await
     }
 
-    async fn release(&self, node: &str) -> Result<(), KubeError> {
-        self.0.release(node).await
+    async fn marked(&self, node: &str) -> Result<Option<NodeState>, KubeError> {
+        self.0.marked(node).await
+    }
+
+    async fn unmark(&self, node: &NodeState) -> Result<(), KubeError> {
+        self.0.unmark(node).await
     }
 }
 
