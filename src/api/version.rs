@@ -121,7 +121,10 @@ impl PartialOrd for Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "v{}.{}.{}", self.major, self.minor, self.patch)?;
+        // A large plan writes tens of thousands, and `write!` takes twice as long.
+        for (before, number) in [("v", self.major), (".", self.minor), (".", self.patch)] {
+            f.write_str(before).and_then(|()| f.write_str(itoa::Buffer::new().format(number)))?;
+        }
         self.prerelease.as_ref().map_or(Ok(()), |prerelease| write!(f, "-{prerelease}"))
     }
 }

@@ -8,7 +8,9 @@ use super::gathered::{FactsOrigin, GatherError, Gathered};
 use crate::facts::FactRequest;
 use crate::load::{Root, Variables, load_facts, load_facts_in};
 use crate::plan::join;
-use crate::policy::compile_built_in_rules;
+
+/// In bytes.
+const WORTH_A_THREAD: u64 = 32 << 10;
 
 #[derive(clap::Args)]
 pub struct FactsArgs {
@@ -33,20 +35,17 @@ impl FactsArgs {
         asked.map(|()| gathered).map_err(|error| GatherError::Invalid(vec![error]))
     }
 
-    /// Reads the facts on another core while `work` runs, if they are in a plain file.
-    pub fn gather_beside<T>(
+    /// Reads the facts while `work` runs on another core, if they are in a large file.
+    pub fn gather_beside<T: Send>(
         &self,
         variables: &Variables,
-        work: impl FnOnce() -> T,
+        work: impl Fn() -> T + Sync,
     ) -> (T, Option<Result<Gathered, GatherError>>) {
-        let is_file = self.facts.as_ref().is_some_and(|path| path.as_os_str() != "-" && path.is_file());
+        let file = self.facts.as_ref().filter(|path| path.as_os_str() != "-").and_then(|path| path.metadata().ok());
         // Which queries to ask is not known before `work` is done.
-        if is_file && self.cluster.prometheus.prometheus_url.is_none() {
-            join(work, || {
-                let gathered = self.gather(&[], variables);
-                compile_built_in_rules();
-                Some(gathered)
-            })
+        if file.is_some_and(|it| it.len() > WORTH_A_THREAD) && self.cluster.prometheus.prometheus_url.is_none() {
+            let (gathered, done) = join(|| self.gather(&[], variables), work);
+            (done, Some(gathered))
         } else {
             (work(), None)
         }

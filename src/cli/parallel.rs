@@ -4,8 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-/// As the main thread has: parsing CEL takes much of it.
-const STACK: usize = 8 << 20;
+use crate::plan::STACK;
 
 /// The results are in the order of the items.
 pub fn in_parallel<I, R>(items: I, job: impl Fn(I::Item) -> R + Sync) -> Vec<R>

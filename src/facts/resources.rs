@@ -45,12 +45,13 @@ pub fn identity(object: &Value) -> (Option<&str>, Option<&str>) {
 
 pub fn selects(selection: &Selection, object: &Value) -> bool {
     let (namespace, name) = identity(object);
+    let label = |key: &str| object["metadata"]["labels"][key].as_str();
     object["apiVersion"] == *selection.api_version
         && object["kind"] == *selection.kind
         // As in kubectl, a namespace means nothing for a kind that has none.
         && (selection.namespace.is_none() || namespace.is_none() || namespace == selection.namespace.as_deref())
         && (selection.name.is_none() || name == selection.name.as_deref())
-        && selection.label_selector.as_ref().is_none_or(|selector| selector.matches(|key| object["metadata"]["labels"][key].as_str()))
+        && selection.label_selector.as_ref().is_none_or(|selector| selector.matches(label))
 }
 
 /// Whether `made` returned every object that `wanted` would.

@@ -1,9 +1,9 @@
 //! Facts files: a `ClusterFacts`, what `kubectl get nodes` prints, or the source of the machine configs.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::{HashSet, HashSetExt};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 

@@ -141,7 +141,7 @@ pub(super) fn identify<'a>(
     }
     let write_ours = format!("write apiVersion: {API_VERSION}");
     let written_version = entries[0].map(|(_, value)| value).filter(|value| !value.is_null());
-    let diagnostic = match (owner, kind.or(closest(written, kinds()))) {
+    let diagnostic = match (owner, kind.or_else(|| closest(written, kinds()))) {
         (_, Some(kind)) if api_version.contains("${") => {
             Diagnostic::error(format!("the `apiVersion` of this {kind} cannot come from a variable")).help(write_ours)
         }

@@ -52,9 +52,10 @@ impl Findings {
             let node = eval.cluster.node(eval.node).name.clone();
             (!values.is_empty()).then(|| Seen { node, values: values.into_iter().collect() })
         };
-        let settled = eval.cx.program.message_expression(rule).filter(|it| it.reads().is_settled());
-        let message = match settled.map(|expression| InputFingerprint::read_by(expression, &eval.bindings(rule.clause)))
-        {
+        let inputs = eval.cx.program.message_expression(rule).map_or(Some(InputFingerprint::default()), |it| {
+            it.reads().is_settled().then(|| InputFingerprint::read_by(it, &eval.bindings(rule.clause)))
+        });
+        let message = match inputs {
             Some(inputs) => self.worded.entry((index, inputs)).or_insert_with(|| message(rule, eval)).clone(),
             None => message(rule, eval),
         };

@@ -53,7 +53,7 @@ pub use finding::*;
 pub use finished::*;
 pub use halt::halt_stands;
 pub use images::*;
-pub use join::{join, join_if};
+pub use join::{STACK, in_background, join, join_if};
 pub use options::Options;
 pub use outcome::*;
 pub use permit::*;

@@ -61,8 +61,7 @@ pub struct World {
     pub reboot_time: Duration,
     pub etcd: watch::Sender<Etcd>,
     pub kube: kube::Api,
-    /// How many Talos calls have come in, of any kind.
-    /// By method.
+    /// How many Talos calls have come in, by method.
     pub requests: watch::Sender<BTreeMap<String, u64>>,
     /// No image whose name has one of these endings exists.
     pub unpublished: watch::Sender<BTreeSet<String>>,

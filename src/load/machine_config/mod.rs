@@ -75,9 +75,15 @@ pub fn read(
     for (machine, name) in machines.iter().zip(&names).filter(|(_, name)| !seen.insert(*name)) {
         errors.push(Diagnostic::error(format!("two nodes are named `{name}`")).at(machine.location.clone()));
     }
-    for (machine, _) in machines.iter().zip(&names).filter(|(_, name)| name.is_empty()) {
-        let error = Diagnostic::error("this node's name is empty before its first dot");
-        errors.push(error.at(machine.location.clone()).help("write the name, or give its variable a value"));
+    for (machine, name) in machines.iter().zip(&names) {
+        let (problem, help) = match name {
+            _ if name.is_empty() || name.starts_with('-') => {
+                ("is empty or begins with a hyphen", "write the name before any dot, or give its variable a value")
+            }
+            _ if name.contains(char::is_whitespace) => ("has a space in it", "write the name that the Node has"),
+            _ => continue,
+        };
+        errors.push(Diagnostic::error(format!("this node's name {problem}")).at(machine.location.clone()).help(help));
     }
     if !errors.is_empty() {
         return Err(errors);

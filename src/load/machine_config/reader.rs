@@ -128,8 +128,7 @@ impl<'a> Reader<'a> {
         let host = self.text(tree).or_else(|hidden| first_part.and_then(|name| self.fill(name).ok()).ok_or(hidden));
         let location = at(file, &tree.bytes);
         match host {
-            Ok(host) if !host.is_empty() => return Some((host, location)),
-            Ok(_) => self.report(Diagnostic::error("this node's name is empty").at(location)),
+            Ok(host) => return Some((host, location)),
             Err(hidden) => {
                 let help = "write the name out, give its variable in `vars` or with --var, or use `talgate snapshot`";
                 self.report(

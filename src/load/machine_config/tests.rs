@@ -171,8 +171,10 @@ fn nodes_that_cannot_be_told_are_errors() {
         ("nodes: [{hostname: '${H}'}]", "c.yaml:4:20 this node's name is not known: the variable `H` has no value"),
         ("nodes: [{hostname: a, controlPlane: '${C}'}]", "whether a is a control plane is not known"),
         ("nodes: [{hostname: a}, {hostname: A}]", "c.yaml:4:35 two nodes are named `a`"),
-        ("nodes: [{hostname: .example.com}]", "c.yaml:4:20 this node's name is empty before its first dot"),
-        ("nodes: [{host: .example.com, role: worker}]", "this node's name is empty before its first dot"),
+        ("nodes: [{hostname: 'a b'}]", "c.yaml:4:20 this node's name has a space in it"),
+        ("nodes: [{hostname: ''}]", "c.yaml:4:20 this node's name is empty"),
+        ("nodes: [{hostname: .example.com}]", "c.yaml:4:20 this node's name is empty"),
+        ("nodes: [{host: .example.com, role: worker}]", "this node's name is empty"),
         ("nodes: [{host: a, role: master}]", "the role of a is not known"),
         (
             "nodesProvider: ./nodes.sh\nnodes: [{host: a, role: worker}]",

@@ -35,7 +35,10 @@ pub fn other_type(text: &str) -> Option<&'static str> {
         Regex::new(&format!(r"^[-+]?({number}|\.(inf|Inf|INF|nan|NaN|NAN))$")).expect("the pattern is valid")
     });
     const BOOLEANS: &str = "y Y yes Yes YES n N no No NO true True TRUE false False FALSE on On ON off Off OFF";
-    let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) && NUMBER.is_match(text);
+    // Most that begin as one are durations, percentages or schedules, which need no pattern compiled.
+    let may_be_one = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
+        && !text.contains(['h', 'm', 's', '%', ' ']);
+    let is_number = may_be_one && NUMBER.is_match(text);
     is_number.then_some("a number").or_else(|| BOOLEANS.split(' ').any(|it| it == text).then_some("a boolean"))
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::compiler::Compiler;
 use super::policy::BUILT_IN_POLICY;
-use crate::api::{Document, Origin, SourceFile, UpgradePolicySpec};
+use crate::api::{Document, Origin, Rule, SourceFile, UpgradePolicySpec};
 use crate::policy::cel::Scope;
 use crate::policy::{Parts, PlannerClauses};
 
@@ -59,10 +59,14 @@ pub(super) fn start() -> (Compiler, Parts, PlannerClauses) {
 
 fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
     let RulesFile { spec } = serde_saphyr::from_str(TEXT).expect("the built-in rules are valid");
-    let at = |text: String| TEXT.find(&text).map_or(0..0, |start| start..start + text.len());
-    let rules = spec.rules.iter().enumerate();
-    let values: HashMap<_, _> =
-        rules.map(|(i, rule)| (format!("spec.rules[{i}]"), at(format!("name: {}\n", rule.name)))).collect();
+    let after =
+        |from: usize, text: String| TEXT[from..].find(&text).map_or(0..0, |at| from + at..from + at + text.len());
+    let mut last = 0..0;
+    let place = |(i, rule): (usize, &Rule)| {
+        last = after(last.end, format!("name: {}\n", rule.name));
+        (format!("spec.rules[{i}]"), last.clone())
+    };
+    let values: HashMap<_, _> = spec.rules.iter().enumerate().map(place).collect();
     let file = SourceFile::new(FILE, TEXT);
     let origin = Origin::File { file: file.clone(), values: Arc::new(values) };
     parts.add(
@@ -79,7 +83,7 @@ fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
     }
 
     let mut own = |name: &str| {
-        let location = crate::api::Location::File { file: file.clone(), bytes: at(format!("{name}: ")) };
+        let location = crate::api::Location::File { file: file.clone(), bytes: after(0, format!("{name}: ")) };
         compiler.setting(format!("{BUILT_IN_POLICY}/{name}"), location, name == "room-to-drain")
     };
     PlannerClauses {

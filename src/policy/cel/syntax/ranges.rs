@@ -1,9 +1,12 @@
 //! The bytes that each sub-expression covers.
 
+use std::cell::RefCell;
+use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
 
 use cel::IdedExpr;
 use cel::common::ast::{Expr, LiteralValue, SourceInfo, operators};
+use foldhash::HashMap;
 
 use super::tree::{children, is_name};
 
@@ -12,11 +15,13 @@ pub struct SourceRanges {
     tokens: SourceInfo,
     /// The source, with the insides of strings and comments blanked.
     code: Vec<u8>,
+    /// Each is asked for again by all that are around it. The name in `a.?b` can have the id of its call.
+    wholes: RefCell<HashMap<(u64, Discriminant<Expr>), Range<usize>>>,
 }
 
 impl SourceRanges {
     pub(super) fn new(source: &str, tree: &IdedExpr, tokens: SourceInfo) -> Self {
-        let mut ranges = Self { tokens, code: source.into() };
+        let mut ranges = Self { tokens, code: source.into(), wholes: RefCell::default() };
         ranges.blank_strings(tree);
         ranges.blank_comments();
         ranges
@@ -59,6 +64,16 @@ impl SourceRanges {
     }
 
     pub fn whole(&self, tree: &IdedExpr) -> Range<usize> {
+        let key = (tree.id, discriminant(&tree.expr));
+        if let Some(known) = self.wholes.borrow().get(&key) {
+            return known.clone();
+        }
+        let whole = self.widen(tree);
+        self.wholes.borrow_mut().insert(key, whole.clone());
+        whole
+    }
+
+    fn widen(&self, tree: &IdedExpr) -> Range<usize> {
         let token = self.token(tree);
         let own = match (&tree.expr, self.code.get(token.start)) {
             (Expr::Select(_), _) => token.start..self.name(tree).end,
