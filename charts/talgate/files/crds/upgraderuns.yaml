@@ -173,6 +173,27 @@ spec:
                               - reason
                               - message
                               type: object
+                            heldBy:
+                              description: Set while a check refuses a step that can no longer be withdrawn.
+                              properties:
+                                effect:
+                                  description: Deny, Unknown, Wait or Skip.
+                                  type: string
+                                message:
+                                  description: Why, and the way out.
+                                  type: string
+                                rule:
+                                  description: The rule's id.
+                                  type: string
+                                source:
+                                  description: The object and field that state the rule.
+                                  type: string
+                              required:
+                              - rule
+                              - effect
+                              - message
+                              - source
+                              type: object
                             phase:
                               description: What the step is doing.
                               enum:
@@ -767,6 +788,27 @@ spec:
                           required:
                           - reason
                           - message
+                          type: object
+                        heldBy:
+                          description: Set while a check refuses a step that can no longer be withdrawn.
+                          properties:
+                            effect:
+                              description: Deny, Unknown, Wait or Skip.
+                              type: string
+                            message:
+                              description: Why, and the way out.
+                              type: string
+                            rule:
+                              description: The rule's id.
+                              type: string
+                            source:
+                              description: The object and field that state the rule.
+                              type: string
+                          required:
+                          - rule
+                          - effect
+                          - message
+                          - source
                           type: object
                         phase:
                           description: What the step is doing.
