@@ -184,7 +184,8 @@ fn is_nested_mapping(value: &Tree<'_>) -> bool {
 /// The kind of a document of one of the two groups.
 fn known_kind(written: &str, tuppr: bool) -> Result<&'static str, Diagnostic> {
     let is_a_name = !written.is_empty() && written.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    Err(match (kinds().find(|kind| *kind == written), closest(written, kinds())) {
+    let known = kinds().find(|kind| *kind == written);
+    Err(match (known, known.or_else(|| closest(written, kinds()))) {
         (Some(kind), _) if !tuppr || TUPPR_KINDS.contains(&kind) => return Ok(kind),
         (Some(kind), _) => Diagnostic::error(format!("{TUPPR_GROUP} has no kind `{kind}`"))
             .help(format!("use apiVersion: {API_VERSION}")),

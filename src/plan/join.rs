@@ -26,8 +26,8 @@ pub fn join_if<A, B: Send>(is_large: bool, here: impl FnOnce() -> A, there: impl
     if is_large { join(here, there) } else { (here(), there()) }
 }
 
-/// Linux often leaves a new thread on its parent's core for milliseconds, which is as long as these jobs take. So the
-/// parent yields, and the thread moves. It is not pinned, and stays where it is if it may not move.
+/// Some virtual machines' kernels leave a new thread on its parent's core for milliseconds, which is as long as these jobs
+/// take. So the parent yields, and the thread moves. It is not pinned, and stays where it is if it may not move.
 #[cfg(target_os = "linux")]
 fn on_another_core<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};

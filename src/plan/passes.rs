@@ -99,12 +99,13 @@ impl<'a> Passes<'a> {
                 self.cx.facts.oldest_follower.as_deref().unwrap_or("A controller manager, scheduler or kube-proxy");
             return Ok(vec![self.candidate(kind, to, format!("{name} is still at {from}, behind the API servers."))]);
         }
-        let Some(lowest) = self.pending(kind).map(|pending| pending.hop_line()).min() else { return Ok(Vec::new()) };
-        let members = || self.pending(kind).filter(|pending| pending.hop_line() == lowest);
+        let pending: Vec<_> = self.pending(kind).collect();
+        let Some(lowest) = pending.iter().map(BehindTarget::hop_line).min() else { return Ok(Vec::new()) };
+        let members = || pending.iter().filter(|pending| pending.hop_line() == lowest);
         let mut highest = None;
         let mut unknown_versions = Vec::new();
         for pending in members() {
-            match self.hop(kind, &pending) {
+            match self.hop(kind, pending) {
                 Ok(hop) => highest = highest.max(Some(hop)),
                 Err(missing) => unknown_versions.push(UnknownVersion {
                     step: self.step(

@@ -1,5 +1,6 @@
 //! Asks ahead, on two cores, the rules whose answer cannot change while a step waits.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::context::EvalContext;
@@ -12,6 +13,8 @@ use crate::policy::cel::{Answer, Answers, BatchCondition, Expression, Meter, tes
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;
+/// Fewer steps than this are sooner asked one by one.
+const WORTH_RULING_OUT: usize = 200;
 
 /// For each step of a pass with steps of these kinds, its open rules in their order. Skip rules are left out.
 pub(super) fn open_rules(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind]) -> Vec<Vec<OpenRule>> {
@@ -39,7 +42,22 @@ fn on_one_core(program: &Program, evals: &[EvalContext<'_>], kinds: &[StepKind],
         .map(|(rule, condition)| (rule, BatchCondition { condition, wanted: vec![stands(condition); size] }))
         .unzip();
     let mut answers = test_all(&questions, size, |place, eval| bindings(with_matcher[place], eval)).into_iter();
-    let matches: Vec<_> = asked.iter().map(|&rule| matcher(rule).and_then(|_| answers.next())).collect();
+    let mut matches: Vec<_> = asked.iter().map(|&rule| matcher(rule).and_then(|_| answers.next())).collect();
+    for (&rule, matches) in asked.iter().zip(&mut matches).filter(|_| size >= WORTH_RULING_OUT) {
+        let Some((matcher, matches)) = matcher(rule).zip(matches.as_mut()) else { continue };
+        // A built-in rule that reads other nodes still never matches most kinds of step, or of node.
+        if rules[rule].built_in && !stands(matcher) {
+            let mut known = BTreeMap::new();
+            for (place, (eval, answer)) in evals.iter().zip(&mut matches.by_step).enumerate() {
+                let sort = (eval.step.map(|step| step.kind), eval.cluster.node(eval.node).role);
+                if *known.entry(sort).or_insert_with(|| matcher.for_kind_and_role(&bindings(rule, place)))
+                    == Some(false)
+                {
+                    *answer = Answer::Is(false);
+                }
+            }
+        }
+    }
 
     let question = |(&rule, matches): (&usize, &Option<Answers>)| {
         let (condition, stands) = (&rules[rule].require, stands(&rules[rule].require));

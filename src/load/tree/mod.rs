@@ -39,7 +39,9 @@ pub fn other_type(text: &str) -> Option<&'static str> {
     let may_be_one = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
         && !text.contains(['h', 'm', 's', '%', ' ']);
     let is_number = may_be_one && NUMBER.is_match(text);
-    is_number.then_some("a number").or_else(|| BOOLEANS.split(' ').any(|it| it == text).then_some("a boolean"))
+    is_number
+        .then_some("a number")
+        .or_else(|| (text.len() <= "false".len() && BOOLEANS.split(' ').any(|it| it == text)).then_some("a boolean"))
 }
 
 /// Where `text` holds an action of a Go template.

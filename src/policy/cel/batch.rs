@@ -91,12 +91,12 @@ impl Answers {
 #[derive(Default)]
 struct Columns<'a> {
     list: Vec<PathColumn<'a>>,
-    by_path: HashMap<&'a Path, usize>,
+    by_path: HashMap<Path, usize>,
 }
 
 /// What one path leads to at each step, as a number for each distinct value.
 struct PathColumn<'a> {
-    path: &'a Path,
+    path: Path,
     /// None after a record, a map, a long list or too many values, which cost more to compare than to ask about.
     numbers: Option<Vec<u32>>,
     /// By how many segments were followed, and what they led to.
@@ -125,7 +125,7 @@ struct Table<'a> {
 
 impl<'a> Columns<'a> {
     /// The places of the columns that the question reads, if they are worth making.
-    fn add(&mut self, question: &BatchCondition<'a>) -> Option<Vec<usize>> {
+    fn add(&mut self, question: &BatchCondition<'_>) -> Option<Vec<usize>> {
         question.wanted.iter().filter(|&&wanted| wanted).nth(STEPS_PER_VALUE)?;
         question
             .condition
@@ -137,12 +137,18 @@ impl<'a> Columns<'a> {
             .collect()
     }
 
-    fn place(&mut self, path: &'a Path, size: usize) -> Option<usize> {
-        if !self.by_path.contains_key(path) && self.list.len() < MOST_PATHS {
-            self.by_path.insert(path, self.list.len());
-            self.list.push(PathColumn { path, numbers: Some(Vec::with_capacity(size)), known: HashMap::default() });
+    fn place(&mut self, path: &Path, size: usize) -> Option<usize> {
+        // One column for a version serves all its parts.
+        let path = path.shortened(path.segments.len());
+        if !self.by_path.contains_key(&path) && self.list.len() < MOST_PATHS {
+            self.by_path.insert(path.clone(), self.list.len());
+            self.list.push(PathColumn {
+                path: path.clone(),
+                numbers: Some(Vec::with_capacity(size)),
+                known: HashMap::default(),
+            });
         }
-        self.by_path.get(path).copied()
+        self.by_path.get(&path).copied()
     }
 }
 

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use serde::Deserialize;
-
 use super::compiler::Compiler;
 use super::policy::BUILT_IN_POLICY;
 use crate::api::{Document, Origin, Rule, SourceFile, UpgradePolicySpec};
@@ -14,6 +12,7 @@ use crate::policy::{Parts, PlannerClauses};
 /// What positions call the file of the built-in rules.
 pub const FILE: &str = "policies/builtin/rules.yaml";
 const TEXT: &str = include_str!("../../../policies/builtin/rules.yaml");
+const SPEC: &str = include_str!(concat!(env!("OUT_DIR"), "/rules.json"));
 pub const ETCD_QUORUM: &str = "builtin/etcd-quorum";
 pub const ONE_TARGET: &str = "builtin/one-target";
 /// They read facts that the first snapshots did not have, or did not need.
@@ -29,11 +28,6 @@ const ALWAYS_DEFERRED: [&str; 9] = [
     "talos-supports-etcd",
 ];
 const NEVER_WAIVED: [&str; 2] = ["builtin/rollback-limit", ETCD_QUORUM];
-
-#[derive(Deserialize)]
-struct RulesFile {
-    spec: UpgradePolicySpec,
-}
 
 /// Once, since that is much of the work for a small cluster.
 static COMPILED: LazyLock<(Compiler, Parts, PlannerClauses)> = LazyLock::new(|| {
@@ -58,7 +52,7 @@ pub(super) fn start() -> (Compiler, Parts, PlannerClauses) {
 }
 
 fn compile(compiler: &mut Compiler, parts: &mut Parts) -> PlannerClauses {
-    let RulesFile { spec } = serde_saphyr::from_str(TEXT).expect("the built-in rules are valid");
+    let spec: UpgradePolicySpec = serde_json::from_str(SPEC).expect("the built-in rules are valid");
     let after =
         |from: usize, text: String| TEXT[from..].find(&text).map_or(0..0, |at| from + at..from + at + text.len());
     let mut last = 0..0;
