@@ -2,6 +2,8 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
+# The controller starts once and holds a credential, so its address stays random.
+ENV TALGATE_PIE=1
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
     cargo build --release --locked --bin talgate && cp target/release/talgate /talgate

@@ -26,6 +26,10 @@ fn out_dir() -> Result<PathBuf, std::env::VarError> {
 
 /// As Go links kubectl and talosctl. Relocating the time zones' tables would take a third of a small plan's time.
 fn link_at_a_fixed_address() {
+    println!("cargo::rerun-if-env-changed=TALGATE_PIE");
+    if std::env::var_os("TALGATE_PIE").is_some() {
+        return;
+    }
     let cfg = |name: &str| std::env::var(format!("CARGO_CFG_TARGET_{name}")).unwrap_or_default();
     if cfg("OS") == "linux" && cfg("ENV") == "gnu" && !cfg("FEATURE").contains("crt-static") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
