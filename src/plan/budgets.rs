@@ -8,7 +8,7 @@ use super::Effect;
 use super::context::Context;
 use super::note::{Note, some_of};
 use super::ordering::NodeFailure;
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use super::state::{RunningStep, State};
 use crate::api::{Fact, StepKind};
 use crate::facts::NodeId;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::context::EvalContext;
 use super::findings::worded;
 use super::note::{Note, NoteText, cannot_tell, name_absent};
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use super::{Effect, promotion, room};
 use crate::api::Otherwise;
 use crate::policy::cel::{Bindings, EvalError};

@@ -6,7 +6,7 @@ use std::mem::discriminant;
 use super::Effect;
 use super::context::Context;
 use super::note::Note;
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use super::stage::stage_of;
 use super::state::State;
 use crate::api::{ClusterFacts, Node};

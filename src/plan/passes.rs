@@ -2,60 +2,17 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use chrono::TimeDelta;
 
 use super::Effect;
 use super::claims::Claim;
 use super::context::Context;
 use super::note::Note;
+use super::pending::{PendingStep, versions};
 use super::stage::stage_of;
 use super::state::State;
-use crate::api::{Fact, Goal, Minor, Node, OpenPass, StepKind, Version};
-use crate::facts::{Desired, MissingRelease, NodeId, Step, image, version_of};
-
-/// A rule that a step is not known to pass whenever it is due.
-#[derive(Clone)]
-pub(super) struct OpenRule {
-    pub rule: usize,
-    /// What it will say, before any waiver. None if it must be asked.
-    pub note: Option<Arc<Note>>,
-}
-
-/// A step that is yet to be scheduled.
-#[derive(Clone)]
-pub(super) struct PendingStep {
-    pub node: NodeId,
-    pub upgrade: usize,
-    pub step: Step,
-    /// The API server is already there, and only the followers lag.
-    pub followers_only: bool,
-    /// What Skip rules said that did not skip the node: deferred, or waived when the pass began.
-    pub skip_notes: Vec<Note>,
-    /// The holds of earlier stages that have not tried its version.
-    pub stage_notes: Vec<Note>,
-    /// None before `precheck`.
-    pub open_rules: Option<Vec<OpenRule>>,
-    /// The Kubelet step that follows this Talos step under the same cordon.
-    pub then: Option<Box<PendingStep>>,
-}
-
-impl PendingStep {
-    /// This step, and any that follows under the same cordon.
-    pub fn chain(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.then.as_deref())
-    }
-
-    /// The one that is of the pass's own kind.
-    pub fn last(&self) -> &Self {
-        self.then.as_deref().unwrap_or(self)
-    }
-
-    pub fn duration(&self) -> TimeDelta {
-        self.chain().map(|it| it.step.duration).sum()
-    }
-}
+use super::unknown::{component, goal_not_known, not_known};
+use crate::api::{Fact, Goal, Minor, OpenPass, StepKind, Version};
+use crate::facts::{MissingRelease, NodeId, Step, image, version_of};
 
 pub(super) struct CandidatePass {
     pub pass: OpenPass,
@@ -397,49 +354,4 @@ impl<'a> BehindTarget<'a> {
         let moves = if pass.later_minor_only { to.line() > self.from.line() } else { to == self.target };
         (moves && pass.from.is_none_or(|line| line == self.from.line())).then_some(to)
     }
-}
-
-/// A step's `from` and `to`, which are known for any step that is scheduled.
-pub(super) fn versions(step: &PendingStep) -> Option<(Version, Version)> {
-    Some((step.step.from.known()?.clone(), step.step.to.known()?.clone()))
-}
-
-fn component(kind: StepKind) -> &'static str {
-    match kind {
-        StepKind::Talos => "Talos",
-        StepKind::ControlPlane => "API server",
-        StepKind::Kubelet => "kubelet",
-    }
-}
-
-fn not_known(what: &str, version: &Fact<Version>) -> Option<String> {
-    let way_out = "Mend that, or leave the node out with a nodeSelector or a Skip rule.";
-    match version {
-        Fact::Known(_) => None,
-        Fact::Unknown(cause) => {
-            Some(format!("The {what} version is unknown: {}. {way_out}", cause.trim_end_matches('.')))
-        }
-        Fact::Absent => Some(format!("These facts do not have the {what} version. Add it to them.")),
-    }
-}
-
-/// Why it cannot be told which image the node needs, or whether it needs a step at its version.
-fn goal_not_known(desired: &Desired, node: &Node, kind: StepKind) -> Option<String> {
-    let (what, fact) = match desired.unmet(node, kind) {
-        _ if desired.schematic.known().is_none() => {
-            ("`installImage`, which `schematic: Configured`", desired.schematic.map(drop))
-        }
-        Fact::Known(_) => return None,
-        unmet if desired.is_met(Goal::Image, node, kind).known().is_none() => {
-            ("the running `schematic`, which `talos.schematic`", unmet.map(drop))
-        }
-        unmet => ("`bootedAt`, which `talos.rebootAfter`", unmet.map(drop)),
-    };
-    Some(match fact {
-        Fact::Unknown(cause) => format!(
-            "Cannot read {what} needs: {}. Mend that, or leave the node out with a nodeSelector or a Skip rule.",
-            cause.trim_end_matches('.')
-        ),
-        _ => format!("These facts do not have {what} needs. Take new ones with `talgate snapshot`."),
-    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::context::EvalContext;
 use super::note::Note;
-use super::passes::OpenRule;
+use super::pending::OpenRule;
 use super::{join, judge};
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;

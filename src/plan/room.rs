@@ -3,7 +3,7 @@
 use super::Effect;
 use super::context::{Context, EvalContext};
 use super::note::{Note, some_of};
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use crate::api::Fact;
 use crate::facts::NodeId;
 use crate::policy::cel::EvalError;

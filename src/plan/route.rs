@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 
 use super::context::Context;
 use super::note::Note;
-use super::passes::{CandidatePass, Passes, PendingStep, UnknownVersion};
+use super::passes::{CandidatePass, Passes, UnknownVersion};
+use super::pending::PendingStep;
 use super::record::PlanParts;
 use super::schedule::{self, Blocked};
 use super::state::State;

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
+use futures::future::join_all;
 use tokio::sync::Semaphore;
 
 use super::error::ClusterError;
+use super::progress;
 use crate::api::{Diagnostic, FleetCluster};
 use crate::cli::exit::Exit;
 use crate::cli::fleet::{Fleet, FleetArgs};
@@ -47,20 +49,34 @@ impl FleetChoice {
 
 pub struct Connections<'a> {
     contexts: Contexts,
-    /// Also those that the command is not about.
-    clusters: &'a [FleetCluster],
-    pub slots: Semaphore,
+    fleet: &'a Fleet,
 }
 
 impl<'a> Connections<'a> {
     pub fn new(contexts: Contexts, fleet: &'a Fleet) -> Self {
-        Self { contexts, clusters: &fleet.head.document.spec.clusters, slots: Semaphore::new(AT_ONCE) }
+        Self { contexts, fleet }
+    }
+
+    /// Does the job for each cluster that the command is about, many at once. The results are in their order.
+    pub async fn each<T>(&self, job: impl AsyncFn(&'a FleetCluster) -> T) -> Vec<T> {
+        let (slots, bar) = (Semaphore::new(AT_ONCE), progress::of_clusters(self.fleet.members.len()));
+        let results = join_all(self.fleet.members.iter().map(async |member| {
+            let _slot = slots.acquire().await;
+            let result = job(&member.cluster).await;
+            bar.inc(1);
+            result
+        }));
+        let results = results.await;
+        bar.finish_and_clear();
+        results
     }
 
     /// Never the current context, which may be any cluster's.
     pub async fn to(&self, cluster: &FleetCluster) -> Result<Client, ClusterError> {
         let context = cluster.context.as_ref().ok_or(ClusterError::NoContext)?;
-        if let Some(other) = self.clusters.iter().find(|it| it.context == cluster.context && it.name != cluster.name) {
+        // Also among those that the command is not about.
+        let mut all = self.fleet.head.document.spec.clusters.iter();
+        if let Some(other) = all.find(|it| it.context == cluster.context && it.name != cluster.name) {
             return Err(ClusterError::SharedContext(other.name.clone()));
         }
         self.contexts.client(context).await.map_err(ClusterError::Kubeconfig)

@@ -1,12 +1,10 @@
 //! `talgate suspend` and `resume`, on one cluster or on a fleet's.
 
-use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::connection::block_on;
 use super::error::{ClusterError, CommandError};
 use super::fleet::{self, Connections, Effect, FleetChoice, Outcome};
-use super::progress;
 use super::steer::{self, among, annotate, tell, write};
 use super::stored::documents;
 use crate::api::{Diagnostic, FleetCluster, GROUP, TUPPR_GROUP};
@@ -68,19 +66,15 @@ fn run(args: &Args, edit: Edit) -> Exit {
 }
 
 fn on_fleet(meant: &steer::Args, fleet: &Fleet, edit: Edit) -> Result<Exit, Diagnostic> {
-    let (connections, bar) =
-        (Connections::new(meant.cluster.contexts()?, fleet), progress::of_clusters(fleet.members.len()));
-    let outcomes = block_on(join_all(fleet.members.iter().map(async |member| {
-        let _slot = connections.slots.acquire().await;
-        let (effect, lines) = match on_cluster(&connections, &member.cluster, meant.upgrade.as_deref(), edit).await {
+    let connections = Connections::new(meant.cluster.contexts()?, fleet);
+    let outcomes = block_on(connections.each(async |cluster| {
+        let (effect, lines) = match on_cluster(&connections, cluster, meant.upgrade.as_deref(), edit).await {
             Ok(done) => done,
             Err(CommandError::Invalid(error)) => (Effect::Failed, vec![error.message]),
             Err(CommandError::Cluster(error)) => (Effect::Failed, vec![error.to_string()]),
         };
-        bar.inc(1);
-        Outcome { cluster: member.cluster.name.clone(), effect, lines }
-    })))?;
-    bar.finish_and_clear();
+        Outcome { cluster: cluster.name.clone(), effect, lines }
+    }))?;
     Ok(fleet::report(&outcomes))
 }
 

@@ -13,7 +13,7 @@ use crate::plan::context::{Context, EvalContext};
 use crate::plan::judge::{Judgement, judge};
 use crate::plan::note::Note;
 use crate::plan::ordering::{NodeFailure, Queued};
-use crate::plan::passes::{PendingStep, versions};
+use crate::plan::pending::{PendingStep, versions};
 use crate::plan::proof::StageMembers;
 use crate::plan::record::PlanParts;
 use crate::plan::soak::Soaking;
@@ -151,7 +151,6 @@ impl Schedule<'_> {
     /// After what the budgets match may have changed. Gives the expressions that failed.
     pub fn recount(&mut self) -> Vec<NodeFailure> {
         let mut failures = Vec::new();
-        self.others.update(self.cx, self.state);
         self.budgets = BudgetTracker::new(self.cx, self.state, self.pass.kind, &mut failures);
         self.form_lines();
         failures

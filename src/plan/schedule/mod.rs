@@ -24,7 +24,7 @@ use self::others::ReadsOfOthers;
 use super::budgets::BudgetTracker;
 use super::context::Context;
 use super::ordering::{self, Queued};
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use super::proof::StageMembers;
 use super::record::PlanParts;
 use super::state::State;

@@ -8,7 +8,7 @@ use crate::api::time::Time;
 use crate::api::{NextStep, StepInFlight, StepKind};
 use crate::plan::judge::Judgement;
 use crate::plan::note::{Note, NoteText};
-use crate::plan::passes::{PendingStep, versions};
+use crate::plan::pending::{PendingStep, versions};
 use crate::plan::stage::stage_id;
 use crate::plan::state::RunningStep;
 use crate::plan::{Effect, Grant, Moment, Permit, PlannedStep, Wave, room};

@@ -51,6 +51,7 @@ impl Schedule<'_> {
         self.state.cleared.extend(&cleared);
         self.awaited.extend(cleared);
         self.precheck();
+        self.others.update(self.cx, self.state);
         let failures = self.recount();
         self.check(failures)
     }

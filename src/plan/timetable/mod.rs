@@ -16,7 +16,7 @@ use super::Effect;
 use super::context::{Context, EvalContext};
 use super::limits::{LimitGroup, LimitTracker, groups_of};
 use super::note::Note;
-use super::passes::PendingStep;
+use super::pending::PendingStep;
 use super::promotion::turns;
 use super::soak::Soaking;
 use crate::api::Goal;

@@ -49,10 +49,9 @@ pub fn test_all<'a>(
     size: usize,
     bindings: impl Fn(usize, usize) -> Bindings<'a>,
 ) -> Vec<Answers> {
-    let steps: Vec<_>;
     let mut columns = Columns::default();
     let places: Vec<_> = questions.iter().map(|question| columns.add(question)).collect();
-    steps = (0..size).take_while(|_| !columns.list.is_empty()).map(|step| bindings(0, step)).collect();
+    let steps: Vec<_> = (0..size).take_while(|_| !columns.list.is_empty()).map(|step| bindings(0, step)).collect();
     for block in steps.chunks(BLOCK) {
         columns.list.iter_mut().for_each(|column| column.read(block, size / STEPS_PER_VALUE));
     }

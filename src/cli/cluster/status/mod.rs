@@ -5,13 +5,11 @@ mod text;
 mod watch;
 
 use clap::ValueEnum;
-use futures::future::join_all;
 
 use self::summary::{StatusSummary, read_status};
 use self::watch::{Source, watch};
 use super::connection::{KubeArgs, block_on};
 use super::fleet::{Connections, FleetChoice};
-use super::progress;
 use crate::api::{Diagnostic, FleetCluster};
 use crate::cli::exit::Exit;
 use crate::cli::fleet::Fleet;
@@ -60,19 +58,16 @@ fn of_one(args: &Args) -> Exit {
 
 fn of_fleet(args: &Args, fleet: &Fleet) -> Result<Exit, Diagnostic> {
     let clusters: Vec<_> = fleet.members.iter().map(|member| &member.cluster).collect();
-    let (connections, bar) = (Connections::new(args.cluster.contexts()?, fleet), progress::of_clusters(clusters.len()));
+    let connections = Connections::new(args.cluster.contexts()?, fleet);
     block_on(async {
-        let sources = join_all(clusters.iter().map(async |cluster| {
-            let _slot = connections.slots.acquire().await;
+        let sources = connections.each(async |cluster| {
             let (client, first) = match connections.to(cluster).await {
                 Ok(client) => (Some(client.clone()), read_status(&client, args.wants_colour()).await),
                 Err(error) => (None, Err(error)),
             };
-            bar.inc(1);
             Source { client, first: first.unwrap_or_else(|error| StatusSummary::unread(error.to_string(), true)) }
-        }));
+        });
         let sources = sources.await;
-        bar.finish_and_clear();
         args.show(sources, |summaries| fleet_status(Some(&fleet.head.document.name), &clusters, summaries), true).await
     })
 }

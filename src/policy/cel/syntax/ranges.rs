@@ -15,9 +15,12 @@ pub struct SourceRanges {
     tokens: SourceInfo,
     /// The source, with the insides of strings and comments blanked.
     code: Vec<u8>,
-    /// Each is asked for again by all that are around it. The name in `a.?b` can have the id of its call.
-    wholes: RefCell<HashMap<(u64, Discriminant<Expr>), Range<usize>>>,
+    /// Each is asked for again by all that are around it.
+    wholes: RefCell<HashMap<Identity, Range<usize>>>,
 }
+
+/// The name in `a.?b` can have the id of its call.
+type Identity = (u64, Discriminant<Expr>);
 
 impl SourceRanges {
     pub(super) fn new(source: &str, tree: &IdedExpr, tokens: SourceInfo) -> Self {
