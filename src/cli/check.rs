@@ -23,6 +23,7 @@ pub struct Args {
     /// Exit with 1 if there is a warning
     #[arg(long)]
     deny_warnings: bool,
+    /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }

@@ -25,6 +25,7 @@ pub struct Args {
     /// Exit with 1 if there is a rule that no test made fail
     #[arg(long, conflicts_with = "run")]
     require_coverage: bool,
+    /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }

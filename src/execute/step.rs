@@ -179,12 +179,12 @@ impl<'a> StepRunner<'a> {
         if findings.is_empty() { Ok(at) } else { Err(Interrupt::Withdrawn(findings)) }
     }
 
-    /// What a step that can no longer be withdrawn waits for, since a check has refused it `leave`.
-    pub fn hold(&mut self, leave: &str, finding: &Finding) -> String {
+    /// What a step that can no longer be withdrawn waits for, since a check does not let it `act`.
+    pub fn hold(&mut self, act: &str, finding: &Finding) -> String {
         let Finding { rule, effect, message, source, .. } = finding;
         let (effect, source) = (format!("{effect:?}"), source.to_string());
         self.cache.held_by = Some(HeldBy { rule: rule.clone(), effect, message: message.clone(), source });
-        format!("leave to {leave} ({rule}: {message})")
+        format!("permission to {act} ({rule}: {message})")
     }
 
     /// Leaves the node to the next plan.

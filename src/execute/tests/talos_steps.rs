@@ -176,7 +176,9 @@ async fn an_installed_worker_waits_for_its_budget_past_the_timeout_and_says_so()
     world.state().refusing_rule = Some("p/workers");
     world.later(7200, |world| {
         assert!(world.is_marked("w-1") && world.count("reboot") == 0);
-        assert!(world.progress().waiting_for.unwrap().contains("leave to reboot into what is installed (p/workers"));
+        assert!(
+            world.progress().waiting_for.unwrap().contains("permission to reboot into what is installed (p/workers")
+        );
         world.state().refusing = None;
     });
     world.finishes(&step).await;

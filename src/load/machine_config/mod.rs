@@ -77,10 +77,12 @@ pub fn read(
     }
     for (machine, name) in machines.iter().zip(&names) {
         let (problem, help) = match name {
-            _ if name.is_empty() || name.starts_with('-') => {
+            _ if name.is_empty() || machine.host.starts_with(['-', '.']) => {
                 ("is empty or begins with a hyphen", "write the name before any dot, or give its variable a value")
             }
-            _ if name.contains(char::is_whitespace) => ("has a space in it", "write the name that the Node has"),
+            _ if machine.host.trim().contains(char::is_whitespace) => {
+                ("has a space in it", "write the name that the Node has")
+            }
             _ => continue,
         };
         errors.push(Diagnostic::error(format!("this node's name {problem}")).at(machine.location.clone()).help(help));
@@ -104,7 +106,12 @@ fn names(machines: &[Machine]) -> Vec<String> {
         true => machine.host.to_lowercase(),
         false => machine.short_name(),
     };
-    machines.iter().map(name).collect()
+    // An IPv6 address stands in for a name that is not known, and keeps its colons.
+    let legal = |name: String| {
+        let kept = name.replace('_', "-").replace(|c: char| !c.is_ascii_alphanumeric() && !"-.:".contains(c), "");
+        kept.trim_matches(['-', '.']).to_owned()
+    };
+    machines.iter().map(name).map(legal).collect()
 }
 
 fn declared(machines: &[Machine], names: &[String], kubernetes: &Stated) -> Declared {
