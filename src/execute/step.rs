@@ -59,6 +59,9 @@ pub struct StepRunner<'a> {
 impl<'a> StepRunner<'a> {
     pub fn new(permit: &'a Permit, procedure: &'a Procedure, progress: Progress, ports: &'a Ports) -> Self {
         let now = ports.host.now();
+        // These patches have no intent in the journal, so the last leader may have sent one.
+        let patch_unanswered = progress.phase == Phase::MovingFollowers
+            || (progress.phase == Phase::Verifying && permit.grant().records_image);
         Self {
             permit,
             step: &permit.grant().step,
@@ -69,7 +72,7 @@ impl<'a> StepRunner<'a> {
             spent: TimeDelta::seconds(progress.spent_seconds.into()),
             counted_until: now,
             tick_began: now,
-            cache: StepCache { patch_unanswered: progress.phase == Phase::MovingFollowers, ..StepCache::default() },
+            cache: StepCache { patch_unanswered, ..StepCache::default() },
             progress,
             waiting: None,
             backoff: None,

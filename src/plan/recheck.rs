@@ -150,7 +150,9 @@ impl Permit {
         let mut failures = Vec::new();
         let budgets = BudgetTracker::new(&cx, &state, running_step.kind, &mut failures);
         failures.iter().for_each(|(node, note)| findings.add(note, [*node]));
-        let upgrade = cx.claims.get(node, running_step.kind).map(|claim| claim.upgrade);
+        // The step's own upgrade may no longer select the node, and still limits how many are down.
+        let own = || program.find_upgrade(&running_step.upgrade, running_step.kind);
+        let upgrade = cx.claims.get(node, running_step.kind).map(|claim| claim.upgrade).or_else(own);
         for full in budgets.over_budget(&cx, node, upgrade) {
             findings.add(&budgets.describe(&cx, &state, full, upgrade), [node]);
         }

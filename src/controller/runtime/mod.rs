@@ -7,5 +7,5 @@ pub mod journal;
 pub mod leader;
 pub mod lease;
 pub mod peer;
-mod reporter;
+pub mod reporter;
 mod steps;

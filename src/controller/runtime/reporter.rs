@@ -15,6 +15,7 @@ use crate::controller::model::view::View;
 use crate::controller::ports::{Published, StoreError, Wanted, World};
 use crate::controller::status::reached::ReachedRecord;
 use crate::controller::status::{self, audits, warnings};
+use crate::execute::CHECK_LIFE;
 use crate::plan::{Plan, Verdict};
 
 /// Each status that is written wakes the leader, so words that always differ would keep it busy.
@@ -111,7 +112,8 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    /// The one place that writes a status. Gives the time at which a health check will have held for too long.
+    /// The one place that writes a status. Gives the time at which one is due again, as when a health check
+    /// will have held for too long.
     pub async fn write_statuses(
         &mut self,
         view: &View,
@@ -125,9 +127,15 @@ impl<'a> Reporter<'a> {
         self.reworded.retain(|_, at| at.elapsed() < REWORDING);
         let reached = self.reached.update(view, run, plan);
         for subject in view.subjects.iter().filter(|subject| !subject.is_run()).take_while(|_| self.term.may_act()) {
-            let report = status::of(subject, view, run, plan, &reached, self.world.observer.now());
+            let now = self.world.observer.now();
+            let report = status::of(subject, view, run, plan, &reached, now);
             stalls_at.extend(report.stalls_at);
             if report.status == subject.status {
+                continue;
+            }
+            // Others act on this, so after a pause it takes a new look.
+            if subject.is_upgrade() && report.status.is("Ready") && plan.is_some_and(|it| now - it.now > CHECK_LIFE) {
+                stalls_at.push(now);
                 continue;
             }
             if warnings::only_rewords(&report.status, &subject.status) {

@@ -11,10 +11,12 @@ use super::Rig;
 use super::ports::{HOUR, Ports, held_back};
 use super::warnings::warn;
 use crate::api::{Phase, Progress};
+use crate::controller::decide::decide;
 use crate::controller::ports::World;
 use crate::controller::runtime::journal::Journal;
 use crate::controller::runtime::leader::{Leader, lead};
 use crate::controller::runtime::lease::tests::{leadership, term};
+use crate::controller::runtime::reporter::Reporter;
 use crate::evaluator::Evaluator;
 
 #[tokio::test(start_paused = true)]
@@ -106,4 +108,20 @@ async fn the_run_gets_one_event_for_a_failure_that_has_lost_its_upgrade() {
     ports.rig.lock().unwrap().objects.remove("talos");
     ports.lead_a_while().await;
     assert_eq!(ports.events("UpgradeRun/run-000001 Failed: TalosUpgrade/talos has been deleted"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_is_not_called_ready_on_an_old_look() {
+    for (minutes, is_written) in [(0, true), (1, false)] {
+        let mut rig = Rig::new(1);
+        rig.upgrade()["spec"]["talos"]["version"] = "v1.12.5".into();
+        let view = rig.view();
+        let decision = decide(&rig.run, &view, &[], rig.now);
+        rig.pass(minutes);
+        let ports = Ports::new(rig);
+        let (world, term) = (ports.world(&Evaluator::inline()), term("a").await);
+        let due_again = Reporter::new(&world, &term).report(&view, &decision).await.unwrap().is_some();
+        let reason = ports.rig.lock().unwrap().upgrade()["status"]["conditions"][0]["reason"].clone();
+        assert_eq!((reason == "UpToDate", due_again), (is_written, !is_written));
+    }
 }

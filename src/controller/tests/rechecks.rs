@@ -289,6 +289,16 @@ fn a_budget_does_not_see_the_steps_own_cordon_before_the_reboot() {
 }
 
 #[test]
+fn an_upgrade_that_no_longer_selects_an_installed_node_still_limits_its_reboot() {
+    let mut rig = draining(json!({}));
+    rig.node("w-3").labels = std::sync::Arc::new([("pool", "b")].into_iter().collect());
+    rig.upgrade()["spec"]["nodeSelector"] = json!({"matchLabels": {"pool": "b"}});
+    assert_eq!(rig.objections("w-1")[2], "");
+    rig.node("w-3").ready = Fact::Known(false);
+    assert_eq!(rig.objections("w-1")[2], "talos/parallelism");
+}
+
+#[test]
 fn the_status_names_what_holds_a_step_that_can_no_longer_be_withdrawn() {
     let mut rig = draining(json!({}));
     rig.run.in_flight[0].progress.waiting_for = Some("pod a/b to terminate".into());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::world::{Job, World, die_at_every_event, job};
-use crate::api::{FailureReason, Phase, StepKind};
+use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::Outcome;
 use crate::plan::{Checkpoint, Image, PlanImages};
 use crate::talos::{Error, Pending};
@@ -235,6 +235,17 @@ async fn an_image_that_annotations_chose_is_written_into_the_machine_config_once
         world.finishes(&step).await;
         check(&world);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_gives_the_last_ones_patch_of_the_image_time_to_arrive() {
+    let (world, step) = with_chosen_image();
+    world.node("w-1", |node| (node.talos, node.boot, node.state.boot_id) = (step.grant.step.to.clone(), 1, "1".into()));
+    world.state().journal.push(Progress { phase: Phase::Verifying, boot_id: Some("0".into()), ..Progress::default() });
+    tokio::time::timeout(Duration::from_millis(1900), world.run(&step)).await.unwrap_err();
+    assert_eq!(world.count("patch"), 0);
+    world.finishes(&step).await;
+    assert_eq!(world.count("patch"), 1);
 }
 
 #[tokio::test(start_paused = true)]

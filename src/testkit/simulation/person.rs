@@ -95,7 +95,11 @@ impl State {
         let Some(run) = self.run().cloned() else { return true };
         let waits = run.in_flight.iter().map(|entry| &entry.progress).filter(|it| it.phase == Phase::Installed);
         waits.filter_map(|progress| progress.waiting_for.as_deref()).for_each(|text| self.mend(named_in(text)));
-        if let Some(text) = failures(&run).find_map(|it| it.without_upgrade(&self.shelf.documents.subjects)) {
+        // The status says when a retry has yet to be seen.
+        let subjects = Vec::from_iter(self.shelf.documents.subjects.iter().cloned().chain(self.run_subject()));
+        if let Some(text) =
+            failures(&run).filter(|it| !it.is_retried(&subjects)).find_map(|it| it.without_upgrade(&subjects))
+        {
             self.did("finds a failure whose upgrade is gone");
             let on_the_run = self.wishes.live().count() == 0 || self.random.bool();
             self.retry(&text, on_the_run.then_some(run.number));

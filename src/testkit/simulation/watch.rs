@@ -36,6 +36,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct Caches {
     pub documents: Option<Documents>,
+    is_broken: bool,
     runs: BTreeSet<u32>,
     latest_run: Option<Subject>,
     nodes: BTreeMap<String, Listed>,
@@ -185,8 +186,9 @@ impl Observer for Process {
         state.audit(|auditor, truth| auditor.look(truth));
         let caches = &mut *self.replica.caches.lock().unwrap();
         let blind = !state.serves_api() || lasts(troubles.cut_off);
-        // A watch that has stalled does not notice that it is broken either.
-        let stalled = lasts(troubles.stale) && caches.documents.is_some();
+        // A watch that has stalled does not notice that it is broken either. One that has noticed lists anew.
+        let stalled = lasts(troubles.stale) && caches.documents.is_some() && !caches.is_broken;
+        caches.is_broken = blind && !stalled;
         if (!blind && !stalled) || caches.documents.is_none() {
             caches.list_all(&state);
         }

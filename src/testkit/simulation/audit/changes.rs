@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::policy::Point;
 use super::{Auditor, Sight, Truth, Verdict, require};
 use crate::api::{Call, Goal, JournalEntry, Phase, StepInFlight, StepKind, Version};
 use crate::execute::Component;
 use crate::testkit::memory::{Deed, Node, Verb};
+use crate::testkit::simulation::replica::LEASE;
 
 /// A drain asks every 10 seconds whether it may go on, at a look that comes every 5.
 const CALLED_OFF_WITHIN: Duration = Duration::from_secs(16);
@@ -37,7 +40,11 @@ impl Auditor {
             return Ok(());
         }
         let written = self.journals.iter().rfind(|(written, _)| *written <= sight.sent);
-        let entry = written.iter().flat_map(|(_, entries)| entries).find(|entry| permits(entry, deed)).cloned();
+        // A former leader pulls until it learns that it is one. Only a write to the journal would tell it sooner.
+        let has_lately_led = |pair: &&[(Instant, _)]| verb == Verb::Pull && pair[1].0 + LEASE > sight.sent;
+        let before = self.journals.windows(2).filter(has_lately_led).map(|pair| &pair[0]);
+        let mut entries = written.into_iter().chain(before).flat_map(|(_, entries)| entries);
+        let entry = entries.find(|entry| permits(entry, deed)).cloned();
         require!(Permit, entry.is_some(), "the journal held no intent for `{deed}`");
         let entry = &entry.unwrap();
         // These may arrive late and do no harm.

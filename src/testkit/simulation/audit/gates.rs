@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::history::Since;
-use super::policy::{Case, Point};
+use super::policy::Case;
 use super::rests::Timer;
 use super::{Auditor, Sight, Verdict, require};
 use crate::api::{HaltRecord, Run};
@@ -86,7 +86,7 @@ impl Case<'_> {
         require!(Gate, !stands || !auditor.gates.halted.before(sight.read), "a halt stops the run");
         let Some(canary) = wishes.policy.canary.filter(|canary| canary.gate.is_some()) else { return Ok(()) };
         // A drain can turn it false, so after the drain nothing asks.
-        let is_asked = self.point < Point::Call && wishes.policy.stage_of(&step.node) == Canary::PLACE;
+        let is_asked = !self.is_drained() && wishes.policy.stage_of(&step.node) == Canary::PLACE;
         let is_held = is_asked && auditor.gates.troubled.before(sight.read);
         require!(Gate, self.allows(&canary.id(), |_| !is_held), "the error rate is high, or not known");
         Ok(())
