@@ -106,7 +106,7 @@ pub fn nodes<'a>(timer: &'a Timer, facts: &'a ClusterFacts) -> impl Iterator<Ite
 /// Brings them up to date with the documents and the nodes. While the documents are broken, each keeps its length.
 pub fn update(run: &mut Run, view: &View, now: Time) {
     if let Ok(program) = &view.program {
-        adopt(run, program, &view.facts, now);
+        adopt(run, program, view, now);
         for timer in &mut run.rests {
             let length = if timer.node.is_some() { program.cooldown(&timer.id) } else { program.soak(&timer.id) };
             timer.duration = Span(length.unwrap_or_default());
@@ -146,8 +146,8 @@ fn count(timer: &mut Timer, facts: &ClusterFacts, ready_since: &BTreeMap<String,
 }
 
 /// Starts those that the present policy asks for after steps that another permitted, as when a stage was renamed.
-fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
-    let parts = &program.parts;
+fn adopt(run: &mut Run, program: &Program, view: &View, now: Time) {
+    let (parts, facts) = (&program.parts, &view.facts);
     let lengths = parts.stages.iter().map(|it| it.soak).chain(parts.budgets.iter().map(|it| it.cooldown));
     let Some(longest) = lengths.flatten().max() else { return };
     // A later pass under another policy may have let go of a soak that this one, put back, asks for.
@@ -155,14 +155,24 @@ fn adopt(run: &mut Run, program: &Program, facts: &ClusterFacts, now: Time) {
         let own = run.passes.iter().rposition(|pass| pass.started_at <= step.started_at);
         own.is_none_or(|own| run.passes[own..].iter().any(|pass| pass.policies != program.policy_hash))
     };
+    // One that has started over, since its node stopped being ready, is younger than its step.
+    let open: Vec<_> = run.rests.iter().filter(|timer| timer.state != TimerState::Over).cloned().collect();
+    let began = |step: &StepRecord| {
+        let covers = |timer: &Timer| match &timer.node {
+            Some(node) => *node == step.node,
+            None => timer.members.contains(&fingerprint(&step.node)),
+        };
+        let back = view.ready_since.get(&step.node).copied().unwrap_or(now).min(now);
+        if back > step.ended_at && open.iter().any(covers) { back } else { step.ended_at }
+    };
     let mut seen = BTreeSet::new();
-    let done = run.steps.iter().rev().filter(|step| step.result == StepResult::Done && step.ended_at + longest > now);
+    let done = run.steps.iter().rev().filter(|step| step.result == StepResult::Done && began(step) + longest > now);
     let steps: Vec<_> = done.filter(|step| seen.insert((&step.node, step.kind)) && is_from_before(step)).collect();
     if steps.is_empty() {
         return;
     }
     for (step, placed) in steps.iter().zip(plan::place_finished(program, facts, &steps, now)) {
-        let lasting = |length: Option<TimeDelta>| length.filter(|&length| step.ended_at + length > now).map(Span);
+        let lasting = |length: Option<TimeDelta>| length.filter(|&length| began(step) + length > now).map(Span);
         for budget in &placed.cooldowns {
             let known = run.rests.iter().any(|timer| is_cooldown(timer, budget, &step.node));
             let length = lasting(program.cooldown(budget)).filter(|_| !known);

@@ -46,6 +46,22 @@ fn a_longer_one_holds_even_if_it_was_over_or_is_new_or_renamed() {
 }
 
 #[test]
+fn one_that_has_started_over_holds_on_under_a_new_name() {
+    for policy in [soak, cooldown] {
+        let mut rig = after_the_first(policy("old", "10m"));
+        rig.pass(8);
+        rig.ready_since.insert("w-1".into(), rig.now);
+        rig.decide();
+        rig.pass(5);
+        rig.policy(policy("new", "10m"));
+        resume(&mut rig);
+        assert_eq!(rig.starts(), "");
+        rig.pass(5);
+        assert_eq!(rig.starts(), "w-2");
+    }
+}
+
+#[test]
 fn a_renamed_soak_holds_after_the_upgrade_has_let_its_node_go() {
     let mut rig = after_the_first(soak("old", "1h"));
     for name in ["w-2", "w-3"] {
