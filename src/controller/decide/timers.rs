@@ -119,6 +119,10 @@ pub fn update(run: &mut Run, view: &View, now: Time) {
     }
     for timer in run.rests.iter_mut().filter(|timer| timer.state != TimerState::Over || !has_lasted(timer, now)) {
         count(timer, &view.facts, &view.ready_since, now);
+        // Broken documents do not say whether its stage has a `require`, which nobody has watched meanwhile.
+        if view.program.is_err() && timer.node.is_none() && timer.state == TimerState::Over {
+            timer.state = TimerState::Counting;
+        }
     }
     run.rests.retain(|timer| timer.node.is_none() || (timer.state != TimerState::Over && !timer.duration.0.is_zero()));
 }

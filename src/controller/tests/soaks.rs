@@ -62,6 +62,22 @@ fn one_that_has_started_over_holds_on_under_a_new_name() {
 }
 
 #[test]
+fn a_watched_soak_does_not_pass_while_the_policy_is_broken() {
+    let mut watched = soak("a", "10m");
+    watched["stages"][0]["require"] = "true".into();
+    let mut rig = Rig::new(2);
+    rig.policy(watched.clone());
+    assert_eq!(rig.starts(), "w-1");
+    rig.policy(json!({"rules": [{"name": "typo", "require": "node.raedy"}]}));
+    rig.end("w-1", Outcome::Done);
+    rig.decide();
+    rig.pass(11);
+    rig.decide();
+    rig.policy(watched);
+    assert_eq!((rig.starts().as_str(), rig.status("talos").holds[0].rule.as_str()), ("", "p/a"));
+}
+
+#[test]
 fn a_renamed_soak_holds_after_the_upgrade_has_let_its_node_go() {
     let mut rig = after_the_first(soak("old", "1h"));
     for name in ["w-2", "w-3"] {
