@@ -62,6 +62,56 @@ fn one_that_has_started_over_holds_on_under_a_new_name() {
 }
 
 #[test]
+fn one_from_an_earlier_run_holds_on_under_a_new_name() {
+    for policy in [soak, cooldown] {
+        let waived = |name| {
+            let mut policy = policy(name, "1h");
+            match policy.get_mut("budgets") {
+                Some(budgets) => budgets[0]["match"] = "node.name != 'w-2'".into(),
+                None => {
+                    policy["waivers"] =
+                        json!([{"rule": format!("p/{name}"), "reason": "Now.", "until": "2027-03-01T12:06:00Z"}])
+                }
+            }
+            policy
+        };
+        let mut rig = Rig::new(3);
+        let late = rig.facts.nodes.split_off(1);
+        rig.policy(waived("old"));
+        assert_eq!(rig.starts(), "w-1");
+        rig.end("w-1", Outcome::Done);
+        rig.decide();
+        rig.pass(5);
+        rig.facts.nodes.push(late[0].clone());
+        assert_eq!((rig.starts().as_str(), rig.run.number), ("w-2", 2));
+        rig.pass(5);
+        rig.end("w-2", Outcome::Done);
+        rig.facts.nodes.push(late[1].clone());
+        rig.policy(waived("new"));
+        let hold = rig.status("talos").holds.remove(0);
+        assert_eq!((&*hold.rule, hold.until), ("p/new", Some(rig.now + TimeDelta::minutes(50))));
+        rig.pass(50);
+        assert_eq!(rig.starts(), "w-3");
+    }
+}
+
+#[test]
+fn a_soak_that_nobody_has_watched_holds_on_under_a_new_name() {
+    let watched = |name| {
+        let mut policy = soak(name, "10m");
+        policy["stages"][0]["require"] = "true".into();
+        policy
+    };
+    let mut rig = after_the_first(watched("old"));
+    rig.pass(30);
+    rig.decide();
+    rig.policy(watched("new"));
+    resume(&mut rig);
+    assert_eq!(rig.starts(), "");
+    assert_eq!(rig.status("talos").holds[0].rule, "p/new");
+}
+
+#[test]
 fn a_watched_soak_does_not_pass_while_the_policy_is_broken() {
     let mut watched = soak("a", "10m");
     watched["stages"][0]["require"] = "true".into();
