@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::fleet::{FleetReport, FleetVerdict};
-use super::{FactsSummary, Report, pretty};
+use super::{FactsSummary, Report};
 use crate::api::time::Time;
 use crate::api::{API_VERSION, Diagnostic, Position};
 use crate::plan::Plan;
@@ -71,8 +71,13 @@ struct Cluster<'a> {
     errors: Option<Vec<JsonDiagnostic<'a>>>,
 }
 
+fn write_pretty(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
 pub fn write(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
-    pretty::write(out, &of_plan(report))
+    write_pretty(out, &of_plan(report))
 }
 
 pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<()> {
@@ -99,7 +104,7 @@ pub fn write_fleet(out: &mut impl Write, fleet: &FleetReport<'_>) -> io::Result<
         warnings: fleet.warnings.iter().map(entry).collect(),
         removed_clusters: fleet.removed,
     };
-    pretty::write(out, &output)
+    write_pretty(out, &output)
 }
 
 fn of_plan<'a>(report: &'a Report<'_>) -> PlanReport<'a> {

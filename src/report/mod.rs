@@ -9,7 +9,6 @@ pub mod github;
 pub mod html;
 pub mod json;
 pub mod markdown;
-mod pretty;
 pub mod sarif;
 #[cfg(feature = "cluster")]
 pub mod status;
