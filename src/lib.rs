@@ -37,6 +37,7 @@ mod repository;
 mod talos;
 #[cfg(any(test, fuzzing))]
 mod testkit;
+mod threads;
 #[cfg(feature = "cluster")]
 mod web;
 

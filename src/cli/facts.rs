@@ -7,7 +7,7 @@ use super::cluster_args::ClusterArgs;
 use super::gathered::{FactsOrigin, GatherError, Gathered};
 use crate::facts::FactRequest;
 use crate::load::{Root, Variables, load_facts, load_facts_in};
-use crate::plan::join;
+use crate::threads::join;
 
 /// In bytes.
 const WORTH_A_THREAD: u64 = 32 << 10;

@@ -75,7 +75,7 @@ enum Command {
 /// Runs the `talgate` command with the process's arguments.
 pub fn main() -> ExitCode {
     // Most commands need these, and they take about as long as the arguments and a few files do.
-    crate::plan::in_background(|| {
+    crate::threads::in_background(|| {
         crate::load::make_schemas();
         crate::policy::compile_built_in_rules();
     });

@@ -4,7 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-use crate::plan::STACK;
+use crate::threads::STACK;
 
 /// The results are in the order of the items.
 pub fn in_parallel<I, R>(items: I, job: impl Fn(I::Item) -> R + Sync) -> Vec<R>

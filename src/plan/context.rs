@@ -7,13 +7,14 @@ use chrono::TimeDelta;
 use super::claims::Claims;
 use super::note::Note;
 use super::protected_pods::ProtectedPodsByNode;
-use super::{Options, halt, health, join_if};
+use super::{Options, halt, health};
 use crate::api::kubernetes::has_control_plane_taint;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Fact, Node, Otherwise};
 use crate::facts::{Cluster, NodeId, Objects, Queries, Step, outside_items};
 use crate::policy::cel::{Bindings, InputFingerprint, Meter};
 use crate::policy::{ClauseId, MatchIndex, Program, Rule, Upgrade};
+use crate::threads::join_if;
 
 /// Health checks on fewer objects than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 1000;
@@ -62,6 +63,8 @@ pub(super) struct Recheck {
     pub node: NodeId,
     /// Its drain has begun. That can turn objects' statuses false, and has used up some of its window.
     pub drained: bool,
+    /// The limits have counted it, and do not ask again.
+    pub counted: bool,
 }
 
 /// For each list of `Parts` that is matched against every node.
@@ -160,6 +163,11 @@ impl<'a> Context<'a> {
     /// Whether this is the check of a step whose drain has begun.
     pub fn is_after_drain(&self) -> bool {
         self.purpose.recheck().is_some_and(|recheck| recheck.drained)
+    }
+
+    /// Whether this is the check of a step that the limits have counted.
+    pub fn is_counted(&self) -> bool {
+        self.purpose.recheck().is_some_and(|recheck| recheck.counted)
     }
 
     /// Whether a drain may have turned the rule false. Other nodes stay skipped, or they would hold this one.

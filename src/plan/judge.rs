@@ -8,6 +8,7 @@ use super::note::{Note, NoteText, cannot_tell, name_absent};
 use super::pending::PendingStep;
 use super::{Effect, promotion, room};
 use crate::api::Otherwise;
+use crate::api::time::Time;
 use crate::policy::cel::{Bindings, EvalError};
 use crate::policy::{ClauseId, Rule};
 
@@ -115,8 +116,13 @@ pub(super) fn ask_skip_rules(eval: &EvalContext<'_>) -> (Vec<Note>, Vec<Note>) {
 }
 
 /// Asks every rule but the Skip rules, which were asked when the pass began. Wait rules in `cleared` no longer block.
-pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId]) -> Judgement {
+/// A waiver must last until `start`, which is later than `eval` for the second step under a cordon.
+pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[ClauseId], start: Time) -> Judgement {
     let cx = eval.cx;
+    let unless_waived = |note: Note, clause: ClauseId| match cx.program[clause].waiver(&step.step.target, start) {
+        Some(_) => unless_waived(note, clause, eval),
+        None => note,
+    };
     let mut judgement = Judgement::default();
     let rules = &cx.program.parts.rules;
     let unchecked = (0..rules.len()).filter(|&rule| rules[rule].otherwise != Otherwise::Skip);
@@ -126,7 +132,7 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
     for (index, known) in unchecked.chain(open) {
         if let Some(note) = known.cloned().or_else(|| ask(index, eval)) {
             let rule = &rules[index];
-            let note = unless_waived(note, rule.clause, eval);
+            let note = unless_waived(note, rule.clause);
             let holds = note.effect == Effect::Deny || (note.effect == Effect::Wait && !cleared.contains(&rule.clause));
             if holds && rule.reads.other_nodes {
                 judgement.volatile_rule.get_or_insert(index);
@@ -134,17 +140,15 @@ pub(super) fn judge(step: &PendingStep, eval: &EvalContext<'_>, cleared: &[Claus
             judgement.notes.push(note);
         }
     }
-    if let Some(note) = room::ask(step, eval).map(|note| unless_waived(note, cx.program.planner.room_to_drain, eval)) {
+    if let Some(note) = room::ask(step, eval).map(|note| unless_waived(note, cx.program.planner.room_to_drain)) {
         judgement.depends_on_others = note.effect == Effect::Wait && !cleared.contains(&note.clause);
         judgement.notes.push(note);
     }
     // A waiver that kept a node from being skipped may have run out since the pass began.
     for note in cx.health[step.upgrade].iter().chain(&step.skip_notes).chain(&step.stage_notes) {
-        judgement.notes.push(unless_waived(note.clone(), note.clause, eval));
+        judgement.notes.push(unless_waived(note.clone(), note.clause));
     }
-    judgement
-        .notes
-        .extend(promotion::notes(eval).into_iter().map(|note| unless_waived(note.clone(), note.clause, eval)));
+    judgement.notes.extend(promotion::notes(eval).into_iter().map(|note| unless_waived(note.clone(), note.clause)));
     let upgrade = &cx.program.upgrades[step.upgrade];
     if let Some(way_out) = upgrade.suspension {
         let message = format!("{} {} is suspended. To resume it, {way_out}.", upgrade.kind(), upgrade.name);

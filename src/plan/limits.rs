@@ -60,12 +60,11 @@ impl LimitTracker {
         }
     }
 
-    /// When the group has room for so many more `steps`, unless it has at `time`. No limit holds a step that has begun
-    /// its drain, since it has counted already.
+    /// When the group has room for so many more `steps`, unless it has at `time`.
     pub(super) fn full_until(&self, cx: &Context<'_>, group: &LimitGroup, steps: usize, time: Time) -> Option<Time> {
         let limit = &cx.program.parts.limits[group.limit];
         let last_to_leave = self.starts(group)?.iter().nth_back(limit.max.saturating_sub(steps))?;
-        Some(*last_to_leave + limit.per).filter(|&end| end > time && !cx.is_after_drain())
+        Some(*last_to_leave + limit.per).filter(|&end| end > time && !cx.is_counted())
     }
 
     fn starts(&self, group: &LimitGroup) -> Option<&VecDeque<Time>> {
@@ -80,7 +79,7 @@ pub(super) fn groups_of(eval: &EvalContext<'_>) -> Result<Vec<LimitGroup>, Box<N
         let key = || key(limit, &eval.bindings(limit.clause)).map_err(|it| Box::new(Note::unknown(limit.clause, &it)));
         match eval.matches(limit.clause).and_then(|matches| matches.then(key).transpose()) {
             Ok(key) => groups.extend(key.map(|key| LimitGroup { limit: place, key })),
-            Err(_) if eval.cx.is_after_drain() => {}
+            Err(_) if eval.cx.is_counted() => {}
             Err(note) => return Err(note),
         }
     }
@@ -105,7 +104,7 @@ fn key(limit: &RateLimit, bindings: &Bindings<'_>) -> Result<Option<Key>, EvalEr
 /// Each past step in each limit that counts it, oldest first. One that may have matched counts, as when its node is gone.
 fn counted(cx: &Context<'_>, cluster: &Cluster) -> Vec<(LimitGroup, StepStart)> {
     let (now, limits) = (cx.options.now, &cx.program.parts.limits);
-    let longest = limits.iter().map(|limit| limit.per).max().filter(|_| !cx.is_after_drain());
+    let longest = limits.iter().map(|limit| limit.per).max().filter(|_| !cx.is_counted());
     let Some(longest) = longest.filter(|_| !cluster.nodes().is_empty()) else { return Vec::new() };
     let mut counted = Vec::new();
     for past in past_steps(cx).filter(|past| past.at + longest > now) {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::context::EvalContext;
+use super::judge;
 use super::note::Note;
 use super::pending::OpenRule;
-use super::{join, judge};
 use crate::api::{Otherwise, StepKind};
 use crate::policy::Program;
 use crate::policy::cel::{Answer, Answers, BatchCondition, Expression, Meter, test_all};
+use crate::threads::join;
 
 /// Fewer evaluations than this are done before a thread has started.
 const WORTH_A_THREAD: usize = 20_000;

@@ -41,7 +41,7 @@ impl Permit {
         let facts = self.unstarted(checkpoint, program, facts);
         let cluster = state::cluster(&facts, now);
         let Some(node) = cluster.find(&self.grant().step.node) else { return vec![self.gone(program)] };
-        let recheck = Purpose::Recheck(Recheck { node, drained });
+        let recheck = Purpose::Recheck(Recheck { node, drained, counted: drained });
         let (plan, permits) = whole::run(program, &facts, &Options::strict(now), cluster, recheck);
         let change = match permits.iter().find(|permit| permit.grant().step.node == self.grant().step.node) {
             Some(permit) => self.grant().change_in(permit.grant()),
@@ -56,14 +56,15 @@ impl Permit {
     }
 
     /// The permit of the Kubelet step that follows this one, which is done, under the same cordon. It is asked as a
-    /// drained step is: it keeps the slot, and the windows need only be open. `facts` no longer have this step.
+    /// drained step is: it keeps the slot, and the windows need only be open. But the limits are asked, since a waiver
+    /// may have run out. `facts` no longer have this step.
     pub fn next_under_cordon(&self, program: &Program, facts: &ClusterFacts, now: Time) -> Result<Self, Vec<Finding>> {
         let (name, mut facts) = (&self.grant().step.node, facts.clone());
         facts.run.pass = Some(OpenPass { inputs: program.route_hash.clone(), ..self.grant().pass.clone() });
         facts.nodes.iter_mut().filter(|node| node.name == *name).for_each(|node| *node = unmarked(node).into());
         let cluster = state::cluster(&facts, now);
         let node = cluster.find(name).ok_or_else(|| vec![self.gone(program)])?;
-        let purpose = Purpose::Recheck(Recheck { node, drained: true });
+        let purpose = Purpose::Recheck(Recheck { node, drained: true, counted: false });
         let (plan, permits) = whole::run(program, &facts, &Options::strict(now), cluster, purpose);
         let is_next =
             |permit: &Self| permit.grant().step.node == *name && permit.grant().step.kind == StepKind::Kubelet;
@@ -139,7 +140,8 @@ impl Permit {
             .for_each(|node| *node = unmarked(node).into());
         let (cluster, options) = (state::cluster(&facts, now), Options::strict(now));
         let Some(node) = cluster.find(&running_step.node) else { return vec![self.gone(program)] };
-        let cx = Context::new(program, &facts, &options, &cluster, Purpose::Recheck(Recheck { node, drained: true }));
+        let purpose = Purpose::Recheck(Recheck { node, drained: true, counted: true });
+        let cx = Context::new(program, &facts, &options, &cluster, purpose);
         let state = route::in_mid_pass(&cx, cluster, running_step.kind);
         let step = self.as_step(program);
         let eval = cx.eval(&state.cluster, node, Some(&step), now);

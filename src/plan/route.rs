@@ -289,7 +289,7 @@ impl<'a> Route<'a> {
 
     fn report_unknown(&mut self, step: &PendingStep) {
         let eval = self.cx.eval(&self.state.cluster, step.node, Some(&step.step), self.state.clock);
-        let judgement = judge::judge(step, &eval, &self.state.cleared);
+        let judgement = judge::judge(step, &eval, &self.state.cleared, eval.now);
         judgement.with(Effect::Unknown).for_each(|note| self.record.findings.report(note, &eval));
         self.record.traces.extend(tracer::trace(
             &eval,

@@ -9,10 +9,11 @@ use super::context::{Context, Purpose};
 use super::record::PlanParts;
 use super::route::Route;
 use super::state::State;
-use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, join_if, ordering, promotion};
+use super::{Effect, Finding, Options, Permit, Plan, Verdict, audits, drain_once, ordering, promotion};
 use crate::api::ClusterFacts;
 use crate::facts::Cluster;
 use crate::policy::{Program, hash};
+use crate::threads::join_if;
 
 /// How often the nodes that a rule names are taken out of `drainOnce`, before all are.
 const TRIES: usize = 3;

@@ -22,6 +22,7 @@ pub enum Restriction<'a> {
 }
 
 /// A window or a freeze lets no step start at the time that was asked.
+#[derive(Clone, Copy)]
 pub struct Closed {
     /// The next time that is worth trying, if there is one.
     until: Option<Time>,

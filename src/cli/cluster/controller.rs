@@ -17,9 +17,7 @@ use crate::cli::prometheus_args::PrometheusArgs;
 use crate::controller::{self, Settings};
 use crate::execute::OwnPod;
 use crate::talos::Talosconfig;
-
-/// As large as the main thread's, since any of them may compile CEL.
-const STACK: usize = 8 << 20;
+use crate::threads::STACK;
 
 #[derive(clap::Args)]
 pub struct Args {

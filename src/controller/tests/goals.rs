@@ -227,6 +227,42 @@ fn a_node_whose_second_step_waits_for_another_node_goes_as_soon_as_that_has() {
 }
 
 #[test]
+fn a_limit_holds_the_second_step_when_the_first_has_outlasted_a_waiver() {
+    for (minutes, goes_on) in [(14, true), (15, false)] {
+        let mut rig = drained_once(json!([]));
+        let until = format_time(rig.now + TimeDelta::minutes(15));
+        rig.policy(json!({
+            "drainOnce": true,
+            "limits": [{"name": "a", "max": 2, "per": "1h"}],
+            "waivers": [{"rule": "p/a", "reason": "For now.", "until": until}],
+        }));
+        let past = json!({"kind": "Talos", "from": "v1.12.5", "to": "v1.12.6", "target": "v1.12.6", "upgrade": "talos",
+            "starts": [{"at": format_time(rig.now), "node": "cp-1"}]});
+        rig.run.started = vec![serde_json::from_value(past).unwrap()];
+        assert_eq!((rig.starts().as_str(), rig.run.in_flight[0].step.then.is_some()), ("w-1", true));
+        rig.mark("w-1", true);
+        rig.pass(minutes);
+        rig.end("w-1", Outcome::Done);
+        assert_eq!(hands_back(&rig.decide()), !goes_on);
+        assert_eq!(rig.flying() == [("w-1", StepKind::Kubelet, true)], goes_on);
+    }
+}
+
+#[test]
+fn the_second_steps_of_a_wave_have_the_room_that_was_kept_for_them() {
+    let mut rig = drained_once(json!([]));
+    let budgets = json!([{"name": "b", "maxUnavailable": 2}]);
+    rig.policy(json!({"drainOnce": true, "budgets": budgets, "limits": [{"name": "a", "max": 4, "per": "1h"}]}));
+    assert_eq!(rig.starts(), "w-1 w-2");
+    for node in ["w-2", "w-1"] {
+        rig.mark(node, true);
+        rig.pass(7);
+        rig.end(node, Outcome::Done);
+        assert_eq!(rig.starts(), node);
+    }
+}
+
+#[test]
 fn a_node_that_is_skipped_for_talos_still_takes_its_kubelet() {
     let rule =
         json!({"name": "r", "match": "step.kind == 'Talos'", "require": "node.name != 'w-1'", "otherwise": "Skip"});

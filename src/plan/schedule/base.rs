@@ -111,13 +111,14 @@ impl Schedule<'_> {
 
     pub fn judge(&mut self, index: usize, gates: &Result<usize, Box<Note>>) -> Judgement {
         let step = &self.steps_in_order[index].step;
-        let mut judgement = judge(step, &eval(self.cx, self.state, step), &self.state.cleared);
+        let mut judgement = judge(step, &eval(self.cx, self.state, step), &self.state.cleared, self.state.clock);
         judgement.notes.extend(gates.as_ref().err().map(|note| (**note).clone()));
         if let Some((next, (from, to))) = step.then.as_deref().zip(versions(step)) {
             // It is judged on the node as the first step leaves it.
             self.state.cluster.set_version(step.node, step.step.kind, to);
             let eval = eval(self.cx, self.state, next);
-            judgement.add_next(judge(next, &eval, &self.state.cleared), &eval);
+            let start = eval.now + self.cx.time_needed(step.node, step.step.duration);
+            judgement.add_next(judge(next, &eval, &self.state.cleared, start), &eval);
             self.state.cluster.set_version(step.node, step.step.kind, from);
         }
         judgement

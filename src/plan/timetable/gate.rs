@@ -153,6 +153,8 @@ pub struct Gates {
     pub gates: Vec<Gate>,
     pub target: Fact<Version>,
     pub length: TimeDelta,
+    /// How long after the first step under its cordon it starts. A waiver must last until then.
+    pub delay: TimeDelta,
     /// Those of the step that follows under the same cordon. Both must be open for the length of both.
     pub then: Option<Box<Gates>>,
 }

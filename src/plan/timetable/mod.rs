@@ -59,7 +59,8 @@ impl Timetable {
         let gates_of = |step: &PendingStep| {
             Self::gates_of(step, &EvalContext { step: Some(&step.step), ..*eval }, soaks, cleared, length)
         };
-        let then = step.then.as_deref().map(gates_of).transpose()?.map(Box::new);
+        let delay = eval.cx.time_needed(step.node, step.step.duration);
+        let then = step.then.as_deref().map(gates_of).transpose()?.map(|gates| Box::new(Gates { delay, ..gates }));
         let mut gates = Gates { then, ..gates_of(step)? };
         share_limits(&mut gates, eval.cx.program)?;
         Ok(*self.ids.entry(gates).or_insert_with_key(|gates| {
@@ -121,7 +122,7 @@ impl Timetable {
                 gates.push(Gate::Rule { index, inputs: eval.inputs(rule) });
             }
         }
-        Ok(Gates { gates, target: step.step.target.clone(), length, then: None })
+        Ok(Gates { gates, target: step.step.target.clone(), length, delay: TimeDelta::zero(), then: None })
     }
 
     /// `next_change` is when a step in flight ends.
@@ -172,10 +173,10 @@ impl Timetable {
 
     /// The warnings for gates that a waiver opens now.
     pub fn waived(&self, id: usize, eval: &EvalContext<'_>, limits: &LimitTracker) -> Vec<Note> {
-        let gates = &self.entries[id].gates;
-        let program = eval.cx.program;
-        let waivable = gates.gates.iter().filter(|gate| program.has_waivers && !matches!(gate, Gate::Rule { .. }));
-        let lifted = waivable.filter_map(|gate| {
+        let (first, program) = (&self.entries[id].gates, eval.cx.program);
+        let steps = [first].into_iter().chain(first.then.as_deref()).filter(|_| program.has_waivers);
+        let all = steps.flat_map(|gates| gates.gates.iter().map(move |gate| (gates, gate)));
+        let lifted = all.filter(|(_, gate)| !matches!(gate, Gate::Rule { .. })).filter_map(|(gates, gate)| {
             let clauses = gate.clauses(program);
             let waived = clauses
                 .into_iter()
@@ -204,8 +205,8 @@ impl Timetable {
     }
 }
 
-/// The second step under a cordon is not asked again, so a group that counts both needs room for both at the start. One
-/// that never has it refuses this route.
+/// A group that counts both steps under a cordon needs room for both at the start, or the drain would be wasted. One that
+/// never has it refuses this route.
 fn share_limits(gates: &mut Gates, program: &Program) -> Result<(), Box<Note>> {
     for gate in gates.then.iter_mut().flat_map(|then| &mut then.gates) {
         if let Gate::Limit { group, steps } = gate

@@ -118,13 +118,9 @@ impl Search<'_> {
     }
 
     fn closed(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {
-        let program = self.eval.cx.program;
-        program.unless_waived(
-            self.closed_unwaived(gate, time, spent)?,
-            &gate.clauses(program),
-            &self.gates.target,
-            time,
-        )
+        let (program, Gates { target, delay, .. }) = (self.eval.cx.program, self.gates);
+        let (closed, clauses) = (self.closed_unwaived(gate, time, spent)?, gate.clauses(program));
+        [time, time + *delay].into_iter().find_map(|start| program.unless_waived(closed, &clauses, target, start))
     }
 
     fn closed_unwaived(&self, gate: &Gate, time: Time, spent: &mut usize) -> Option<Closed> {

@@ -11,7 +11,7 @@ const PURE_MODULES: &str = "api facts policy plan controller::model controller::
 /// Each may use only those before it.
 const CONTROLLER_LAYERS: [&str; 6] = ["model", "decide", "status", "ports", "runtime", "adapters"];
 const PURE_CRATES: &str = "base64 cel chrono chrono_tz croner foldhash ipnet itoa num_bigint percent_encoding regex \
-    regex_automata regex_syntax rustix schemars serde serde_json sha2 strsim thiserror";
+    regex_automata regex_syntax schemars serde serde_json sha2 strsim thiserror";
 const IMPURE_PATHS: &str = "std::env std::fs std::io std::net std::os std::process Utc::now Local::now";
 const IMPURE_NAMES: &str = "async await Future Instant SystemTime sleep print println eprint eprintln dbg";
 const READING_CALLS: &str = "Version SystemStat Read Kubeconfig Events EtcdStatus EtcdMemberList EtcdAlarmList";

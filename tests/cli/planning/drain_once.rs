@@ -69,6 +69,20 @@ fn a_route_that_is_refused_gives_way_to_the_ordinary_one() {
 }
 
 #[test]
+fn a_waiver_must_last_until_the_second_step_starts() {
+    let waived = |guard: &str, until: &str| {
+        behind(1).with(guard).with(&format!("waivers: [{{rule: p/g, reason: Now., until: '2026-03-04T{until}:00Z'}}]"))
+    };
+    let window = "windows: [{name: g, match: '!step.reboots', start: '0 14 * * *', duration: 1h}]";
+    waived(window, "12:11").is("Allowed").waves(&["12:00 w-1", "12:10 w-1"]).findings(&["Warn p/g w-1"]);
+    waived(window, "12:10").is("Waiting").waves(&["14:00 w-1", "14:10 w-1"]);
+
+    let rule = "rules: [{name: g, match: '!step.reboots', require: step.approved}]";
+    waived(rule, "12:11").is("Allowed").waves(&["12:00 w-1", "12:10 w-1"]).findings(&["Warn p/g w-1"]);
+    waived(rule, "12:10").is("Denied").says("Its waiver ends at 2026-03-04T12:10:00Z, before this step can start.");
+}
+
+#[test]
 fn a_hold_on_the_kubelet_is_known_before_the_drain() {
     let held = behind(1).with("rules: [{name: ok, match: '!step.reboots', require: step.approved, otherwise: Wait}]");
     held.is("Waiting").findings(&["Wait p/ok w-1"]);

@@ -17,10 +17,6 @@ impl Case<'_> {
     pub(super) fn within_limit(&self) -> Verdict {
         let step = self.step;
         let Some(limit) = self.wishes.policy.limit.filter(|_| self.point == Point::Permit) else { return Ok(()) };
-        // A second step under one cordon was counted with the first, by the limit of that time.
-        if step.already_drained && self.auditor.editions_from(0).any(|wishes| wishes.policy.limit != Some(limit)) {
-            return Ok(());
-        }
         let matches = |it: &StepInFlight| limit.matches.selects(&it.node, it.kind, &it.from, &it.to);
         let counts = |other: &&StepInFlight| {
             let is_recent = other.started_at > step.started_at - TimeDelta::seconds(limit.per as i64);
