@@ -45,16 +45,19 @@ impl StepRunner<'_> {
         let since = self.progress.protected_pods.as_ref().map_or(now, |wait| wait.since);
         self.progress.protected_pods = Some(ProtectedWait { rule: rule.clone(), since });
         let end = Some(since + protected.timeout).filter(|_| self.can_be_withdrawn());
+        let nodes = vec![self.step.node.clone()];
+        let finding = |message| Finding::new(rule, Effect::Wait, nodes, message, protected.source.clone());
         if end.is_some_and(|end| end <= now) {
-            let message =
-                format!("Waited {} for {names} to end. Other nodes go first.", format_duration(protected.timeout));
-            let finding =
-                Finding::new(rule, Effect::Wait, vec![self.step.node.clone()], message, protected.source.clone());
-            return Err(Interrupt::Withdrawn(vec![finding]));
+            let waited = format_duration(protected.timeout);
+            let message = format!("Waited {waited} for {names} to end. Other nodes go first.");
+            return Err(Interrupt::Withdrawn(vec![finding(message)]));
         }
         self.recheck_drain().await?;
         if self.progress.phase == Phase::Draining {
             self.restart_timeout();
+        }
+        if !self.can_be_withdrawn() {
+            self.name_hold(&finding(format!("The reboot waits for {names} to end. To go sooner, end them.")));
         }
         let until = end.map_or(String::new(), |end| format!(", until {}", format_time(end)));
         Err(Interrupt::Paused(format!("{names} to end (protected by {rule}{until})")))

@@ -184,10 +184,14 @@ impl<'a> StepRunner<'a> {
 
     /// What a step that can no longer be withdrawn waits for, since a check does not let it `act`.
     pub fn hold(&mut self, act: &str, finding: &Finding) -> String {
-        let Finding { rule, effect, message, source, .. } = finding;
+        self.name_hold(finding);
+        format!("permission to {act} ({}: {})", finding.rule, finding.message)
+    }
+
+    /// The upgrade's status shows it, if this tick ends in a wait.
+    pub fn name_hold(&mut self, Finding { rule, effect, message, source, .. }: &Finding) {
         let (effect, source) = (format!("{effect:?}"), source.to_string());
         self.cache.held_by = Some(HeldBy { rule: rule.clone(), effect, message: message.clone(), source });
-        format!("permission to {act} ({rule}: {message})")
     }
 
     /// Leaves the node to the next plan.

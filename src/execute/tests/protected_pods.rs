@@ -73,6 +73,11 @@ async fn the_timeout_withdraws_the_step_and_counts_across_a_restart() {
 async fn one_that_comes_during_the_install_holds_the_reboot_past_its_timeout() {
     let (world, step) = protected();
     world.later(20, |world| run_a_job(world, 3 * 3600));
-    world.finishes(&step).await;
+    let watch = async {
+        tokio::time::sleep(Duration::from_secs(3600)).await;
+        let hold = world.progress().held_by.unwrap();
+        assert!(hold.rule == "p/jobs" && hold.message.contains("pod apps/job"), "{hold:?}");
+    };
+    tokio::join!(world.finishes(&step), watch);
     assert!(world.log().contains("install w-1, job ends, reboot w-1"), "{}", world.log());
 }

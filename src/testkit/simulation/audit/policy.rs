@@ -100,7 +100,11 @@ impl Case<'_> {
     }
 
     fn is_down(&self, node: &str) -> bool {
-        self.others.iter().any(|other| other.step.node == node) || self.history(node).unready.before(self.look_at(node))
+        self.was_down(node, self.look_at(node))
+    }
+
+    fn was_down(&self, node: &str, look: Instant) -> bool {
+        self.others.iter().any(|other| other.step.node == node) || self.history(node).unready.before(look)
     }
 
     fn other_nodes(&self) -> impl Iterator<Item = &str> {
@@ -161,12 +165,14 @@ impl Case<'_> {
     pub(super) fn passes_rules(&self, upgrade: &Upgrade) -> Verdict {
         let Self { step, sight, .. } = *self;
         let history = self.history(&step.node);
+        // For a rule that reads other nodes, the control planes are read anew, whatever the step.
+        let look_at = |node: &str| if is_worker(node) { sight.watched } else { sight.read };
         let reading = Reading {
             step,
             approved: upgrade.approves(step.goal),
             held: history.held.before(sight.read),
             cordoned: history.cordoned_by_others.before(sight.read),
-            down: self.other_nodes().filter(|node| self.is_down(node)).count(),
+            down: self.other_nodes().filter(|node| self.was_down(node, look_at(node))).count(),
             // A drain can turn it false, so after the drain nothing asks.
             storage_is_sick: !self.is_drained() && self.auditor.storage_is_sick.before(sight.read),
         };
