@@ -34,6 +34,7 @@ mod queries;
 mod reached;
 mod recheck;
 mod record;
+mod renamed;
 pub mod rollout;
 mod room;
 mod route;
@@ -70,6 +71,8 @@ use crate::policy::Program;
 
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {
+    let renamed = renamed::carry_over(program, facts, options.now);
+    let facts = renamed.as_ref().unwrap_or(facts);
     whole::run(program, facts, options, state::cluster(facts, options.now), Purpose::DryRun).0
 }
 

@@ -56,6 +56,27 @@ fn soaks_and_cooldowns_of_the_run_hold_the_next_step() {
 }
 
 #[test]
+fn a_renamed_soak_or_cooldown_holds_as_it_will_in_the_cluster() {
+    let times = "since: '2026-03-04T11:50:00Z', until: '2026-03-04T12:10:00Z'";
+    let cooldown = format!("run: {{cooldowns: [{{budget: p/old, node: cp-1, {times}}}]}}");
+    let budget = |matcher| {
+        let budgets = format!("budgets: [{{name: new, match: {matcher}, maxUnavailable: 1, cooldown: 30m}}]");
+        workers(1).policy(&budgets).facts(&cooldown)
+    };
+    budget("'true'").is("Waiting").waves(&["12:20 w-1"]).findings(&["Wait p/new w-1"]);
+    budget("node.name == 'w-1'").is("Allowed");
+
+    let of = "of: {kind: Talos, version: v1.12.6, target: v1.12.6}";
+    let stage = |node, times| {
+        let stages = format!("stages: [{{name: new, match: node.name == '{node}', soak: 30m}}]");
+        workers(1).policy(&stages).facts(&format!("run: {{soaks: [{{stage: p/old, {of}, {times}}}]}}"))
+    };
+    stage("cp-1", times).is("Waiting").waves(&["12:20 w-1"]).findings(&["Wait p/new w-1"]);
+    stage("w-1", times).is("Allowed");
+    stage("cp-1", "since: '2026-03-04T11:50:00Z', until: '2026-03-04T11:50:00Z'").is("Allowed");
+}
+
+#[test]
 fn a_failed_step_stops_the_run_even_at_the_target() {
     let failed = "run: {failed: [{node: cp-1, message: It never became ready.}]}";
     workers(1).facts(failed).is("Waiting").waves(&["? w-1"]).says("It never became ready.");
