@@ -168,7 +168,9 @@ fn message(rule: &Rule, eval: &EvalContext<'_>) -> String {
 fn untimely_waiver(rule: &Rule, eval: &EvalContext<'_>) -> String {
     let (clause, Some(step)) = (&eval.cx.program[rule.clause], eval.step) else { return String::new() };
     if let Some(from) = clause.waived_from(&step.target, eval.now).filter(|&from| from > eval.now) {
-        return format!(" Its waiver begins at {}.", format_time(from));
+        let until = clause.waiver(&step.target, from).and_then(|waiver| waiver.until);
+        let end = until.map_or(String::new(), |until| format!(", and ends at {}", format_time(until)));
+        return format!(" Its waiver begins at {}{end}.", format_time(from));
     }
     let ended =
         clause.waivers.iter().filter(|waiver| waiver.is_for(&step.target)).filter_map(|waiver| waiver.until).max();

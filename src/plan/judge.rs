@@ -27,8 +27,9 @@ impl Judgement {
     /// Adds what the rules say of the step that follows under the same cordon. The timetable has its rules on the clock.
     pub fn add_next(&mut self, next: Self, eval: &EvalContext<'_>) {
         let notes = next.notes.into_iter().filter(|note| !note.waits_for_the_clock(eval.cx.program));
-        self.notes.extend(notes.map(|note| worded(note, eval)));
-        self.cleared.extend(next.cleared.into_iter().map(|note| worded(note, eval)));
+        let of_next = |note| Note { of_next: true, ..worded(note, eval) };
+        self.notes.extend(notes.map(of_next));
+        self.cleared.extend(next.cleared.into_iter().map(of_next));
         self.depends_on_others |= next.depends_on_others || next.volatile_rule.is_some();
     }
 

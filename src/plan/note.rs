@@ -21,6 +21,8 @@ pub(super) struct Note {
     pub said_at: Option<Time>,
     /// What was read, where that is the same for every node.
     pub seen: Option<Arc<StringMap>>,
+    /// It is about the step that follows under the same cordon.
+    pub of_next: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +47,7 @@ impl Note {
     }
 
     pub fn with(clause: ClauseId, effect: Effect, text: NoteText) -> Self {
-        Self { clause, effect, text, location: None, until: None, said_at: None, seen: None }
+        Self { clause, effect, text, location: None, until: None, said_at: None, seen: None, of_next: false }
     }
 
     pub fn unknown(clause: ClauseId, failure: &EvalError) -> Self {

@@ -7,6 +7,10 @@ use super::{Evaluated, Moment, Placement, Trace};
 use crate::policy::ClauseId;
 use crate::policy::cel::Expression;
 
+pub(super) fn is_traced(eval: &EvalContext<'_>) -> bool {
+    eval.cx.options.trace.as_ref().is_some_and(|name| *name == eval.cluster.node(eval.node).name)
+}
+
 /// None unless it is about the traced node, and something happened to it.
 pub(super) fn trace<'n>(
     eval: &EvalContext<'_>,
@@ -16,7 +20,9 @@ pub(super) fn trace<'n>(
     placement: impl FnOnce() -> Option<Placement>,
 ) -> Option<Trace> {
     let program = eval.cx.program;
-    eval.cx.options.trace.as_ref().filter(|name| **name == eval.cluster.node(eval.node).name)?;
+    if !is_traced(eval) {
+        return None;
+    }
     let (mut findings, mut notes) = (Findings::default(), notes.into_iter().peekable());
     let eval = &eval.at(notes.peek().and_then(|note| note.said_at));
     notes.for_each(|note| findings.report(note, eval));

@@ -235,7 +235,7 @@ pub fn by_effect(findings: &[Finding]) -> impl Iterator<Item = &[Finding]> {
 }
 
 pub fn by_rule(findings: &[Finding]) -> impl Iterator<Item = &[Finding]> {
-    findings.chunk_by(|a, b| a.effect == b.effect && a.rule == b.rule)
+    findings.chunk_by(|a, b| a.effect == b.effect && a.rule == b.rule && a.source == b.source)
 }
 
 /// `On w-1: node.talos = v1.12.2`, if the finding says what its rule read.

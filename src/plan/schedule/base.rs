@@ -19,8 +19,8 @@ use crate::plan::record::PlanParts;
 use crate::plan::soak::Soaking;
 use crate::plan::stage::stage_id;
 use crate::plan::state::State;
-use crate::plan::timetable::{Opening, Timetable};
-use crate::plan::{Moment, Placement, PlannedStep, precheck, tracer};
+use crate::plan::timetable::{Gate, Opening, Timetable};
+use crate::plan::{Effect, Moment, Placement, PlannedStep, precheck, tracer};
 use crate::policy::ClauseId;
 
 pub struct Schedule<'a> {
@@ -124,10 +124,18 @@ impl Schedule<'_> {
         judgement
     }
 
+    /// What one of the step's `gates` says of it.
+    pub fn gate_notes(&self, index: usize, gates: &Result<usize, Box<Note>>, gate: &Gate, effect: Effect) -> Vec<Note> {
+        let step = &self.steps_in_order[index].step;
+        let eval = eval(self.cx, self.state, step);
+        gates.iter().flat_map(|&id| self.timetable.notes(id, gate, effect, step.duration(), &eval)).collect()
+    }
+
     pub fn report<'n>(&mut self, index: usize, notes: impl IntoIterator<Item = &'n Note>) {
-        let eval = eval(self.cx, self.state, &self.steps_in_order[index].step);
+        let step = &self.steps_in_order[index].step;
         for note in notes {
-            self.record.findings.report(note, &eval);
+            let step = if note.of_next { step.last() } else { step };
+            self.record.findings.report(note, &eval(self.cx, self.state, step));
         }
     }
 
@@ -138,7 +146,11 @@ impl Schedule<'_> {
 
     pub fn trace<'n>(&mut self, index: usize, moment: Moment, notes: impl IntoIterator<Item = &'n Note>) {
         let queued = &self.steps_in_order[index];
-        let eval = eval(self.cx, self.state, &queued.step);
+        let step = &queued.step;
+        if !tracer::is_traced(&eval(self.cx, self.state, step)) {
+            return;
+        }
+        let (of_next, own): (Vec<_>, Vec<_>) = notes.into_iter().partition(|note| note.of_next);
         let placement = || Placement {
             stage: stage_id(self.cx.program, queued.stage),
             position: index + 1,
@@ -146,7 +158,15 @@ impl Schedule<'_> {
             etcd_leader: queued.leader,
             budgets: self.budgets.describe_memberships(self.cx, &queued.step),
         };
-        self.record.traces.extend(tracer::trace(&eval, self.state.timed, moment, notes, || Some(placement())));
+        let first = eval(self.cx, self.state, step);
+        self.record.traces.extend(tracer::trace(&first, self.state.timed, moment, own, || Some(placement())));
+        if let Some((next, (from, to))) = step.then.as_deref().zip(versions(step)) {
+            self.state.cluster.set_version(step.node, step.step.kind, to);
+            let start = (moment == Moment::Started).then(|| self.state.clock + step.step.duration);
+            let eval = eval(self.cx, self.state, next).at(start);
+            self.record.traces.extend(tracer::trace(&eval, self.state.timed, moment, of_next, || None));
+            self.state.cluster.set_version(step.node, step.step.kind, from);
+        }
     }
 
     /// After what the budgets match may have changed. Gives the expressions that failed.

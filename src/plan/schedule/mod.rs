@@ -258,7 +258,7 @@ impl Schedule<'_> {
             }
             let steps: BTreeSet<_> =
                 self.lines.steps_in_line(step).chain(self.held.out_of(self.lines.id(step))).collect();
-            for note in gate.notes(program, Effect::Wait, self.steps_in_order[step].step.duration()) {
+            for note in self.gate_notes(step, &self.lines.of(step).gates, &gate, Effect::Wait) {
                 let mut note = note.until(self.state.timed.then_some(until));
                 note.said_at = matches!(gate, Gate::Rule { .. }).then_some(closed_at);
                 for &index in &steps {

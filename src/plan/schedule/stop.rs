@@ -137,8 +137,7 @@ impl Schedule<'_> {
             }
             Opening::Now | Opening::At(..) | Opening::Later => return judgement,
         };
-        let length = self.steps_in_order[index].step.duration();
-        judgement.notes.extend(closed.iter().flat_map(|gate| gate.notes(program, effect, length)));
+        judgement.notes.extend(closed.iter().flat_map(|gate| self.gate_notes(index, &gates, gate, effect)));
         judgement
     }
 }

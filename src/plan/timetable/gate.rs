@@ -92,7 +92,7 @@ impl Gate {
     }
 
     /// What to say of a step of this length that the gate holds or, with `Effect::Deny`, leaves no time for.
-    pub fn notes(&self, program: &Program, effect: Effect, length: TimeDelta) -> Vec<Note> {
+    pub(super) fn notes(&self, program: &Program, effect: Effect, length: TimeDelta) -> Vec<Note> {
         let (windows, clauses) = (self.windows(program), self.clauses(program));
         let sooner = || format!("To go sooner, {}.", add_a_waiver(program, clauses[0]));
         let outside = |opens: String, need: String| match effect {
@@ -124,7 +124,7 @@ impl Gate {
                 "The reboots begin at {}. To go sooner, set an earlier `talos.rebootAfter`.",
                 format_time(until)
             ))],
-            Self::Limit { ref group, .. } => {
+            Self::Limit { ref group, steps: needed } => {
                 let limit = &program.parts.limits[group.limit];
                 let steps = if limit.max == 1 { "1 step".to_owned() } else { format!("{} steps", limit.max) };
                 let of = limit
@@ -132,7 +132,9 @@ impl Gate {
                     .as_ref()
                     .map_or(String::new(), |by| format!(" for each `{}`", one_line(by.source())));
                 let rate = format!("At most {steps} may start in {}{of}", format_duration(limit.per));
-                vec![NoteText::plain(format!("{rate}, and that is used up. {}", sooner()))]
+                let lack =
+                    if needed > 1 { "the two steps under one drain need room together" } else { "that is used up" };
+                vec![NoteText::plain(format!("{rate}, and {lack}. {}", sooner()))]
             }
             Self::Backoff { .. } if clauses[0] != program.planner.back_off => vec![NoteText::plain(
                 "The node's protected pods did not end in time, so other nodes go first. To go sooner, end them.",

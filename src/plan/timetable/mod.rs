@@ -15,12 +15,12 @@ use self::search::{Effort, Search, both_open};
 use super::Effect;
 use super::context::{Context, EvalContext};
 use super::limits::{LimitGroup, LimitTracker, groups_of};
-use super::note::Note;
+use super::note::{Note, NoteText};
 use super::pending::PendingStep;
 use super::promotion::turns;
 use super::soak::Soaking;
-use crate::api::Goal;
-use crate::api::time::Time;
+use crate::api::time::{Time, format_duration};
+use crate::api::{Goal, StepKind};
 use crate::policy::{ClauseId, Program};
 
 pub(super) use self::gate::Gate;
@@ -184,6 +184,40 @@ impl Timetable {
             Search { gates, eval, limits }.would_be_closed(gate).then(|| Note::waived(waived.0, waived.1))
         });
         lifted.collect()
+    }
+
+    /// What to say of steps that this gate of theirs holds or, with `Effect::Deny`, leaves no time for.
+    pub fn notes(
+        &self,
+        id: usize,
+        gate: &Gate,
+        effect: Effect,
+        length: TimeDelta,
+        eval: &EvalContext<'_>,
+    ) -> Vec<Note> {
+        let (first, program) = (&self.entries[id].gates, eval.cx.program);
+        let notes = gate.notes(program, effect, length);
+        let Some(next) = first.then.as_deref().filter(|next| next.gates.contains(gate)) else { return notes };
+        // Without this, the advice to add a waiver would puzzle someone who has added one.
+        let falls_short = |clause: ClauseId| {
+            let starts = [first, next].map(|gates| program[clause].waived_from(&gates.target, eval.now));
+            starts.into_iter().flatten().min().is_some_and(|start| {
+                [start, start + next.delay].iter().any(|&time| program[clause].waiver(&next.target, time).is_none())
+            })
+        };
+        let of_next = !first.gates.contains(gate);
+        let explained = |note: Note| match (&note.text, next.target.known()) {
+            (NoteText::Plain(message), Some(target)) if falls_short(note.clause) => {
+                let delay = format_duration(program.estimate(StepKind::Talos));
+                let text = NoteText::plain(format!(
+                    "{message} Its waiver does not cover the Kubelet step under the same drain, which has the target \
+                     {target} and starts {delay} after the Talos step."
+                ));
+                Note { text, of_next, ..note }
+            }
+            _ => Note { of_next, ..note },
+        };
+        notes.into_iter().map(explained).collect()
     }
 
     pub fn gates(&self, id: usize) -> &[Gate] {

@@ -75,11 +75,40 @@ fn a_waiver_must_last_until_the_second_step_starts() {
     };
     let window = "windows: [{name: g, match: '!step.reboots', start: '0 14 * * *', duration: 1h}]";
     waived(window, "12:11").is("Allowed").waves(&["12:00 w-1", "12:10 w-1"]).findings(&["Warn p/g w-1"]);
-    waived(window, "12:10").is("Waiting").waves(&["14:00 w-1", "14:10 w-1"]);
+    let short = waived(window, "12:10").is("Waiting");
+    short.waves(&["14:00 w-1", "14:10 w-1"]).says("Its waiver does not cover the Kubelet step under the same drain");
 
     let rule = "rules: [{name: g, match: '!step.reboots', require: step.approved}]";
     waived(rule, "12:11").is("Allowed").waves(&["12:00 w-1", "12:10 w-1"]).findings(&["Warn p/g w-1"]);
     waived(rule, "12:10").is("Denied").says("Its waiver ends at 2026-03-04T12:10:00Z, before this step can start.");
+}
+
+#[test]
+fn a_waiver_for_the_talos_target_says_that_the_kubelets_needs_one_too() {
+    let waived = |versions: &[&str]| {
+        let waivers = Vec::from_iter(versions.iter().map(|it| format!("{{rule: p/w, reason: Now., version: {it}}}")));
+        let case = behind(1).with("windows: [{name: w, start: '0 14 * * *', duration: 1h}]");
+        case.with(&format!("waivers: [{}]", waivers.join(", ")))
+    };
+    waived(&["v1.12.6"]).is("Waiting").says("which has the target v1.34.3 and starts 10m after the Talos step.");
+    assert!(!waived(&["v1.34.3"]).is("Waiting").0.to_string().contains("does not cover"));
+    let both = waived(&["v1.12.6", "v1.34.3"]).run(&[]);
+    both.says("Allowed");
+    // Each waiver has its own line in the file.
+    assert_eq!(both.stdout.matches("p/w  input.yaml:").count(), 2, "{}", both.stdout);
+}
+
+#[test]
+fn explain_shows_both_steps_and_which_of_them_a_rule_holds() {
+    let rule = "rules: [{name: ok, match: step.kind == 'Kubelet', require: step.approved, otherwise: Wait}]";
+    let text = behind(1).with(rule).command("explain", &["--node", "w-1"]).stdout;
+    let outline = text.lines().map(str::trim).filter_map(|line| {
+        ["Talos v", "Kubelet v", "Held", "Starts", "step.kind  → \"Kubelet"].into_iter().find(|it| line.starts_with(it))
+    });
+    let outline = Vec::from_iter(outline.take(6));
+    assert_eq!(outline, ["Kubelet v", "Held", "step.kind  → \"Kubelet", "Talos v", "Starts", "Kubelet v"], "{text}");
+    let free = behind(1).command("explain", &["--node", "w-1"]);
+    free.says("Starts: Wed 2026-03-04 12:00").says("Starts: Wed 2026-03-04 12:10");
 }
 
 #[test]

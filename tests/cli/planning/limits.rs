@@ -136,6 +136,6 @@ fn both_steps_under_one_drain_count_and_need_room_together() {
             .kubernetes("v1.34.1")
             .policy(&format!("{{drainOnce: true, limits: [{{name: a, max: {max}, per: 1h}}]}}"))
     };
-    case(3).is("Allowed").waves(&["12:00 w-1", "12:10 w-1", "13:00 w-2", "13:10 w-2"]);
+    case(3).is("Allowed").waves(&["12:00 w-1", "12:10 w-1", "13:00 w-2", "13:10 w-2"]).says("need room together");
     case(1).is("Allowed").waves(&["12:00 w-1", "13:00 w-2", "14:00 w-1", "15:00 w-2"]);
 }

@@ -12,6 +12,7 @@ mod machines;
 mod mid_run;
 mod route;
 mod schedule;
+mod shortcuts;
 mod text;
 mod watches;
 
@@ -110,11 +111,15 @@ impl Case {
     }
 
     fn run(&self, args: &[&str]) -> Output {
+        self.command("plan", args)
+    }
+
+    fn command(&self, command: &str, args: &[&str]) -> Output {
         let documents: Vec<_> =
             self.documents.iter().map(|document| serde_json::to_string_pretty(document).unwrap()).collect();
         let workspace =
             Workspace::new().file("input.yaml", documents.join("\n---\n")).file("facts.json", self.facts.to_string());
-        workspace.run(&[&["plan", "input.yaml", "--facts", "facts.json", "--now", self.now], args].concat())
+        workspace.run(&[&[command, "input.yaml", "--facts", "facts.json", "--now", self.now], args].concat())
     }
 
     #[track_caller]
