@@ -14,7 +14,8 @@ if ! is_release "$version"; then
       fail "This runner has no cargo. Use the action at a release's tag, install Rust, or give the input 'binary'."
     arguments=(--release --locked --bin talgate)
     [[ ${READS_CLUSTER:-} == true ]] || arguments+=(--no-default-features)
-    cargo build "${arguments[@]}" --target-dir "$RUNNER_TEMP/talgate-build"
+    # Link-time optimisation would take minutes to save a plan milliseconds.
+    CARGO_PROFILE_RELEASE_LTO=false cargo build "${arguments[@]}" --target-dir "$RUNNER_TEMP/talgate-build"
     mkdir -p "$built"
     cp "$RUNNER_TEMP/talgate-build/release/talgate" "$built/"
   fi
