@@ -32,6 +32,9 @@ pub struct RunFacts {
     /// Nodes that a budget still counts after their step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cooldowns: Vec<Cooldown>,
+    /// Each node's latest step of each kind, after which an edited policy may ask for a soak or cooldown.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished: Vec<FinishedStep>,
     /// Nodes whose step has been withdrawn again and again, and waits before it is tried once more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoffs: Vec<Backoff>,
@@ -197,6 +200,36 @@ pub struct Cooldown {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub since: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct FinishedStep {
+    /// The node's name.
+    pub node: String,
+    /// What moved.
+    pub kind: StepKind,
+    /// Why. Default: for the version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub goal: Goal,
+    /// The version before the step.
+    pub from: Version,
+    /// The version after it.
+    pub to: Version,
+    /// When the step got its permit.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    pub started_at: Time,
+    /// From when a cooldown counts. Default: none can follow any more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub cools_since: Option<Time>,
+    /// The same for a soak.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub soaks_since: Option<Time>,
+    /// A hash of the policies of its pass and every later one. For those, `soaks` and `cooldowns` are complete.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policies: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -214,6 +214,7 @@ fn times(facts: &ClusterFacts) -> impl Iterator<Item = (&'static str, Time)> {
     let rests =
         run.soaks.iter().map(|it| (it.since, it.until)).chain(run.cooldowns.iter().map(|it| (it.since, it.until)));
     let of_run = (rests.flat_map(|(since, until)| since.into_iter().chain([until])))
+        .chain(run.finished.iter().flat_map(|it| [Some(it.started_at), it.cools_since, it.soaks_since]).flatten())
         .chain(run.backoffs.iter().map(|it| it.until))
         .chain(run.in_flight.iter().map(|it| it.started_at))
         .chain(run.reboots.values().copied())

@@ -2,34 +2,67 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
+
 use super::context::{Context, Purpose};
 use super::passes::Passes;
 use super::stage::{stage_id, stage_of};
 use super::state::State;
 use super::{Options, limits};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, StepRecord, StepStart, Version};
+use crate::api::{ClusterFacts, Fact, FinishedStep, StepStart, Version};
 use crate::facts::{Cluster, Step};
 use crate::policy::Program;
 
-/// The ids of a step's stage, unless that is a built-in one, and of the budgets that count its node for a cooldown.
-#[derive(Default)]
-pub struct StepPlace {
-    pub stage: Option<String>,
-    pub cooldowns: Vec<String>,
+/// A soak or cooldown that is not over, with the id of its stage or budget.
+pub struct Rest {
+    pub id: String,
+    pub since: Time,
+    pub length: TimeDelta,
+}
+
+pub struct RestsAfter<'a> {
+    pub step: &'a FinishedStep,
+    pub cooldowns: Vec<Rest>,
+    pub soak: Option<Rest>,
     /// The node's present target.
     pub target: Option<Version>,
 }
 
-/// One for each step. A stage whose `match` fails for a node places it nowhere, and makes any plan for it unknown.
-pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRecord], now: Time) -> Vec<StepPlace> {
+pub fn longest_rest(program: &Program) -> Option<TimeDelta> {
+    let parts = &program.parts;
+    parts.stages.iter().map(|it| it.soak).chain(parts.budgets.iter().map(|it| it.cooldown)).flatten().max()
+}
+
+/// What the program still asks for after these steps. A stage whose `match` fails for a node has no soak after its step,
+/// and makes any plan for it unknown.
+pub fn rests_after<'a>(
+    program: &Program,
+    facts: &ClusterFacts,
+    steps: &'a [FinishedStep],
+    now: Time,
+) -> Vec<RestsAfter<'a>> {
+    let Some(longest) = longest_rest(program) else { return Vec::new() };
+    let is_recent = |step: &&FinishedStep| {
+        step.policies.as_ref() != Some(&program.policy_hash)
+            && step.cools_since.max(step.soaks_since).is_some_and(|since| since + longest > now)
+    };
+    let steps: Vec<_> = steps.iter().filter(is_recent).collect();
+    if steps.is_empty() {
+        return Vec::new();
+    }
     let (cluster, options) = (Cluster::new(facts.nodes.clone()), Options::strict(now));
     let cx = Context::new(program, facts, &options, &cluster, Purpose::DryRun);
     let mut state = State::new(&cx, cluster);
-    let place = |step: &&StepRecord| {
-        let Some(node) = state.cluster.find(&step.node) else { return StepPlace::default() };
-        let cooldowns = state.cooldowns_after(&cx, node).into_iter();
-        let cooldowns = cooldowns.map(|(budget, _)| program[program.parts.budgets[budget].clause].id.clone()).collect();
+    let lasting = |id: String, since: Option<Time>, length: TimeDelta| {
+        since.filter(|&since| since + length > now).map(|since| Rest { id, since, length })
+    };
+    let rests = |step: &'a FinishedStep| {
+        let node = state.cluster.find(&step.node)?;
+        let cooldowns = state.cooldowns_after(&cx, node).into_iter().filter_map(|(budget, length)| {
+            lasting(program[program.parts.budgets[budget].clause].id.clone(), step.cools_since, length)
+        });
+        let cooldowns = cooldowns.collect();
         // A stage is chosen before the step.
         state.cluster.set_version(node, step.kind, step.from.clone());
         let planned = match cx.claims.get(node, step.kind) {
@@ -43,13 +76,14 @@ pub fn place_finished(program: &Program, facts: &ClusterFacts, steps: &[&StepRec
         let stage = stage_of(&cx.eval(&state.cluster, node, Some(&planned), now)).ok();
         let stage = stage.and_then(|stage| stage_id(program, stage));
         state.cluster.set_version(node, step.kind, step.to.clone());
-        StepPlace {
-            stage,
+        Some(RestsAfter {
+            step,
             cooldowns,
+            soak: stage.and_then(|id| program.soak(&id).and_then(|length| lasting(id, step.soaks_since, length))),
             target: cx.claims.get(node, step.kind).and_then(|it| it.desired.version.known().cloned()),
-        }
+        })
     };
-    steps.iter().map(place).collect()
+    steps.into_iter().filter_map(rests).collect()
 }
 
 /// The steps in `facts.run` that a present limit can still hold another step for.
@@ -59,7 +93,7 @@ pub fn counted_by_limits(program: &Program, facts: &ClusterFacts, now: Time) -> 
 }
 
 /// The version soaks whether or not an upgrade still selects the node.
-fn without_upgrade(program: &Program, step: &StepRecord) -> Step {
+fn without_upgrade(program: &Program, step: &FinishedStep) -> Step {
     Step {
         kind: step.kind,
         goal: step.goal,

@@ -11,6 +11,7 @@ mod claims;
 pub mod compare;
 mod context;
 mod drain_once;
+mod edited;
 mod finding;
 mod findings;
 mod finished;
@@ -39,6 +40,7 @@ pub mod rollout;
 mod room;
 mod route;
 mod schedule;
+mod second_step;
 mod soak;
 mod stage;
 mod state;
@@ -71,8 +73,10 @@ use crate::policy::Program;
 
 /// The dry run.
 pub fn plan(program: &Program, facts: &ClusterFacts, options: &Options) -> Plan {
-    let renamed = renamed::carry_over(program, facts, options.now);
-    let facts = renamed.as_ref().unwrap_or(facts);
+    let edited = edited::with_rests(program, facts, options.now);
+    let facts = edited.as_ref().unwrap_or(facts);
+    let handed_back = second_step::without_refused(program, facts, options);
+    let facts = handed_back.as_ref().unwrap_or(facts);
     whole::run(program, facts, options, state::cluster(facts, options.now), Purpose::DryRun).0
 }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::budgets::BudgetTracker;
 use super::context::{Context, Purpose, Recheck};
 use super::findings::Findings;
-use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, state, whole};
+use super::state::unmarked;
+use super::{Effect, Finding, Grant, Options, Permit, Plan, Verdict, judge, route, second_step, state, whole};
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Fact, Node, OpenPass, StepKind};
-use crate::facts::{Step, remove_marks};
+use crate::api::{ClusterFacts, Fact, OpenPass};
+use crate::facts::Step;
 use crate::policy::{ClauseId, ETCD_QUORUM, Program};
 
 /// The later checks of a step that has its permit.
@@ -55,20 +56,13 @@ impl Permit {
         change.map(changed).into_iter().collect()
     }
 
-    /// The permit of the Kubelet step that follows this one, which is done, under the same cordon. It is asked as a
-    /// drained step is: it keeps the slot, and the windows need only be open. But the limits are asked, since a waiver
-    /// may have run out. `facts` no longer have this step.
+    /// The permit of the Kubelet step that follows this one, which is done, under the same cordon. `facts` no longer have
+    /// this step.
     pub fn next_under_cordon(&self, program: &Program, facts: &ClusterFacts, now: Time) -> Result<Self, Vec<Finding>> {
-        let (name, mut facts) = (&self.grant().step.node, facts.clone());
-        facts.run.pass = Some(OpenPass { inputs: program.route_hash.clone(), ..self.grant().pass.clone() });
-        facts.nodes.iter_mut().filter(|node| node.name == *name).for_each(|node| *node = unmarked(node).into());
-        let cluster = state::cluster(&facts, now);
-        let node = cluster.find(name).ok_or_else(|| vec![self.gone(program)])?;
-        let purpose = Purpose::Recheck(Recheck { node, drained: true, counted: false });
-        let (plan, permits) = whole::run(program, &facts, &Options::strict(now), cluster, purpose);
-        let is_next =
-            |permit: &Self| permit.grant().step.node == *name && permit.grant().step.kind == StepKind::Kubelet;
-        permits.into_iter().find(is_next).map(Self::already_drained).ok_or_else(|| self.objections(plan))
+        let (Grant { step, pass, .. }, options) = (self.grant(), Options::strict(now));
+        let asked = second_step::ask(program, facts.clone(), &options, &step.node, Some(pass));
+        let (plan, permit) = asked.ok_or_else(|| vec![self.gone(program)])?;
+        permit.ok_or_else(|| self.objections(plan))
     }
 
     /// Whether the step's upgrade is gone, suspended, or has another target. This evaluates no rule, so it is quick.
@@ -210,10 +204,4 @@ impl Grant {
             None
         }
     }
-}
-
-fn unmarked(node: &Node) -> Node {
-    let mut node = node.clone();
-    remove_marks(&mut node);
-    node
 }

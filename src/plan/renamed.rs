@@ -1,18 +1,17 @@
-//! A snapshot names the stages and budgets as the cluster has them, and a pull request may rename them. The controller
-//! would keep their soaks and cooldowns, so the dry run does.
+//! Keeps the soaks and cooldowns of renamed stages and budgets, for facts that do not list the steps that began them.
 
 use std::collections::BTreeSet;
 
 use super::Options;
 use super::context::{Context, Purpose};
-use super::finished::place_finished;
+use super::finished::rests_after;
 use super::state::State;
 use crate::api::time::Time;
-use crate::api::{ClusterFacts, Cooldown, Goal, Node, Soak, StepRecord, StepResult};
+use crate::api::{ClusterFacts, Cooldown, FinishedStep, Goal, Node, Soak};
 use crate::facts::{Cluster, version_of};
 use crate::policy::{ClauseId, Program};
 
-/// None if the program knows every one by its name.
+/// None if there is none to keep.
 pub(super) fn carry_over(program: &Program, facts: &ClusterFacts, now: Time) -> Option<ClusterFacts> {
     let (parts, run) = (&program.parts, &facts.run);
     let has_id = |clause: ClauseId, id: &str| program[clause].id == id;
@@ -20,7 +19,8 @@ pub(super) fn carry_over(program: &Program, facts: &ClusterFacts, now: Time) -> 
     let soaks = run.soaks.iter().filter(|soak| soak.since != Some(soak.until));
     let soaks: Vec<_> = soaks.filter(|soak| !parts.stages.iter().any(|it| has_id(it.clause, &soak.stage))).collect();
     let is_lost = |cooldown: &&Cooldown| !parts.budgets.iter().any(|it| has_id(it.clause, &cooldown.budget));
-    let cooldowns: Vec<_> = run.cooldowns.iter().filter(is_lost).collect();
+    // Another budget may have taken the name. One that says when it began suits any budget.
+    let cooldowns: Vec<_> = run.cooldowns.iter().filter(|it| it.since.is_some() || is_lost(it)).collect();
     if soaks.is_empty() && cooldowns.is_empty() {
         return None;
     }
@@ -52,19 +52,19 @@ fn stages_of(soak: &Soak, program: &Program, facts: &ClusterFacts, now: Time) ->
         let version = version_of(node, of.kind);
         version.known().map_or(!version.is_absent(), |version| *version == of.version)
     };
-    let step = |node: &Node| StepRecord {
+    let step = |node: &Node| FinishedStep {
         node: node.name.clone(),
         kind: of.kind,
         goal: Goal::Version,
         from: of.version.clone(),
         to: of.version.clone(),
         started_at: now,
-        ended_at: now,
-        result: StepResult::Done,
-        message: String::new(),
+        cools_since: None,
+        soaks_since: Some(now),
+        policies: None,
     };
     let steps: Vec<_> = facts.nodes.iter().map(|node| &**node).filter(may_run_it).map(step).collect();
-    let places = place_finished(program, facts, &Vec::from_iter(&steps), now);
-    let stages: BTreeSet<_> = places.into_iter().filter_map(|place| place.stage).collect();
+    let rests = rests_after(program, facts, &steps, now);
+    let stages: BTreeSet<_> = rests.into_iter().filter_map(|after| Some(after.soak?.id)).collect();
     stages.into_iter().collect()
 }

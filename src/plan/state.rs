@@ -11,11 +11,11 @@ use super::soak::Soaking;
 use super::stage::built_in_stage;
 use crate::api::time::Time;
 use crate::api::{ClusterFacts, Etcd, Fact, Goal, Node, SoakedVersion, StepInFlight, StepKind, Version};
-use crate::facts::{Cluster, NodeId, corrected_boot};
+use crate::facts::{Cluster, NodeId, corrected_boot, remove_marks};
 use crate::policy::ClauseId;
 
 /// A step that has outlasted its estimate is assumed to need this much longer.
-const OVERDUE: TimeDelta = TimeDelta::minutes(1);
+pub(super) const OVERDUE: TimeDelta = TimeDelta::minutes(1);
 
 #[derive(Clone)]
 pub(super) struct State {
@@ -123,6 +123,12 @@ fn rewind(node: &Node, step: &StepInFlight) -> Node {
     }
     node.ready = Fact::Known(true);
     rewind_version(&mut node, step);
+    node
+}
+
+pub(super) fn unmarked(node: &Node) -> Node {
+    let mut node = node.clone();
+    remove_marks(&mut node);
     node
 }
 

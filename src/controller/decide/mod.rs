@@ -63,7 +63,7 @@ pub fn decide(run: &Run, view: &View, ended: &[(StepInFlight, Outcome)], now: Ti
     Decision { plan: Some(plan), ..decision }
 }
 
-/// What observe mode does in place of a decision. It asks for the dry run, so no permit is ever made.
+/// What observe mode does in place of a decision. It asks for the dry run, which gives no permit.
 pub fn dry_run(run: Run, view: &View, now: Time) -> Decision {
     let facts = ClusterFacts { run: transitions::facts_in(view, &run, now), ..view.facts.clone() };
     // os:reader cannot read a machine config, so a strict plan would always be Unknown.

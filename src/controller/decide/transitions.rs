@@ -41,6 +41,7 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
         reboots: run.reboots.clone(),
         soaks,
         cooldowns,
+        finished: Vec::new(),
         backoffs: run.backoffs.iter().filter(|backoff| backoff.until > now).cloned().collect(),
         busy: run.busy.clone(),
         started: run.started.clone(),
@@ -48,7 +49,12 @@ pub fn facts(run: &Run, now: Time) -> RunFacts {
     }
 }
 
-/// The same, with what the upgrades' statuses say of their targets.
+/// The same for a plan on other policies, whose soaks and cooldowns the journal does not have yet.
+pub fn facts_for_any_policy(run: &Run, now: Time) -> RunFacts {
+    RunFacts { finished: timers::finished(run, now), ..facts(run, now) }
+}
+
+/// `facts`, with what the upgrades' statuses say of their targets.
 pub fn facts_in(view: &View, run: &Run, now: Time) -> RunFacts {
     RunFacts { requested: requests(&view.subjects), ..facts(run, now) }
 }

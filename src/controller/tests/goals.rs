@@ -9,7 +9,7 @@ use super::Rig;
 use crate::api::kubernetes::{OUR_CORDON, UPGRADING_LABEL};
 use crate::api::time::{Time, format_time};
 use crate::api::{Fact, FailureReason, Goal, RunPhase, StepKind};
-use crate::controller::decide::{Decision, transitions};
+use crate::controller::decide::{Decision, dry_run, transitions};
 use crate::execute::Outcome;
 use crate::plan::Checkpoint;
 
@@ -68,6 +68,18 @@ fn one_write_ends_the_talos_step_and_starts_the_kubelets() {
     rig.end("w-1", Outcome::Done);
     rig.decide();
     assert_eq!(rig.flying(), [("w-2", StepKind::Talos, false)]);
+}
+
+#[test]
+fn a_dry_run_foresees_whether_the_node_is_handed_back() {
+    let rule = |otherwise| json!([{"name": "r", "require": "step.kind != 'Kubelet'", "otherwise": otherwise}]);
+    for (rules, is_refused) in [(json!([]), false), (rule("Warn"), false), (rule("Wait"), true), (rule("Deny"), true)] {
+        let mut rig = Rig::in_a_visit();
+        rig.policy(json!({"drainOnce": true, "rules": rules}));
+        let plan = dry_run(rig.run.clone(), &rig.view(), rig.now).plan.unwrap();
+        rig.end("w-1", Outcome::Done);
+        assert_eq!([plan.in_flight[0].then.is_none(), hands_back(&rig.decide())], [is_refused; 2], "{rules}");
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The journal says when a soak or cooldown began, and the present policy how long it lasts.
 
 use super::*;
+use crate::controller::decide::transitions;
+use crate::plan::{self, Options};
 
 fn soak(name: &str, length: &str) -> Value {
     json!({"stages": [{"name": name, "match": "node.name == 'w-1'", "soak": length}]})
@@ -43,6 +45,37 @@ fn a_longer_one_holds_even_if_it_was_over_or_is_new_or_renamed() {
             assert_eq!(rig.starts(), "w-2", "{before}");
         }
     }
+}
+
+#[test]
+fn a_plan_on_a_snapshot_says_what_the_controller_does_after_the_edit() {
+    let budget = |name, matcher| json!({"name": name, "match": matcher, "maxUnavailable": 1, "cooldown": "1h"});
+    let stage = |name, node| json!({"name": name, "match": format!("node.name == '{node}'"), "soak": "1h"});
+    let mut policies = vec![
+        json!({}),
+        json!({"budgets": [budget("a", "node.name == 'w-3'"), budget("b", "true")]}),
+        json!({"stages": [stage("b", "w-1"), stage("a", "w-2")]}),
+    ];
+    for (name, length) in [("a", "1m"), ("a", "10m"), ("a", "1h"), ("b", "1h")] {
+        policies.extend([soak(name, length), cooldown(name, length)]);
+    }
+    let mut held = 0;
+    for (before, after) in policies.iter().flat_map(|before| policies.iter().map(move |after| (before, after))) {
+        let mut rig = after_the_first(before.clone());
+        rig.pass(5);
+        rig.decide();
+        let run = transitions::facts_for_any_policy(&rig.run, rig.now);
+        rig.policy(after.clone());
+        resume(&mut rig);
+        let view = rig.view();
+        let snapshot = ClusterFacts { run, ..view.facts.clone() };
+        let options = Options { now: rig.now, strict: true, trace: None, max_facts_age: None };
+        let planned = plan::plan(view.usable_program().unwrap(), &snapshot, &options);
+        let start = rig.decide().plan.unwrap().waves[0].start;
+        assert_eq!(planned.waves[0].start, start, "{before} to {after}");
+        held += usize::from(start != Some(rig.now));
+    }
+    assert_eq!(held, 8 * policies.len());
 }
 
 #[test]

@@ -133,3 +133,28 @@ fn a_canary_must_have_tried_the_talos_too() {
     let pinned = case.node("w-1", "{kubelet: v1.34.3, annotations: {talgate.dev/version: v1.12.2}}");
     pinned.is("Waiting").says("No node of this stage has tried v1.12.6");
 }
+
+#[test]
+fn the_kubelet_step_that_awaits_a_step_in_flight_is_judged() {
+    let flying = |policy: &str| {
+        let step =
+            "node: w-1, kind: Talos, from: v1.12.2, to: v1.12.6, upgrade: talos, startedAt: '2026-03-04T11:58:00Z'";
+        let run = format!("run: {{inFlight: [{{{step}, then: {{to: v1.34.3, upgrade: k8s}}}}]}}");
+        behind(2).with(policy).facts(&run)
+    };
+    let shared = flying("limits: [{name: rate, max: 4, per: 6h}]").is("Waiting");
+    shared.waves(&["12:10 w-2", "12:20 w-2"]);
+    assert_eq!(shared.0["inFlight"][0]["then"]["to"], "v1.34.3");
+
+    flying("rules: [{name: keep, require: node.name != 'w-1' || step.kind != 'Kubelet'}]")
+        .is("Denied")
+        .findings(&["Deny p/keep w-1"]);
+    let frozen =
+        flying("freezes: [{name: f, from: '2026-03-04T12:05:00Z', until: '2026-03-04T13:00:00Z'}]").is("Waiting");
+    assert_eq!(steps_of(&frozen, "w-1"), ["drain Kubelet v1.34.3"]);
+
+    let limit = "limits: [{name: rate, max: 1, per: 1h, match: node.name == 'w-1'}]";
+    let waived = |until| flying(limit).with(&format!("waivers: [{{rule: p/rate, reason: Now., until: '{until}'}}]"));
+    assert_eq!(steps_of(&waived("2026-03-04T12:05:00Z").is("Waiting"), "w-1"), ["drain Kubelet v1.34.3"]);
+    assert_eq!(steps_of(&waived("2026-03-04T12:30:00Z").is("Waiting"), "w-1"), [""; 0]);
+}

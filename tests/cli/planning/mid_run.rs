@@ -65,6 +65,8 @@ fn a_renamed_soak_or_cooldown_holds_as_it_will_in_the_cluster() {
     };
     budget("'true'").is("Waiting").waves(&["12:20 w-1"]).findings(&["Wait p/new w-1"]);
     budget("node.name == 'w-1'").is("Allowed");
+    let taken = "budgets: [{name: old, maxUnavailable: 2}, {name: new, maxUnavailable: 1, cooldown: 30m}]";
+    workers(1).policy(taken).facts(&cooldown).is("Waiting").waves(&["12:20 w-1"]);
 
     let of = "of: {kind: Talos, version: v1.12.6, target: v1.12.6}";
     let stage = |node, times| {

@@ -104,6 +104,11 @@ fn a_delay_counts_from_the_request(pool: &Pool) {
     pool.policy(delay("72h"));
     pool.bump(json!({}));
     agrees(pool, &delay("72h"), "p/age");
+    // The cluster's policy has no cooldown, so this one follows from the steps that ended.
+    let cooling = json!({"budgets": [{"name": "new", "maxUnavailable": 1, "cooldown": "1h"}]});
+    let cooling = json!({"kind": "UpgradePolicy", "metadata": {"name": "p"}, "spec": cooling});
+    let plan = pool.plan(&format!("{}\n---\n{cooling}", pool.document(json!({}))));
+    assert!(plan["verdict"] == "Waiting" && plan["findings"].to_string().contains("cooling down"), "{plan:#}");
     let first = requested();
     let snapshot: Value = serde_json::from_str(&pool.says(&["snapshot"])).unwrap();
     assert_eq!((&snapshot["run"]["requested"][0]["targets"][0], &first["target"]), (&first, &json!(pool.version())));

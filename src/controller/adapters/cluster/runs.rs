@@ -64,7 +64,7 @@ pub struct UnderWay {
 pub async fn under_way(client: &Client, now: Time) -> Result<UnderWay, RunReadError> {
     let client = &client.with_deadline(SHORT_DEADLINE);
     let run = match latest_run_object(client).await {
-        Ok(Some((run, _))) => transitions::facts(&run, now),
+        Ok(Some((run, _))) => transitions::facts_for_any_policy(&run, now),
         Ok(None) => RunFacts::default(),
         Err(RunReadError::Request(Error::NotFound(_))) => return Ok(UnderWay::default()),
         Err(error) => return Err(error),

@@ -2,11 +2,13 @@
 //! one of its nodes stops being ready.
 
 mod adopt;
+mod finished;
 mod timer;
 
 use chrono::TimeDelta;
 
 use self::adopt::adopt;
+pub use self::finished::finished;
 use self::timer::{cooldown, fingerprint, is_cooldown, join, since};
 use crate::api::time::Time;
 use crate::api::{

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::TimeDelta;
 
 use crate::api::time::Time;
-use crate::api::{SoakedVersion, Span, Timer, TimerState, Watched};
+use crate::api::{SoakedVersion, Span, StepKind, Timer, TimerState, Version, Watched};
 use crate::policy::hash;
 
 /// Two names with one hash only make a soak watch a node too many.
@@ -15,6 +15,11 @@ pub fn fingerprint(node: &str) -> String {
 
 pub fn is_cooldown(timer: &Timer, budget: &str, node: &str) -> bool {
     timer.id == budget && timer.node.as_deref() == Some(node)
+}
+
+/// `member` is the fingerprint of the node whose step went to `to`.
+pub fn is_soak(timer: &Timer, member: &str, kind: StepKind, to: &Version) -> bool {
+    timer.members.contains(member) && timer.of.as_ref().is_none_or(|of| of.kind == kind && of.version == *to)
 }
 
 pub fn cooldown(budget: &str, node: &str, duration: Span, since: Time) -> Timer {
