@@ -10,7 +10,6 @@ use super::machine::has_lifecycle_api;
 use super::step::{Polling, StepRunner};
 use super::{KubeError, NodeState, Objects};
 use crate::api::FailureReason;
-use crate::permitted::PermittedFollowers;
 use crate::report::words::fold;
 
 /// From Talos 1.13. With this, talosctl takes an object as its own. Talos adds such objects to the inventory by itself.
@@ -45,10 +44,21 @@ impl StepRunner<'_> {
             if self.cache.finished.contains(&key) {
                 continue;
             }
-            if checked_at.is_none_or(|at| self.require_fresh(at).is_err()) {
-                checked_at = Some(self.recheck_followers().await?);
-            }
-            match self.sync(permit, &*admin, object, has_inventory).await {
+            let at = match checked_at.filter(|&at| self.require_fresh(at).is_ok()) {
+                Some(at) => at,
+                None => *checked_at.insert(self.recheck_followers().await?),
+            };
+            let synced = match to_apply(&*admin, object, has_inventory).await {
+                Ok(Some(manifest)) => {
+                    // Should two replicas both lead, the other may have ended this step.
+                    self.confirm_journal().await?;
+                    self.may_act().await;
+                    self.require_fresh(at)?;
+                    admin.apply(permit, &manifest).await
+                }
+                left_alone => left_alone.map(drop),
+            };
+            match synced {
                 Ok(()) => drop(self.cache.finished.insert(key)),
                 Err(away @ KubeError::Away(_)) => return Err(away.into()),
                 Err(error) => refused.push(format!("{} ({error})", describe(object))),
@@ -72,26 +82,6 @@ impl StepRunner<'_> {
         image.and_then(version_of).as_ref() == Some(&self.step.to)
     }
 
-    async fn sync(
-        &mut self,
-        permit: PermittedFollowers<'_>,
-        admin: &dyn Objects,
-        manifest: &Value,
-        has_inventory: bool,
-    ) -> Result<(), KubeError> {
-        if admin.get(manifest).await?.is_some_and(|live| is_taken_over(&live)) {
-            tracing::info!(object = describe(manifest), "another tool manages this bootstrap manifest's object");
-            return Ok(());
-        }
-        let mut manifest = manifest.clone();
-        encode_string_data(&mut manifest);
-        if has_inventory {
-            add_to_inventory(&mut manifest);
-        }
-        self.may_act().await;
-        admin.apply(permit, &manifest).await
-    }
-
     async fn await_rollout(&mut self, admin: &dyn Objects, proxy: &Value) -> Tick {
         let Some(live) = admin.get(proxy).await?.filter(|live| !is_taken_over(live)) else {
             return Ok(());
@@ -112,6 +102,20 @@ impl StepRunner<'_> {
             running => Err(stuck(format!("kube-proxy's rollout ({running} of {desired} pods)"))),
         }
     }
+}
+
+/// None if its object is another tool's.
+async fn to_apply(admin: &dyn Objects, manifest: &Value, has_inventory: bool) -> Result<Option<Value>, KubeError> {
+    if admin.get(manifest).await?.is_some_and(|live| is_taken_over(&live)) {
+        tracing::info!(object = describe(manifest), "another tool manages this bootstrap manifest's object");
+        return Ok(None);
+    }
+    let mut manifest = manifest.clone();
+    encode_string_data(&mut manifest);
+    if has_inventory {
+        add_to_inventory(&mut manifest);
+    }
+    Ok(Some(manifest))
 }
 
 fn stuck(what: String) -> Interrupt {

@@ -4,7 +4,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::world::{Job, World, die_at_every_event, job};
-use crate::api::{FailureReason, StepKind};
+use crate::api::{FailureReason, Phase, Progress, StepKind};
 use crate::execute::{Component, Outcome};
 use crate::plan::Checkpoint;
 use crate::talos::Error;
@@ -244,6 +244,23 @@ async fn manifests_that_are_refused_are_waited_for_if_no_pod_would_show_them_mis
         sleep(Duration::from_secs(7200)).await;
         assert!(world.count("apply") == 0 && world.progress().held_by.unwrap().rule == "builtin/etcd-quorum");
         world.state().refusing = None;
+    };
+    tokio::join!(world.finishes(&job), watch);
+    assert!(world.count("apply") > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_former_leader_applies_no_manifest() {
+    let (world, job) = last_api_server();
+    world.state().journal.push(Progress { phase: Phase::SyncingManifests, ..Progress::default() });
+    let (other, _) = last_api_server();
+    other.finishes(&job).await;
+    std::mem::swap(&mut world.state().cluster, &mut other.state().cluster);
+    world.state().superseded = true;
+    let watch = async {
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(world.log(), "");
+        world.state().superseded = false;
     };
     tokio::join!(world.finishes(&job), watch);
     assert!(world.count("apply") > 0);
