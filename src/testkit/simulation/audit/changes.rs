@@ -146,6 +146,10 @@ impl Auditor {
         let (name, history) = (&node.state.name, self.history(&node.state.name));
         let again = history.installed_in.replace(node.boot) == Some(node.boot);
         require!(InstalledOnce, !again, "a second install in one boot overwrites the fallback of {name}");
+        // The node came to run the last install, though that step may have failed, so it may go back to an earlier one.
+        if history.installed.replace(step.to.clone()).as_ref() == Some(&step.from) {
+            history.installs.retain(|version, _| *version == step.from);
+        }
         let again = history.installs.insert(step.to.clone(), step.schematic.clone()).as_ref() == Some(&step.schematic);
         require!(InstalledOnce, !again, "{name} installs {} again, unasked", step.to);
         Ok(())

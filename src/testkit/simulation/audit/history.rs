@@ -54,6 +54,8 @@ pub struct History {
     pub installs: BTreeMap<Version, Option<String>>,
     /// When the latest Talos step that is done began.
     pub rebooted: Option<Time>,
+    /// The version of the latest install.
+    pub installed: Option<Version>,
     /// The boot in which an installer last ran, unless that failed.
     pub installed_in: Option<u32>,
     /// Its present step has installed, rebooted or patched.
