@@ -48,6 +48,27 @@ fn a_longer_one_holds_even_if_it_was_over_or_is_new_or_renamed() {
 }
 
 #[test]
+fn one_that_comes_during_a_nodes_second_step_counts_from_the_end_of_that() {
+    for policy in [soak, cooldown] {
+        for before in [json!({}), policy("a", "0s"), policy("old", "1h"), policy("a", "1m")] {
+            let mut rig = after_the_first(before.clone());
+            rig.upgrade()["spec"] = json!({"talos": {"version": "v1.12.7"}});
+            assert_eq!(rig.starts(), "w-1", "{before}");
+            rig.policy(policy("a", "1h"));
+            rig.decide();
+            rig.pass(5);
+            rig.end("w-1", Outcome::Done);
+            let hold = rig.status("talos").holds.remove(0);
+            assert_eq!((&*hold.rule, hold.until), ("p/a", Some(rig.now + TimeDelta::hours(1))), "{before}");
+            rig.pass(59);
+            assert_eq!(rig.starts(), "", "{before}");
+            rig.pass(1);
+            assert_eq!(rig.starts(), "w-2", "{before}");
+        }
+    }
+}
+
+#[test]
 fn a_plan_on_a_snapshot_says_what_the_controller_does_after_the_edit() {
     let budget = |name, matcher| json!({"name": name, "match": matcher, "maxUnavailable": 1, "cooldown": "1h"});
     let stage = |name, node| json!({"name": name, "match": format!("node.name == '{node}'"), "soak": "1h"});

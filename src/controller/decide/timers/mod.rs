@@ -19,6 +19,10 @@ use crate::controller::model::view::View;
 /// Starts those that follow a step which is done. A stage with no soak gets one of no length, which an edit can lengthen.
 pub fn begin(timers: &mut Vec<Timer>, done: &JournalEntry, now: Time) {
     let step = &done.step;
+    // An edit since the permit may have started one for the node's previous step.
+    for timer in timers.iter_mut().filter(|timer| timer.node.as_ref() == Some(&step.node)) {
+        (timer.since, timer.state) = (now, TimerState::Counting);
+    }
     for (budget, &duration) in &done.cooldowns {
         timers.retain(|timer| !is_cooldown(timer, budget, &step.node));
         timers.push(cooldown(budget, &step.node, duration, now));
