@@ -44,6 +44,8 @@ jobs:
     timeout-minutes: 45
     env:
       RUSTUP_TOOLCHAIN: ${{ needs.check.outputs.rust }}
+      # Four links with it would outlast the job.
+      CARGO_PROFILE_RELEASE_LTO: "false"
     steps:
       - uses: actions/checkout@v7
         with:
