@@ -141,7 +141,10 @@ fn allow(schema: &mut schemars::Schema, names: &[&str]) {
 
 /// A type's schema, with no references in it.
 pub fn of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let mut settings = SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    // They rewrite keywords that these types do not lead to, and every plan makes some schemas.
+    settings.transforms.clear();
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
@@ -259,4 +262,15 @@ fn structural(schema: &Value) -> Value {
         result.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
     }
     result.into()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_schema_has_a_keyword_that_draft_7_reads_otherwise() {
+        let all = [super::for_any_kind(), super::status()].map(|schema| schema.to_string()).concat();
+        for keyword in ["\"prefixItems\"", "\"unevaluatedProperties\"", "\"$ref\""] {
+            assert!(!all.contains(keyword), "{keyword}");
+        }
+    }
 }

@@ -74,11 +74,8 @@ enum Command {
 
 /// Runs the `talgate` command with the process's arguments.
 pub fn main() -> ExitCode {
-    // Most commands need these, and they take about as long as the arguments and a few files do.
-    crate::threads::in_background(|| {
-        crate::load::make_schemas();
-        crate::policy::compile_built_in_rules();
-    });
+    // Most commands need them, and they take about as long as the arguments and a few files do.
+    crate::threads::in_background(crate::policy::compile_built_in_rules);
     let exit = match Cli::parse().command {
         Command::Plan(args) => plan::run(&args),
         Command::Check(args) => check::run(&args),

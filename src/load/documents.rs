@@ -16,10 +16,7 @@ use super::root::Root;
 use super::tree::{self, Tree};
 use super::{Variables, at, differences, encrypted};
 use crate::api::schema::{self, Manifest};
-use crate::api::{
-    API_VERSION, Diagnostic, Document, Documents, Location, Origin, SourceFile, TUPPR_GROUP, TalosUpgradeSpec,
-    UpgradePolicySpec,
-};
+use crate::api::{API_VERSION, Diagnostic, Document, Documents, Location, Origin, SourceFile, TUPPR_GROUP};
 
 /// Every document that can be read, whole or in part, and every mistake. With an error, nothing may be planned.
 pub fn load_documents(inputs: &Inputs) -> (Documents, Vec<Diagnostic>) {
@@ -54,12 +51,6 @@ fn schema_of<Spec: JsonSchema>(kind: &'static str) -> Arc<Value> {
     static SCHEMAS: Mutex<BTreeMap<&str, Arc<Value>>> = Mutex::new(BTreeMap::new());
     let mut schemas = SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner);
     schemas.entry(kind).or_insert_with(|| Arc::new(schema::of::<Manifest<Spec>>())).clone()
-}
-
-/// For a thread that has time to spare before the first document is read. These are the kinds that most clusters have.
-pub fn make_schemas() {
-    schema_of::<TalosUpgradeSpec>("TalosUpgrade");
-    schema_of::<UpgradePolicySpec>("UpgradePolicy");
 }
 
 fn walk(inputs: &Inputs) -> Loader<'_> {

@@ -27,7 +27,7 @@ mod var_file;
 mod variables;
 
 pub use applied::Applied;
-pub use documents::{load_documents, load_documents_if_any, load_documents_in, make_schemas};
+pub use documents::{load_documents, load_documents_if_any, load_documents_in};
 pub use encrypted::opaque as encrypted_by;
 pub use facts::{FactsFile, load_facts, load_facts_in};
 pub use files::{Inputs, has_document_name};

@@ -67,6 +67,9 @@ impl SourceRanges {
     }
 
     pub fn whole(&self, tree: &IdedExpr) -> Range<usize> {
+        if matches!(tree.expr, Expr::Ident(_)) {
+            return self.token(tree);
+        }
         let key = (tree.id, discriminant(&tree.expr));
         if let Some(known) = self.wholes.borrow().get(&key) {
             return known.clone();
