@@ -55,6 +55,8 @@ pub async fn lead(world: World, mut leadership: Leadership, kept_runs: u32, stop
             () = journal.superseded.cancelled() => tracing::warn!("the journal has changed, and is read anew"),
             () = serve => {}
         }
+        // A standby's webhook must follow these nodes again.
+        world.observer.set_in_flight(BTreeSet::new());
     }
 }
 
@@ -69,6 +71,8 @@ pub struct Leader<'a> {
     watching: Option<(Time, Time)>,
     /// The nodes that the last plan would start next, one for each step in flight.
     next_nodes: Vec<String>,
+    /// Whether the nodes whose steps it took over have been read.
+    has_read_resumed: bool,
     reporter: Reporter<'a>,
 }
 
@@ -96,6 +100,7 @@ impl<'a> Leader<'a> {
             failing_since: None,
             watching: None,
             next_nodes: Vec::new(),
+            has_read_resumed: false,
             reporter: Reporter::new(world, term),
         }
     }
@@ -197,6 +202,7 @@ impl<'a> Leader<'a> {
     pub async fn commit(&mut self) -> Result<(View, Decision), DecisionError> {
         let World { observer, executor, .. } = self.world;
         self.steps.follow(self.journal.lock().await?.run(), &[], None)?;
+        self.read_resumed().await?;
         let ended = self.steps.ended.iter().map(|(step, _)| &step.node);
         // If the last plan is right about who follows them, one decision is enough.
         let likely = ended.chain(self.next_nodes.iter().take(self.steps.ended.len()));
@@ -244,6 +250,23 @@ impl<'a> Leader<'a> {
             self.steps.follow(journal.run(), &decision.permits, (decision.permits.len() == 1).then(basis))?;
             return Ok((view, decision));
         }
+    }
+
+    /// A node in flight is not followed, and another leader may have changed its Talos since this replica last asked. If the
+    /// step is Talos's own, the journal says what the node ran, and the node may be down.
+    async fn read_resumed(&mut self) -> Result<(), DecisionError> {
+        if self.has_read_resumed {
+            return Ok(());
+        }
+        let journal = self.journal.lock().await?;
+        let steps = journal.run().in_flight.iter().map(|entry| &entry.step);
+        let nodes: BTreeSet<_> = steps.filter(|step| !step.kind.reboots()).map(|step| step.node.clone()).collect();
+        drop(journal);
+        if !nodes.is_empty() {
+            self.world.observer.refresh(&Refresh { nodes, checkpoint: None, runs: false }).await?;
+        }
+        self.has_read_resumed = true;
+        Ok(())
     }
 
     /// Since when this leader has been watching.

@@ -1,8 +1,10 @@
 //! The leader's loop, with evaluations that take as long as the test likes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -10,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Rig;
 use super::ports::{HOUR, Ports, held_back};
 use super::warnings::warn;
-use crate::api::{Phase, Progress};
+use crate::api::{Fact, Phase, Progress};
 use crate::controller::decide::decide;
 use crate::controller::ports::World;
 use crate::controller::runtime::journal::Journal;
@@ -123,5 +125,19 @@ async fn an_upgrade_is_not_called_ready_on_an_old_look() {
         let due_again = Reporter::new(&world, &term).report(&view, &decision).await.unwrap().is_some();
         let reason = ports.rig.lock().unwrap().upgrade()["status"]["conditions"][0]["reason"].clone();
         assert_eq!((reason == "UpToDate", due_again), (is_written, !is_written));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_reads_a_node_in_flight_once_unless_it_may_be_rebooting() {
+    for (talos, node, reads) in [("v1.12.5", "w-1", 0), ("v1.12.6", "cp-1", 1)] {
+        let mut rig = Rig::with_control_plane(1);
+        rig.node("w-1").talos = Fact::Known(talos.parse().unwrap());
+        rig.apply("KubernetesUpgrade", "kubernetes", json!({"kubernetes": {"version": "v1.34.9"}}));
+        assert_eq!(rig.starts(), node);
+        rig.decide();
+        let ports = Ports { tick: TimeDelta::zero(), ..Ports::new(rig) };
+        assert!(ports.lead_a_while().await > 1);
+        assert_eq!(ports.refreshes.load(Ordering::SeqCst), reads, "{node}");
     }
 }
